@@ -1,0 +1,3 @@
+"""Principal component analysis over HTTP."""
+
+__version__ = "1.0.0"

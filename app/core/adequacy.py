@@ -1,0 +1,72 @@
+"""Whether the columns are correlated enough for PCA to help. Constant columns are left out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.core.arrays import EPSILON, Vector
+from app.core.summary import Summary
+from app.errors import InvalidInput
+
+_MOST_COLUMNS = 2_000  # beyond this, decomposing the correlation matrix takes more than a few seconds
+
+
+@dataclass(frozen=True)
+class Bartlett:
+    """The test that the columns are uncorrelated."""
+
+    statistic: float
+    df: int
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Adequacy:
+    """Vectors have one entry for each of the d columns. NaN marks what is undefined."""
+
+    kmo: float
+    kmo_by_column: Vector
+    vif: Vector
+    bartlett: Bartlett
+
+    @property
+    def suitable(self) -> bool:
+        return self.bartlett.p_value <= 0.05 and self.kmo >= 0.5 - 1e-9  # two columns give a KMO of just 0.5
+
+
+def adequacy_of(summary: Summary) -> Adequacy:
+    """KMO, VIF and Bartlett's test. All need the correlation matrix to have an inverse; the error says why it has none."""
+    from scipy.special import chdtrc  # SciPy is slow to load, and most requests never need it
+
+    varying = np.flatnonzero(summary.varies)
+    width = len(varying)
+    if width < 2:
+        raise _undefined("there is only one column that varies")
+    if summary.count <= width:
+        raise _undefined("there are no more rows than columns")
+    if width > _MOST_COLUMNS:
+        raise InvalidInput("too_costly", f"KMO, VIF and Bartlett's test are too costly past {_MOST_COLUMNS} columns.")
+    scatter = summary.select(varying.tolist()).spread
+    size = np.sqrt(scatter.diagonal())
+    correlation = scatter / size / size[:, np.newaxis]
+    values, vectors = np.linalg.eigh(correlation)
+    if values[0] <= values[-1] * EPSILON * (width + 16) * 100:
+        raise _undefined("some columns are exact combinations of others")
+
+    inverse = vectors / values @ vectors.T
+    vif = inverse.diagonal()
+    apart = ~np.eye(width, dtype=bool)
+    shared = (correlation**2).sum(axis=0, where=apart)
+    partial = (inverse**2 / vif / vif[:, np.newaxis]).sum(axis=0, where=apart)
+    total = np.where(shared > 1e-24, shared + partial, np.nan)  # 0 ÷ 0 for a column that correlates with none
+    kmo = float(shared.sum() / np.nansum(total)) if np.isfinite(total).any() else np.nan
+
+    statistic = max(-(summary.count - 1 - (2 * width + 5) / 6) * float(np.log(values).sum()), 0.0) + 0.0
+    df = width * (width - 1) // 2
+    by_column = np.full((2, summary.width), np.nan)
+    by_column[:, varying] = shared / total, vif
+    return Adequacy(kmo, by_column[0], by_column[1], Bartlett(statistic, df, float(chdtrc(df, statistic))))
+
+
+def _undefined(reason: str) -> InvalidInput:
+    return InvalidInput("undefined", f"KMO, VIF and Bartlett's test are undefined, because {reason}.")

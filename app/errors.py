@@ -1,0 +1,111 @@
+"""What can go wrong, and what deserves a warning. Nothing here knows about HTTP."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+MAX_PLACES = 20
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning in an answer: a guess that was made, or a caveat on the result."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a table something is wrong. Rows and lines count from 1."""
+
+    row: int | None = None
+    line: int | None = None
+    column: str | None = None
+    value: str | None = None
+    file: str | None = None
+
+
+class ServiceError(Exception):
+    """A failure with a stable code, and a detail that gives the cause and the remedy."""
+
+    def __init__(self, code: str, detail: str, places: Sequence[Place] = ()) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.places = list(places[:MAX_PLACES])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.code, self.detail, self.places)
+
+    def in_file(self, file: str) -> Self:
+        places = [replace(place, file=file) for place in self.places]
+        return type(self)(self.code, f"{file}: {self.detail}", places)
+
+
+class InvalidInput(ServiceError):
+    """A table or an option that cannot be used."""
+
+
+class TooLarge(ServiceError):
+    """Past one of the operator's limits."""
+
+
+class UnsupportedFormat(ServiceError):
+    """A kind of file that is not read."""
+
+
+class NotFound(ServiceError):
+    """No such model, alias or job."""
+
+
+class Conflict(ServiceError):
+    """At odds with what is stored."""
+
+
+class Unauthenticated(ServiceError):
+    """No key, or a wrong one."""
+
+
+class Forbidden(ServiceError):
+    """Not allowed to this caller."""
+
+
+class Stalled(ServiceError):
+    """A body that stopped arriving."""
+
+
+class Damaged(ServiceError):
+    """Something stored that no longer reads back as it was written."""
+
+
+class Unavailable(ServiceError):
+    """Full or cut off for now; worth another try."""
+
+
+class OutOfSpace(ServiceError):
+    """The disk is full."""
+
+
+class Cancelled(ServiceError):
+    """Nobody wants the result any more."""
+
+
+def clip(text: str, length: int = 80) -> str:
+    """Users' text, cut short so that no message grows with its input."""
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def quote(text: str) -> str:
+    return f"'{clip(text)}'"
+
+
+def listing(names: Iterable[str], most: int = 10) -> str:
+    """'a', 'b' and 3 more."""
+    names = list(names)
+    shown = ", ".join(map(quote, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,0 +1,23 @@
+"""Structured logs: one JSON object a line, on standard output. Callers pass no keys and none of the users' data."""
+
+import contextlib
+import os
+import traceback
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+import orjson
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+
+def log(event: str, level: str = "info", **fields: object) -> None:
+    entry = {"time": datetime.now(UTC), "level": level, "event": event, "request_id": request_id.get(), **fields}
+    with contextlib.suppress(OSError):  # a full disk or a closed pipe must not fail the request
+        os.write(1, orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z))
+
+
+def log_failure(event: str, error: BaseException, **fields: object) -> None:
+    """Log the error's type and where it arose. Its message may quote a cell, so that is left out."""
+    frames = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in traceback.extract_tb(error.__traceback__)]
+    log(event, "error", error=type(error).__name__, frames=frames, **fields)

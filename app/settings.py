@@ -1,0 +1,76 @@
+"""The operator's settings. Each is read from a PCA_* environment variable."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from platformdirs import user_data_path
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.errors import TooLarge
+
+MIB = 1 << 20
+
+Limit = Literal["max_upload_bytes", "max_json_bytes", "max_columns", "max_rank", "max_cells"]
+
+
+def _split_commas(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+Keys = Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_commas)]
+
+
+class Limits(BaseSettings):
+    """How large a table or an answer may be."""
+
+    model_config = SettingsConfigDict(env_prefix="PCA_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True)
+
+    max_upload_bytes: PositiveInt = 4096 * MIB
+    max_json_bytes: PositiveInt = 128 * MIB
+    max_columns: PositiveInt = 100_000
+    max_rank: PositiveInt = 5_000
+    max_cells: PositiveInt = 100_000_000
+
+    def check(self, limit: Limit, amount: int, what: str, remedy: str = "Send less at a time") -> None:
+        if amount > (most := getattr(self, limit)):
+            detail = f"{what} is past PCA_{limit.upper()}, which is {most:,}. {remedy}, or raise that setting."
+            raise TooLarge(limit, detail)
+
+
+class Settings(Limits):
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=0, le=65535)
+    workers: PositiveInt = 1
+    data_dir: Path = Field(default_factory=lambda: user_data_path("pca-service"))
+    store_url: str | None = Field(default=None, pattern="^s3://[^/]+")
+    s3_instance_role: bool = False
+    cache_bytes: NonNegativeInt = 256 * MIB
+
+    api_keys: Keys = []
+    read_only_api_keys: Keys = []
+    allow_anonymous: bool = False
+
+    threads: PositiveInt = Field(default_factory=_usable_cores)
+    max_active: PositiveInt = 4
+    max_queue: NonNegativeInt = 32
+    body_timeout_seconds: PositiveFloat = 30
+    access_log: bool = True
+
+    job_roots: Annotated[list[str], NoDecode, BeforeValidator(_split_commas)] = []
+    job_timeout_seconds: PositiveFloat = 30
+    dask_scheduler: str | None = None
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.api_keys or self.read_only_api_keys)
+
+    @property
+    def limits(self) -> Limits:
+        """The limits alone, which can be sent to a cluster without the keys."""
+        return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
