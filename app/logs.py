@@ -1,6 +1,7 @@
 """Structured logs: one JSON object a line, on standard output. Callers pass no keys and none of the users' data."""
 
 import contextlib
+import logging
 import os
 import traceback
 from contextvars import ContextVar
@@ -21,3 +22,13 @@ def log_failure(event: str, error: BaseException, **fields: object) -> None:
     """Log the error's type and where it arose. Its message may quote a cell, so that is left out."""
     frames = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in traceback.extract_tb(error.__traceback__)]
     log(event, "error", error=type(error).__name__, frames=frames, **fields)
+
+
+class JsonHandler(logging.Handler):
+    """Puts the libraries' own messages in the same form."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:
+            log_failure(record.name, record.exc_info[1])
+        else:
+            log(record.name, record.levelname.lower(), message=record.getMessage())

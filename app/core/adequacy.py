@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.core.arrays import EPSILON, Vector
+from app.core.decomposition import decompose, scale_of
 from app.core.summary import Summary
 from app.errors import InvalidInput
 
@@ -35,7 +36,7 @@ class Adequacy:
 
 
 def adequacy_of(summary: Summary) -> Adequacy:
-    """KMO, VIF and Bartlett's test. All need the correlation matrix to have an inverse; the error says why it has none."""
+    """KMO, VIF and Bartlett's test. All need the inverse of the correlation matrix; an error says why not."""
     from scipy.special import chdtrc  # SciPy is slow to load, and most requests never need it
 
     varying = np.flatnonzero(summary.varies)
@@ -70,3 +71,11 @@ def adequacy_of(summary: Summary) -> Adequacy:
 
 def _undefined(reason: str) -> InvalidInput:
     return InvalidInput("undefined", f"KMO, VIF and Bartlett's test are undefined, because {reason}.")
+
+
+def rank_of(summary: Summary, eigenvalues: Vector) -> int:
+    """The number of independent columns. Where that is cheap it is judged at equal scales, so that units hide none."""
+    rank = int(np.count_nonzero(eigenvalues))
+    if rank < len(eigenvalues) <= _MOST_COLUMNS:
+        return max(rank, int(np.count_nonzero(decompose(summary, scale_of(summary, "standard")).eigenvalues)))
+    return rank

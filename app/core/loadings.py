@@ -48,13 +48,17 @@ def loadings_of(pca: PCA, n_components: int | None = None, rotation: Rotation = 
         return Loadings(component_names(count), pca.ratios[:count], correlations, axes**2)
 
     if (rank := np.count_nonzero(pca.eigenvalues[:count])) < count:
-        raise InvalidInput("cannot_rotate", f"Component {rank + 1} has no variance to rotate. Send n_components={rank}.")
+        raise InvalidInput(
+            "cannot_rotate", f"Component {rank + 1} has no variance to rotate. Send n_components={rank}."
+        )
     turn = _varimax(correlations[pca.varies])
     turn = turn[:, np.argsort(-((covariances @ turn) ** 2).sum(axis=0), kind="stable")]
     turn *= signs_of((correlations[pca.varies] @ turn).T)
     squares = (covariances @ turn) ** 2
     variances = squares.sum(axis=0)
-    return Loadings(component_names(count, "RC"), variances / pca.total_variance, correlations @ turn, squares / variances)
+    return Loadings(
+        component_names(count, "RC"), variances / pca.total_variance, correlations @ turn, squares / variances
+    )
 
 
 def _varimax(loadings: Matrix) -> Matrix:

@@ -83,7 +83,9 @@ def _minka(eigenvalues: Vector, width: int, n_samples: int) -> int:
     if eigenvalues[-1] == 0:
         return int(np.count_nonzero(eigenvalues))  # with no noise left, the evidence for the rank is unbounded
     if (np.diff(eigenvalues) == 0).any():
-        raise InvalidInput("rule_undefined", "The mle rule is undefined when eigenvalues tie. Choose another selection.")
+        raise InvalidInput(
+            "rule_undefined", "The mle rule is undefined when eigenvalues tie. Choose another selection."
+        )
     evidence = []
     prior = log_gaps = log_inverse_gaps = 0.0
     for count in range(1, width):

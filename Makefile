@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+
+.PHONY: run test lint format openapi pins install
+
+run: $(VENV)/.service  ## Serve on http://127.0.0.1:8000; pass flags as ARGS="--port 9000"
+	$(BIN)/pca-service serve $(ARGS)
+
+test: $(VENV)/.tools  ## Run the tests; pass pytest's flags as ARGS
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.tools  ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.tools
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+openapi: $(VENV)/.service  ## Write the OpenAPI document again
+	$(BIN)/pca-service openapi > openapi/openapi.json
+
+install: $(VENV)/.tools
+
+pins: $(VENV)/.tools  ## Move every pinned version to the newest that works
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--upgrade --no-header --no-annotate --quiet --output-file constraints.txt
+
+$(VENV)/.created:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install "pip>=25.1"
+	touch $@
+
+$(VENV)/.service: $(VENV)/.created pyproject.toml constraints.txt
+	$(PIP) install --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/.tools: $(VENV)/.service
+	$(PIP) install --constraint constraints.txt --editable ".[s3,cluster]" --group dev
+	touch $@

@@ -1,0 +1,51 @@
+"""The FastAPI application: routers, middleware and the docs, around one service."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from functools import cache, partial
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.routing import Route
+
+from app.api.access import Access
+from app.api.endpoint import Endpoint
+from app.api.openapi import describe
+from app.api.problems import no_route
+from app.api.routes import aliases, applying, health, insight, lineage, models
+from app.api.telemetry import Telemetry
+from app.service.context import Service, open_service
+from app.settings import Settings
+
+ROUTERS = [models.router, applying.router, insight.router, lineage.router, aliases.router, health.router]
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Service]]:
+        with open_service(settings) as service:
+            yield {"service": service}
+
+    app: FastAPI = FastAPIOffline(
+        title="pca-service",
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},
+        redirect_slashes=False,
+        exception_handlers={HTTPException: no_route},
+    )
+    app.openapi = cache(partial(describe, ROUTERS))  # type: ignore[method-assign]
+    declared = [route for router in ROUTERS for route in router.routes]
+    # Routes are tried in order, so those that can answer in microseconds go first.
+    declared.sort(key=lambda route: route[0].work != "by_size")
+    app.router.routes[:0] = [
+        Route(path, Endpoint(path, operation, handler), methods=[operation.method], name=operation.id)
+        for operation, handler in declared
+        for path in operation.paths
+    ]
+    public = ["/docs", "/openapi.json", *(operation.path for operation, _ in declared if operation.access == "public")]
+    app.add_middleware(Access, settings=settings, public_paths=public, public_folders=("/docs/static/",))
+    app.add_middleware(Telemetry, access_log=settings.access_log)
+    return app

@@ -1,0 +1,41 @@
+"""Applying a model to rows."""
+
+from functools import partial
+
+from fastapi import Response
+
+from app.api import schemas
+from app.api.answers import TABLE_FORMATS, respond_with_rows
+from app.api.operations import Call, Router
+from app.service import applying
+from app.service.options import ApplyOptions, TransformOptions
+
+router = Router("models")
+rows_route = partial(
+    router.route, "POST", body="table", answer=schemas.Table, formats=TABLE_FORMATS, access="read", work="by_size"
+)
+
+
+@rows_route("/v1/models/{model}/transform", "transform", options=TransformOptions)
+def transform(call: Call[TransformOptions]) -> Response:
+    """Give the scores of rows."""
+    result = applying.transform(call.service, call.model, call.upload, call.options, call.format)
+    return respond_with_rows(result, call.format)
+
+
+@rows_route("/v1/models/{model}/inverse-transform", "inverseTransform", options=ApplyOptions)
+def inverse_transform(call: Call[ApplyOptions]) -> Response:
+    """Turn scores back into rows.
+
+    It takes the first few scores or all of them, and answers in the original units. A 409 if the table's `model_id`
+    is another model's.
+    """
+    result = applying.inverse_transform(call.service, call.model, call.upload, call.options, call.format)
+    return respond_with_rows(result, call.format)
+
+
+@rows_route("/v1/models/{model}/reconstruct", "reconstruct", options=TransformOptions)
+def reconstruct(call: Call[TransformOptions]) -> Response:
+    """Denoise rows, by transforming them and turning them back."""
+    result = applying.reconstruct(call.service, call.model, call.upload, call.options, call.format)
+    return respond_with_rows(result, call.format)

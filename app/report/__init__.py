@@ -1,0 +1,1 @@
+"""Plots and the HTML report, drawn from core values."""

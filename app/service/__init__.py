@@ -1,0 +1,1 @@
+"""The use cases, a file for each. Nothing here knows about HTTP."""

@@ -1,0 +1,165 @@
+"""Apply a model to rows: transform, inverse-transform and reconstruct."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from app.core.arrays import Mask, Matrix, Vector
+from app.core.pca import component_names
+from app.errors import Conflict, InvalidInput, Notice, quote
+from app.service.capacity import Workers
+from app.service.context import Service
+from app.service.gaps import Gaps
+from app.service.options import ApplyOptions, TransformOptions
+from app.service.scanning import Scan, scan_for_model
+from app.store.model import Missing, Model
+from app.tables.cells import error_at, find_gaps
+from app.tables.formats import Upload
+from app.tables.markers import Markers
+from app.tables.matching import match_scores
+from app.tables.table import Block, Labels, Reading
+from app.tables.writers import AnswerFormat, Heading, Rows, Writer, writer_for
+
+
+@dataclass(frozen=True)
+class Result:
+    """Rows that are written and await their last members."""
+
+    model: Model
+    writer: Writer
+    head: dict[str, Any]
+    warnings: list[Notice] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What to do with each block: settle its gaps, then compute the answer's rows from its values and labels."""
+
+    compute: Callable[[Matrix, Labels], Rows]
+    missing: Missing
+    fill: Vector | float
+
+    def __call__(self, scan: Scan, block: Block) -> tuple[Rows, Gaps]:
+        gaps = find_gaps(block, scan.wanted, scan.reading.markers, allowed=self.missing != "error")
+        values, skipped = block.values, None
+        if gaps is not None and self.missing == "mean":
+            values = np.where(gaps, self.fill, values)
+        elif gaps is not None:
+            skipped = np.asarray(gaps.any(axis=1))
+            values = np.where(skipped[:, np.newaxis], np.nan, values)
+        rows = self.compute(values, block.labels)
+        if not np.isfinite(rows.values).all():
+            _refuse_overflow(scan, block, rows, skipped)
+        return rows, Gaps.of(gaps)
+
+    def notices(self, gaps: Gaps, scan: Scan) -> list[Notice]:
+        if not gaps.rows:
+            return scan.notices
+        columns = list(scan.wanted.features)
+        if self.missing == "mean":
+            return scan.notices + gaps.filled(columns, "the training mean")
+        return scan.notices + gaps.dropped(columns, "Gave nulls for")
+
+
+def transform(service: Service, model: Model, upload: Upload, options: TransformOptions, form: AnswerFormat) -> Result:
+    scan = scan_for_model(upload.open, model.facts, options, service.settings)
+    return write_scores(service, model, scan, upload, form, options)
+
+
+def write_scores(
+    service: Service,
+    model: Model,
+    scan: Scan,
+    upload: Upload,
+    form: AnswerFormat,
+    options: TransformOptions | None = None,
+) -> Result:
+    count = first_components(model, options.n_components if options else None)
+    return _write_table(service, model, scan, scoring(model, count, options), component_names(count), upload, form)
+
+
+def scoring(model: Model, count: int, options: ApplyOptions | None) -> Step:
+    return _step(partial(model.pca.transform, n_components=count), model, options, model.pca.mean)
+
+
+def reconstruct(
+    service: Service, model: Model, upload: Upload, options: TransformOptions, form: AnswerFormat
+) -> Result:
+    count = first_components(model, options.n_components)
+    scan = scan_for_model(upload.open, model.facts, options, service.settings)
+    step = _step(partial(model.pca.reconstruct, n_components=count), model, options, model.pca.mean)
+    return _write_table(service, model, scan, step, model.facts.columns, upload, form)
+
+
+def inverse_transform(
+    service: Service, model: Model, upload: Upload, options: ApplyOptions, form: AnswerFormat
+) -> Result:
+    if (source := upload.members.get("model_id")) not in (None, "", model.id):
+        detail = (
+            f"These scores come from model {quote(str(source))}, not from {model.id}. Send them to their own model."
+        )
+        raise Conflict("wrong_model", detail)
+    markers = Markers(options.na_values or ())  # the model's own are for its features, not for scores
+    reading = Reading(options, service.settings, markers, ["PC1"], for_model=True, every_row=True)
+    table = upload.open(reading)
+    wanted, notices = match_scores(table.columns, model.pca.n_components, options.label_columns)
+    wanted = replace(wanted, growth=max(len(model.facts.columns) / len(table.columns), 1))
+    scan = Scan(table, wanted, reading, [*table.notices, *notices])
+    step = _step(model.pca.inverse_transform, model, options, fill=0.0)
+    return _write_table(service, model, scan, step, model.facts.columns, upload, form)
+
+
+def first_components(model: Model, asked: int | None) -> int:
+    kept = model.pca.n_components
+    if asked and asked > kept:
+        detail = f"n_components is {asked}, but the model keeps {kept}. Ask for fewer, or derive a model with more."
+        raise InvalidInput("too_many_components", detail)
+    return asked or kept
+
+
+def write_rows(scan: Scan, step: Step, writer: Writer, workers: Workers | None) -> Gaps:
+    """Take every block through the step and into the writer."""
+    limits, total, written = scan.reading.limits, Gaps(), 0
+    row_bytes = 8 * len(writer.heading.numbers)
+    if scan.table.row_count and not scan.section:
+        limits.check("max_upload_bytes", scan.table.row_count * row_bytes, "The answer")
+
+    def work(block: Block) -> tuple[Any, Gaps, int]:
+        rows, gaps = step(scan, block)
+        size = len(rows.values) * row_bytes + sum(sum(map(len, filter(None, cells))) for cells in rows.labels.values())
+        limits.check("max_upload_bytes", size, "The answer")
+        return writer.encode(rows), gaps, size
+
+    for encoded, gaps, size in scan.map(work, workers):
+        total, written = total + gaps, written + size
+        limits.check("max_upload_bytes", written, "The answer")
+        writer.append(encoded)
+    return total
+
+
+def _step(
+    function: Callable[[Matrix], Matrix], model: Model, options: ApplyOptions | None, fill: Vector | float
+) -> Step:
+    missing = (options and options.missing) or model.facts.missing
+    return Step(lambda values, labels: Rows(labels, function(values)), missing, fill)
+
+
+def _write_table(
+    service: Service, model: Model, scan: Scan, step: Step, columns: list[str], upload: Upload, form: AnswerFormat
+) -> Result:
+    writer = writer_for(form, Heading(list(scan.wanted.labels), columns), upload.scratch.spool())
+    gaps = write_rows(scan, step, writer, service.workers)
+    return Result(model, writer, {"model_id": model.id, "columns": columns}, step.notices(gaps, scan))
+
+
+def _refuse_overflow(scan: Scan, block: Block, rows: Rows, skipped: Mask | None) -> None:
+    broken = ~np.asarray(np.isfinite(rows.values).all(axis=1))
+    if (broken := broken if skipped is None else broken & ~skipped).any():
+        size = np.nan_to_num(np.abs(block.values))
+        largest = broken[:, np.newaxis] & (size == size.max(axis=1, keepdims=True))
+        raise error_at(
+            block, scan.wanted, largest, "overflow", "has a value in {} so large that the result overflows. Correct it"
+        )

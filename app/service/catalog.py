@@ -1,0 +1,37 @@
+"""Find and delete models, and move the aliases that name them."""
+
+from app.errors import Conflict, listing
+from app.service.context import Service
+from app.store.aliases import check_name
+from app.store.model import Model
+from app.store.models import no_such_model
+
+
+def cached_model(service: Service, name: str) -> Model | None:
+    """The model with this id or alias, if it can be had without touching the store."""
+    return service.models.cached(service.aliases.cached(name) or name)
+
+
+def find_model(service: Service, name: str) -> Model:
+    return cached_model(service, name) or service.models.get(service.aliases.find(name) or name)
+
+
+def delete_model(service: Service, name: str) -> None:
+    with service.blobs.lock():  # so that no alias is moved onto the model between the look and the deletion
+        model_id = service.aliases.find(name) or name
+        if names := [alias for alias, target in service.aliases.items() if target == model_id]:
+            raise Conflict(
+                "model_in_use", f"Model {model_id} is named by {listing(names)}. Move or delete that alias first."
+            )
+        service.models.delete(model_id)
+
+
+def set_alias(service: Service, name: str, target: str) -> str:
+    """Point the alias at a model, given by id or by another alias, and return the model's id."""
+    check_name(name)
+    with service.blobs.lock():
+        model_id = service.aliases.find(target) or target
+        if not service.models.exists(model_id):
+            raise no_such_model(target)
+        service.aliases.set(name, model_id)
+    return model_id

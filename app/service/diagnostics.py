@@ -1,0 +1,49 @@
+"""Whether PCA suits a model's data, and how many components each rule would keep."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from app.core.adequacy import Adequacy, adequacy_of, rank_of
+from app.core.selection import Rule, count_by_rule
+from app.errors import InvalidInput, Notice, listing
+from app.service.context import Service
+from app.store.model import Model
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What is undefined or too costly is None, and a warning says why."""
+
+    rank: int
+    adequacy: Adequacy | None
+    suggested_components: dict[str, int | None]
+    warnings: list[Notice]
+
+
+def diagnose(service: Service, model: Model) -> Diagnosis:
+    pca, summary = model.pca, service.models.summary(model.id)
+    warnings = constant_columns(model, "Left out for being constant")
+    adequacy = None
+    try:
+        adequacy = adequacy_of(summary)
+        if np.isnan(adequacy.kmo_by_column[pca.varies]).any():
+            warnings.append(Notice("undefined", "KMO is undefined for a column that correlates with no other."))
+    except InvalidInput as reason:
+        warnings.append(Notice(reason.code, reason.detail))
+
+    variances = (pca.deviation / pca.scale)[pca.varies] ** 2
+    suggested: dict[str, int | None] = dict.fromkeys(get_args(Rule))
+    for rule in get_args(Rule):
+        try:
+            suggested[rule] = count_by_rule(rule, pca.eigenvalues, variances, pca.n_samples)
+        except InvalidInput as reason:
+            warnings.append(Notice(reason.code, reason.detail.removesuffix(" Choose another selection.")))
+    rank = int(pca.varies.sum()) if adequacy else rank_of(summary, pca.eigenvalues)
+    return Diagnosis(rank, adequacy, suggested, warnings)
+
+
+def constant_columns(model: Model, consequence: str) -> list[Notice]:
+    names = [model.facts.columns[index] for index in np.flatnonzero(~model.pca.varies)]
+    return [Notice("constant_columns", f"{consequence}: {listing(names)}.")] if names else []

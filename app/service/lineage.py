@@ -1,0 +1,135 @@
+"""New models from old ones, without the old rows: append, derive and merge."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from app.core.summary import Summary, merge
+from app.errors import InvalidInput, Notice, listing
+from app.service.capacity import check_still_wanted
+from app.service.catalog import find_model
+from app.service.context import Service
+from app.service.fitting import fit_summary, keep, with_gaps, with_options
+from app.service.options import FitOptions, FitTableOptions
+from app.service.scanning import scan_for_model
+from app.service.tally import Pass, check_shape, tally
+from app.store.model import Facts, Model
+from app.tables.formats import Upload
+from app.tables.roles import Names
+from app.tables.table import Column
+
+_NOT_EXACT = Notice(
+    "not_exact",
+    "Missing values were filled with the mean of only some rows, so this model differs from one fit of them all.",
+)
+
+
+def append_rows(service: Service, parent: Model, upload: Upload, options: FitTableOptions) -> Model:
+    facts = _inherit([parent.facts], options)
+    # Nameless rows of the parent's width are still its rows, even when the new model takes fewer of its columns.
+    narrowed = facts.columns != parent.facts.columns
+    try:
+        scan = scan_for_model(upload.open, parent.facts, options, service.settings, every_row=False)
+        scan = replace(
+            scan, wanted=replace(scan.wanted, features={name: scan.wanted.features[name] for name in facts.columns})
+        )
+    except InvalidInput as error:
+        if not narrowed or error.code not in ("missing_column", "wrong_column_count"):
+            raise
+        scan = scan_for_model(upload.open, facts, options, service.settings, every_row=False)
+
+    old = _summary_of(service, parent.facts, facts.columns)
+    found = tally(scan, Pass(facts.missing, fill=old.mean if facts.missing == "mean" else None), service.workers)
+    facts = with_gaps(facts.model_copy(update={"warnings": scan.notices}), found, "the parent's mean")
+    new = [found.summary] if found.summary else []
+    check_shape(old.count + sum(summary.count for summary in new), old.width, service.settings)
+    return _fit_merged(service, iter([old, *new]), facts, exact=not facts.n_values_filled)
+
+
+def derive_model(service: Service, parent: Model, options: FitOptions) -> Model:
+    facts = _inherit([parent.facts], options)
+    return _fit_merged(service, iter([_summary_of(service, parent.facts, facts.columns)]), facts, exact=True)
+
+
+def merge_models(service: Service, names: Sequence[str], options: FitOptions) -> Model:
+    parents = [find_model(service, name).facts for name in names]
+    facts = _inherit(parents, options)
+    check_shape(sum(parent.n_samples for parent in parents), len(facts.columns), service.settings)
+    for parent in parents[1:]:
+        _check_same_columns(parent, facts, narrowed=bool(options.feature_columns))
+    if len(set(facts.parents)) < len(parents):
+        twice = Notice("repeated_model", "A model is listed more than once, so its rows count more than once.")
+        facts = facts.model_copy(update={"warnings": [twice]})
+    summaries = (_summary_of(service, parent, facts.columns) for parent in parents)
+    return _fit_merged(service, summaries, facts, exact=len(parents) == 1 or not facts.n_values_filled)
+
+
+def _inherit(parents: Sequence[Facts], options: FitOptions) -> Facts:
+    """The first parent's facts under the new options. Its columns may be narrowed, but never widened."""
+    first = parents[0]
+    names = _names_of(first)
+    labels = [
+        first.columns[index] if (index := names.find(name)) is not None else name
+        for name in options.label_columns or ()
+    ]
+    if options.feature_columns:
+        if unknown := [name for name in options.feature_columns if names.find(name) is None]:
+            detail = f"feature_columns names {listing(unknown)}, which model {first.id} was not fitted on."
+            raise InvalidInput("unknown_column", f"{detail} A new model can only leave columns out.")
+        columns = list(names.require(options.feature_columns, "feature_columns"))
+    else:
+        columns = [name for name in first.columns if name not in labels]
+    if not columns or set(columns) & set(labels):
+        raise InvalidInput(
+            "conflicting_options", "label_columns names a column that must be analysed. Choose one role for each."
+        )
+    inherited = {
+        "parents": [parent.id for parent in parents],
+        "n_rows_dropped": sum(parent.n_rows_dropped for parent in parents),
+        "n_values_filled": sum(parent.n_values_filled for parent in parents),
+        "columns": columns,
+        "label_columns": list(dict.fromkeys([*first.label_columns, *labels])),
+        "warnings": [],
+    }
+    return with_options(first.model_copy(update=inherited), options)
+
+
+def _check_same_columns(parent: Facts, merged: Facts, *, narrowed: bool) -> None:
+    names = _names_of(parent)
+    found = {name: names.find(name) for name in merged.columns}
+    used = set(found.values())
+    lacking = [name for name, index in found.items() if index is None]
+    extra = [
+        name for index, name in enumerate(parent.columns) if index not in used and name not in merged.label_columns
+    ]
+    differences = [f"lacks {listing(lacking)}"] if lacking else []
+    differences += [f"also has {listing(extra)}"] if extra and not narrowed else []
+    if differences or len(used) < len(found):
+        difference = " and ".join(differences) or "has one column for two of its names"
+        raise InvalidInput(
+            "different_columns",
+            f"Beside model {merged.parents[0]}, model {parent.id} {difference}. "
+            "Name the columns that they share in feature_columns.",
+        )
+
+
+def _names_of(facts: Facts) -> Names:
+    return Names([Column(name, "number", is_label=True) for name in facts.columns])
+
+
+def _summary_of(service: Service, parent: Facts, columns: list[str]) -> Summary:
+    check_still_wanted()
+    summary = service.models.summary(parent.id)
+    return (
+        summary
+        if columns == parent.columns
+        else summary.select(list(_names_of(parent).require(columns, "The model").values()))
+    )
+
+
+def _fit_merged(service: Service, summaries: Iterator[Summary], facts: Facts, *, exact: bool) -> Model:
+    with np.errstate(all="ignore"):  # an overflow is refused by the fit
+        summary = merge(summaries)
+    facts = facts if exact else facts.model_copy(update={"warnings": [*facts.warnings, _NOT_EXACT]})
+    return keep(service, fit_summary(summary, facts, service.settings))

@@ -1,0 +1,122 @@
+"""A model as a versioned JSON document that restores it bit for bit. Import never unpickles: it reads plain numbers."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import orjson
+from pydantic import ValidationError
+
+from app.core.arrays import Matrix
+from app.core.consistency import inconsistency
+from app.core.pca import PCA
+from app.core.summary import Summary
+from app.errors import Conflict, InvalidInput, clip
+from app.service.context import Service
+from app.service.tally import check_shape
+from app.store.model import Facts, Model
+from app.tables.json_document import JsonMatrix
+from app.tables.source import Spool
+from app.tables.values import is_number
+from app.tables.writers import Answer, to_json
+
+FORMAT = "pca-service-model"
+FORMAT_VERSION = 1
+MATRICES = ("components", "spread")
+
+_PCA_VECTORS = ("mean", "mean_remainder", "scale", "deviation", "eigenvalues")
+_SUMMARY_VECTORS = ("origin", "offset")
+
+
+def export_model(service: Service, model: Model, spool: Spool) -> Answer:
+    summary = service.models.summary(model.id)
+    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "model": model.facts.model_dump()}
+    head |= {name: getattr(model.pca, name) for name in _PCA_VECTORS}
+    head |= {name: getattr(summary, name) for name in _SUMMARY_VECTORS}
+    spool.write(to_json(head)[:-1])
+    for name, matrix in zip(MATRICES, (model.pca.components, summary.spread), strict=True):
+        spool.write(b',"%s":[' % name.encode())
+        for number, row in enumerate(matrix):
+            spool.write(b"," * bool(number), to_json(row))
+            # The same limit as on import, so that whatever is exported can be brought back.
+            service.settings.check(
+                "max_upload_bytes", spool.size + 2, "The export", "Derive a model with fewer columns"
+            )
+        spool.write(b"]")
+    return Answer(spool, [range(spool.size), b"}"])
+
+
+def import_model(service: Service, document: dict[str, Any]) -> tuple[Model, bool]:
+    """The model, and whether it is new here."""
+    model, summary = _read(service, document)
+    if not service.models.exists(model.id) and service.models.add(model, summary):
+        return model, True
+    present = service.models.get(model.id)
+    if not (
+        present.facts == model.facts
+        and _equal(present.pca, model.pca)
+        and _equal(service.models.summary(model.id), summary)
+    ):
+        raise Conflict("id_taken", f"The id {model.id} holds another model here. Delete that one first.")
+    return present, False
+
+
+def _read(service: Service, document: dict[str, Any]) -> tuple[Model, Summary]:
+    if document.get("format") != FORMAT or not is_number(version := document.get("format_version")):
+        raise _invalid(f"it does not say that its format is '{FORMAT}', and which format_version")
+    if version != FORMAT_VERSION:
+        raise InvalidInput(
+            "invalid_export",
+            f"The export has format_version {version}, but this release reads {FORMAT_VERSION}. Upgrade it.",
+        )
+    try:
+        facts = Facts.model_validate_json(orjson.dumps(document.get("model")), strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _invalid(f"{clip('.'.join(map(str, ('model', *first['loc']))))}: {first['msg']}") from None
+    except orjson.JSONEncodeError:
+        raise _invalid("model is nested too deeply") from None
+    count, width = facts.n_samples, len(facts.columns)
+    if count < 2 or not width or len({*facts.columns, *facts.label_columns}) < width + len(facts.label_columns):
+        raise _invalid("it needs two or more rows, and columns with distinct names")
+    if sum(map(bool, (facts.requested_components, facts.variance_threshold, facts.selection))) != 1:
+        raise _invalid("it needs one of requested_components, variance_threshold and selection")
+    service.settings.check("max_columns", width, "The number of columns", "Derive a model with fewer")
+    check_shape(count, width, service.settings)
+
+    rank = min(count - 1, width)
+    vectors = {name: _array(document, name, rank if name == "eigenvalues" else width) for name in _PCA_VECTORS}
+    origin, offset = (_array(document, name, width) for name in _SUMMARY_VECTORS)
+    components, spread = (_array(document, name, width) for name in MATRICES)
+    if len(spread) != rank or len(components) > rank or facts.requested_components not in (None, len(components)):
+        raise _invalid(f"spread must have {rank} rows, and components one for each that is kept")
+    pca = PCA(n_samples=count, whiten=facts.whiten, components=components, **vectors)
+    summary = Summary(count, origin, offset, spread)
+    if reason := inconsistency(pca, summary, facts.scaling):
+        raise _invalid(reason)
+    return Model(facts, pca), summary
+
+
+def _array(document: dict[str, Any], name: str, width: int) -> Matrix:
+    """A vector or matrix of numbers, which JSON cannot make anything but finite."""
+    value = document.get(name)
+    if isinstance(value, JsonMatrix) and value.values.shape[1] == width:
+        return value.values
+    rows = value if name in MATRICES else [value]
+    if not (
+        rows
+        and isinstance(rows, list)
+        and all(isinstance(row, list) and len(row) == width and all(map(is_number, row)) for row in rows)
+    ):
+        raise _invalid(f"{name} must hold {'rows of ' * (name in MATRICES)}{width} numbers")
+    return np.array(value, dtype=np.float64)
+
+
+def _equal(one: PCA | Summary, other: PCA | Summary) -> bool:
+    return all(np.array_equal(getattr(one, field.name), getattr(other, field.name)) for field in fields(one))
+
+
+def _invalid(reason: str) -> InvalidInput:
+    return InvalidInput(
+        "invalid_export", f"The document is not a sound export: {reason}. Send what export gave, unchanged."
+    )

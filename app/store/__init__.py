@@ -1,0 +1,1 @@
+"""What is kept: models, aliases and jobs, over one small interface to blobs."""

@@ -1,0 +1,60 @@
+"""Names that point at models: one small blob each, holding the model's id."""
+
+import re
+import time
+from collections.abc import Iterator
+
+from app.errors import InvalidInput, NotFound, quote
+from app.store.blobs import Blobs
+from app.store.cache import Cache
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,62}")
+_ROUTES = ("file", "merge", "import")
+
+
+class Aliases:
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+        self._cache: Cache[str] = Cache(10_000)
+
+    def cached(self, name: str) -> str | None:
+        """The model's id, if it can be had without touching the store."""
+        return self._cache.fresh(name)
+
+    def find(self, name: str) -> str | None:
+        checked = time.monotonic()
+        if not _NAME.fullmatch(name) or (content := self._blobs.get(f"aliases/{name}")) is None:
+            return None
+        model_id = content.decode(errors="replace")
+        self._cache.keep(name, model_id, size=1, checked=checked)
+        return model_id
+
+    def get(self, name: str) -> str:
+        if (model_id := self.find(name)) is None:
+            raise NotFound("alias_not_found", f"There is no alias {quote(name)}. GET /v1/aliases lists them.")
+        return model_id
+
+    def items(self, cursor: str | None = None) -> Iterator[tuple[str, str]]:
+        """Each name with its model's id, in the order of the names."""
+        for key in self._blobs.keys("aliases", f"aliases/{check_name(cursor)}" if cursor else ""):
+            if model_id := self.find(name := key.removeprefix("aliases/")):
+                yield name, model_id
+
+    def set(self, name: str, model_id: str) -> None:
+        self._blobs.put(f"aliases/{check_name(name)}", model_id.encode())
+        self._cache.forget(name)
+
+    def delete(self, name: str) -> None:
+        self.get(name)
+        self._blobs.delete(f"aliases/{name}")
+        self._cache.forget(name)
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name) or name in _ROUTES:
+        raise InvalidInput(
+            "invalid_alias",
+            f"{quote(name)} cannot be an alias. Use up to 63 lower-case letters, digits, points and hyphens, starting "
+            "with a letter or a digit; 'file', 'merge' and 'import' are taken.",
+        )
+    return name

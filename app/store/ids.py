@@ -1,0 +1,60 @@
+"""Ids that sort by time, and the keys under which the newest is listed first."""
+
+import re
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from app.errors import InvalidInput
+from app.store.blobs import Blobs
+
+_MIRROR = str.maketrans("0123456789abcdef", "fedcba9876543210")
+_lock = threading.Lock()
+_latest = 0
+
+
+def new_id(prefix: str) -> str:
+    """The prefix, then the microsecond in 14 hexadecimal digits, then 10 random ones."""
+    global _latest
+    with _lock:
+        _latest = max(_latest + 1, time.time_ns() // 1000)
+        return f"{prefix}_{_latest:014x}{secrets.token_hex(5)}"
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Shelf:
+    """Small JSON records by id, in a folder that lists the newest first however many it holds.
+
+    Stores list in ascending order, so a key mirrors its id's digits. Subfolders of 13 days, 4 minutes and 1 second
+    keep each directory short.
+    """
+
+    def __init__(self, blobs: Blobs, folder: str, prefix: str) -> None:
+        self._blobs, self._folder, self._prefix = blobs, folder, prefix
+        self._pattern = re.compile(rf"{prefix}_[0-9a-f]{{24}}")
+
+    def is_id(self, text: str) -> bool:
+        return bool(self._pattern.fullmatch(text))
+
+    def key(self, identifier: str) -> str:
+        digits = identifier[2:].translate(_MIRROR)
+        return f"{self._folder}/{digits[:4]}/{digits[4:7]}/{digits[7:9]}/{digits[9:]}.json"
+
+    def get(self, identifier: str) -> bytes | None:
+        return self._blobs.get(self.key(identifier)) if self.is_id(identifier) else None
+
+    def ids(self, cursor: str | None) -> Iterator[str]:
+        """Newest first, starting after the cursor."""
+        if cursor and not self.is_id(cursor):
+            raise InvalidInput(
+                "invalid_option", "cursor is not one that this list gave. Send its next_cursor as it is."
+            )
+        for key in self._blobs.keys(self._folder, self.key(cursor) if cursor else ""):
+            digits = key.removeprefix(self._folder).removesuffix(".json").replace("/", "")
+            if self.is_id(identifier := f"{self._prefix}_{digits.translate(_MIRROR)}"):
+                yield identifier

@@ -1,0 +1,77 @@
+"""A table whose numbers are already an array."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import InvalidInput, Place, clip
+from app.tables.cells import find_gaps
+from app.tables.roles import assign_roles
+from app.tables.table import Block, Column, Reading, Section, Table, Wanted
+from app.tables.values import as_text
+
+UNNAMED = Column(None, "number")
+
+
+class MatrixTable(Table):
+    """`rows(start, stop)` gives the first columns, and `labels` holds the cells of the rest."""
+
+    row_count: int
+
+    def __init__(
+        self,
+        columns: list[Column],
+        row_count: int,
+        rows: Callable[[int, int], NDArray[Any]],
+        labels: Sequence[Sequence[Any]] = (),
+    ) -> None:
+        self.columns = columns
+        self.row_count = row_count
+        self._rows = rows
+        self._labels = labels
+        self._width = len(columns) - len(labels)
+
+    def blocks(self, wanted: Wanted, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        places = list(wanted.features.values())
+        if max(places) >= self._width:
+            raise InvalidInput("not_a_number", "A label cannot be analysed. Send that column with the data instead.")
+        picked = None if places == list(range(self._width)) else places
+        step = wanted.block_rows(self._width)
+        for start in range(0, self.row_count, step):
+            yield partial(self._block, wanted, picked, start, min(start + step, self.row_count))
+
+    def _block(self, wanted: Wanted, picked: list[int] | None, start: int, stop: int) -> Block:
+        rows = self._rows(start, stop)
+
+        def cells(index: int) -> Sequence[Any]:
+            return rows[:, index].tolist() if index < self._width else self._labels[index - self._width][start:stop]
+
+        def locate(row: int, name: str, index: int) -> Place:
+            return Place(row + 1, column=clip(name), value=str(rows[row, index]))
+
+        values = np.asarray(rows[:, picked] if picked else rows, dtype=np.float64)
+        return Block(values, {name: list(map(as_text, cells(index))) for name, index in wanted.labels.items()}, locate)
+
+
+def flipped(table: Table, reading: Reading) -> Table:
+    """A typed table with its rows as columns. Its first label column names them, and its own names become `index`."""
+    roles = assign_roles(table.columns, None, None)
+    width = len(roles.wanted.features)
+    reading.limits.check("max_cells", (table.row_count or 0) * width, "A table to transpose")
+    parts = []
+    names: list[str | None] = []
+    for read in table.blocks(roles.wanted):
+        block = read()
+        find_gaps(block, roles.wanted, reading.markers, allowed=True)
+        parts.append(block.values)
+        names += next(iter(block.labels.values()), [None] * len(block.values))
+        reading.limits.check("max_cells", len(names) * width, "A table to transpose")
+        reading.limits.check("max_columns", len(names), "The number of rows to transpose")
+    matrix = np.concatenate(parts or [np.empty((0, width))]).T
+    columns = [Column(name or None, "number") for name in names]
+    labels = [] if roles.unnamed_width is not None else [list(roles.wanted.features)]
+    columns += [Column("index", "text", is_label=True) for _ in labels]
+    return MatrixTable(columns, width, lambda start, stop: matrix[start:stop], labels)

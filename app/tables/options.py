@@ -1,0 +1,80 @@
+"""The options that say how to read a table."""
+
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+_SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def _delimiter(value: str) -> str:
+    value = _SPELLED_OUT.get(value, value)
+    if len(value) != 1 or not value.isascii() or value.isalnum() or value in '"\r\n\0':
+        raise ValueError("It must be one ASCII mark, such as a comma or a semicolon, or 'tab' or 'space'")
+    return value
+
+
+def _decimal(value: str) -> str:
+    if value not in (".", ","):
+        raise ValueError("It must be a point or a comma")
+    return value
+
+
+def _thousands(value: str) -> str:
+    value = _SPELLED_OUT.get(value, value)
+    if value not in (".", ",", "'", "’", " ", "\xa0", "\u202f"):
+        raise ValueError("It must be a point, a comma, an apostrophe or a space")
+    return value
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) in (int, float) else value
+
+
+Text = Annotated[str, BeforeValidator(_number_as_text)]
+Name = Annotated[Text, AfterValidator(str.strip)]
+
+
+class Options(BaseModel):
+    """Every option is None until it is given, so that a default never hides an inherited value."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class MarkerOptions(Options):
+    na_values: list[Text] | None = Field(
+        default=None,
+        max_length=1000,
+        description="More cells that mean 'missing', besides an empty one, NA, N/A, NaN and null in any case. "
+        "A number matches by value. A model keeps these and applies them to later tables.",
+    )
+
+
+class ReadOptions(MarkerOptions):
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
+        default=None, description="The mark between fields; one space means any run of blanks. Detected if not given."
+    )
+    decimal: Annotated[str, AfterValidator(_decimal)] | None = Field(
+        default=None, description="The decimal mark, a point or a comma. Detected if not given."
+    )
+    thousands: Annotated[str, AfterValidator(_thousands)] | None = Field(
+        default=None, description="The mark between groups of digits. Detected if not given."
+    )
+    header: bool | None = Field(
+        default=None, description="Whether the first row names the columns. Detected if not given."
+    )
+    skip_rows: int | None = Field(
+        default=None, ge=0, le=1_000_000, description="The number of lines above the table. Detected if not given."
+    )
+    encoding: str | None = Field(
+        default=None, description="The text encoding, such as cp1252. If not given: the charset, or else UTF-8."
+    )
+    transpose: bool | None = Field(
+        default=None, description="The file has a variable in each row, so flip it first. False if not given."
+    )
+
+    @model_validator(mode="after")
+    def _marks_differ(self) -> Self:
+        if self.decimal and self.decimal == self.thousands:
+            raise ValueError("decimal and thousands must be different marks")
+        return self

@@ -1,0 +1,122 @@
+"""Bytes that can be read again, from any place and on any thread."""
+
+import io
+import mmap
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import IO, Any
+
+CHUNK_BYTES = 1 << 20
+MEMORY_BYTES = 24 << 20
+
+
+class Source(ABC):
+    size: int
+
+    @abstractmethod
+    def read(self, offset: int, length: int) -> bytes:
+        """Up to `length` bytes; fewer only at the end."""
+
+    def view(self) -> bytes | mmap.mmap:
+        """All the bytes, as a map where that saves memory."""
+        return self.read(0, self.size)
+
+    def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        stop = self.size if stop is None else stop
+        for offset in range(start, stop, CHUNK_BYTES):
+            yield self.read(offset, min(CHUNK_BYTES, stop - offset))
+
+    def open(self) -> io.BufferedReader:
+        return io.BufferedReader(_Cursor(self), 1 << 16)
+
+
+class FileSource(Source):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.size = os.fstat(file.fileno()).st_size
+
+    def read(self, offset: int, length: int) -> bytes:
+        return os.pread(self._file.fileno(), max(min(length, self.size - offset), 0), offset)
+
+    def view(self) -> bytes | mmap.mmap:
+        return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+class Spool(FileSource):
+    """Written once and then read: in memory while small, in an unnamed temporary file when large."""
+
+    def __init__(self, content: bytes = b"") -> None:
+        self._memory: io.BytesIO | None = io.BytesIO(content)
+        self._memory.seek(0, io.SEEK_END)
+        self.size = len(content)
+
+    def write(self, *chunks: bytes | memoryview) -> int:
+        added = sum(map(len, chunks))
+        if self._memory and self.size + added > MEMORY_BYTES:
+            self.move_to_disk()
+        if self._memory:
+            self._memory.writelines(chunks)
+        else:
+            self._file.writelines(chunks)
+            self._file.flush()
+        self.size += added
+        return added
+
+    def move_to_disk(self) -> None:
+        if memory := self._memory:
+            self._file, self._memory = tempfile.TemporaryFile(), None  # noqa: SIM115  (closed by `close`)
+            self._file.write(memory.getvalue())
+            self._file.flush()
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self._memory.getvalue()[offset : offset + length] if self._memory else super().read(offset, length)
+
+    def view(self) -> bytes | mmap.mmap:
+        return self._memory.getvalue() if self._memory else super().view()
+
+    def close(self) -> None:
+        (self._memory or self._file).close()
+
+
+class Scratch:
+    """The spools of one piece of work, freed together however it ends."""
+
+    def __init__(self) -> None:
+        self._spools: list[Spool] = []
+
+    def spool(self, content: bytes = b"") -> Spool:
+        self._spools.append(Spool(content))
+        return self._spools[-1]
+
+    def close(self) -> None:
+        while self._spools:
+            try:
+                self._spools.pop().close()
+            except OSError:  # on a full disk the last buffer cannot be flushed, but the file closes all the same
+                continue
+
+
+class _Cursor(io.RawIOBase):
+    """A source as a file, for the libraries that want one."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(offset + (0, self._position, self._source.size)[whence], 0)
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._source.read(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)

@@ -1,0 +1,139 @@
+"""The quick reader of a piece: pyarrow's strict parser. It gives up on anything unusual and never reports an error."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as pacsv
+
+from app.tables.cells import RowError, read_cells
+from app.tables.table import Block, Wanted
+from app.tables.text.lines import BLANKS
+from app.tables.text.piece import Piece
+
+_WIDE = 1000  # with more columns than this, pyarrow's cost for each column outweighs that for each cell
+
+
+def read_quickly(piece: Piece, wanted: Wanted) -> Block | None:
+    """The same block as `piece.read` gives, or None to leave the piece to that."""
+    if not piece.data.isascii() or b"\0" in piece.data:
+        piece.text()  # refuses what is not UTF-8
+    data, delimiter = piece.data, piece.layout.delimiter.encode()
+    if piece.layout.delimiter == BLANKS and b'"' not in data:
+        data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+    elif _has_blanks_that_matter(data, piece.layout.delimiter):
+        return None
+    try:
+        block = _read(piece, data, delimiter, wanted)
+    except (pa.ArrowInvalid, RowError):
+        return None
+    if block and np.isnan(block.values[:, 0]).any() and _has_row_unlike_pyarrow(piece, delimiter):
+        return None
+    return block
+
+
+def _read(piece: Piece, data: bytes, delimiter: bytes, wanted: Wanted) -> Block | None:
+    notations = piece.layout.notations
+    decimal = notations[next(iter(wanted.features.values()))].decimal
+    texts = {*wanted.labels.values(), *wanted.empty.values()}
+    texts |= {
+        index
+        for index in wanted.features.values()
+        if not notations[index].is_plain or notations[index].decimal != decimal
+    }
+    numbers = [index for index in wanted.features.values() if index not in texts]
+    if len(notations) > _WIDE:
+        parsed = _parse_as_one_column(piece, data, delimiter, numbers, sorted(texts), decimal)
+    else:
+        parsed = _parse_by_columns(piece, data, delimiter, numbers, sorted(texts), decimal)
+    if parsed is None:
+        return None
+    values, cells = parsed
+    if any(not all(map(piece.reading.markers.is_missing, set(cells[index]))) for index in wanted.empty.values()):
+        return None
+    if formatted := {name: index for name, index in wanted.features.items() if index in texts}:
+        rows = list(zip(*(cells[index] for index in formatted.values()), strict=True))
+        readers = list(map(piece.reader, formatted.values()))
+        more = read_cells(rows, dict(zip(formatted, range(len(formatted)), strict=True)), readers, piece.locate)
+        order = {index: place for place, index in enumerate([*numbers, *formatted.values()])}
+        values = np.hstack([values, more])[:, [order[index] for index in wanted.features.values()]]
+    return Block(
+        values, {name: list(map(str.strip, cells[index])) for name, index in wanted.labels.items()}, piece.locate
+    )
+
+
+Parsed = tuple[np.ndarray, dict[int, list[str]]]
+
+
+def _parse_by_columns(
+    piece: Piece, data: bytes, delimiter: bytes, numbers: list[int], texts: list[int], decimal: str
+) -> Parsed | None:
+    types = {str(index): pa.float64() for index in numbers} | {str(index): pa.string() for index in texts}
+    table = _parse(piece, data, delimiter, len(piece.layout.columns), types, decimal)
+    if not table.num_rows:
+        return None
+    (batch,) = table.combine_chunks().to_batches()
+    values = np.empty((len(batch), 0))
+    if numbers:
+        values = batch.select(range(len(numbers))).to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    return values, {index: batch.column(str(index)).to_pylist() for index in texts}
+
+
+def _parse_as_one_column(
+    piece: Piece, data: bytes, delimiter: bytes, numbers: list[int], texts: list[int], decimal: str
+) -> Parsed | None:
+    """Split each line here, and give pyarrow all the numbers as one long column."""
+    rows = [line.split(delimiter) for line in data.splitlines() if line]
+    if not numbers or {len(row) for row in rows} != {len(piece.layout.columns)}:
+        return None
+    if b'"' in data and not all(re.fullmatch(rb'"[^"]*"', cell) for row in rows for cell in row if b'"' in cell):
+        return None
+    is_run = numbers == list(range(numbers[0], numbers[-1] + 1))
+    picked = (row[numbers[0] : numbers[-1] + 1] if is_run else [row[index] for index in numbers] for row in rows)
+    column = b"".join(b"\n".join(cells) + b"\n" for cells in picked)
+    values = _parse(piece, column, delimiter, 1, {"0": pa.float64()}, decimal, keep_empty_lines=True).column(0)
+    cells = {index: [row[index].strip(b'"').decode() for row in rows] for index in texts}
+    return values.to_numpy().reshape(len(rows), len(numbers)), cells
+
+
+def _parse(
+    piece: Piece,
+    data: bytes,
+    delimiter: bytes,
+    width: int,
+    types: dict[str, pa.DataType],
+    decimal: str,
+    *,
+    keep_empty_lines: bool = False,
+) -> pa.Table:
+    spellings = {form for word in piece.reading.markers.spellings for form in (word, word.lower(), word.upper())}
+    return pacsv.read_csv(
+        pa.BufferReader(data),
+        pacsv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(width)))),
+        pacsv.ParseOptions(
+            delimiter=delimiter.decode(), newlines_in_values=True, ignore_empty_lines=not keep_empty_lines
+        ),
+        pacsv.ConvertOptions(
+            column_types=types,
+            include_columns=list(types),
+            null_values=list(spellings),
+            decimal_point=decimal,
+            check_utf8=False,
+        ),
+    )
+
+
+def _has_blanks_that_matter(data: bytes, delimiter: str) -> bool:
+    """pyarrow neither joins a run of blanks nor opens a quote after one, and it drops a byte order mark."""
+    if data.startswith(b"\xef\xbb\xbf"):
+        return True
+    if delimiter == BLANKS:
+        return data.startswith(b" ") or any(run in data for run in (b"  ", b"\t", b" \n", b" \r", b"\n ", b"\r "))
+    return b'"' in data and b' "' in data and bool(re.search(rf'(?<![^{re.escape(delimiter)}\r\n]) +"'.encode(), data))
+
+
+def _has_row_unlike_pyarrow(piece: Piece, delimiter: bytes) -> bool:
+    """pyarrow reads a line of bare separators as a row of gaps, which it is only when a model is applied."""
+    if piece.reading.every_row and len(piece.layout.columns) > 1:
+        return False
+    return any(line and not line.strip(delimiter + b' \t"') for line in piece.data.splitlines())

@@ -1,0 +1,272 @@
+"""Where the table starts: which line names the columns, and which holds the first row."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from app.errors import InvalidInput, Notice, Place, counted, quote
+from app.tables.roles import folded
+from app.tables.table import Reading
+from app.tables.text.delimiter import probed_places, usual_width
+from app.tables.text.lines import BLANKS, Record
+from app.tables.text.numbers import UNIT, is_number, parse
+
+_UNIT = re.compile(rf"[(\[].*[)\]]|[^\d]*[/%‰°µ$€£].{{0,8}}|(?i:{UNIT})")
+_YEARS = range(1800, 2200)
+
+
+@dataclass
+class Top:
+    """The top of a table, as places in its list of rows."""
+
+    header: int | None
+    first_row: int
+    names: list[str] | None = None
+    notices: list[Notice] = field(default_factory=list)
+
+
+class Survey:
+    """The rows of a sample, bare ones left out, with the shape that most of them have."""
+
+    def __init__(self, rows: Sequence[Record], delimiter: str, reading: Reading, first_line: int) -> None:
+        self.rows, self._delimiter, self._reading, self._first_line = rows, delimiter, reading, first_line
+        plain = [row for row in rows if not _is_hashed(row)]
+        plain = plain if any(is_number(cell) for row in plain for cell in row.cells[:64]) else list(rows)
+        self.width = usual_width(plain)
+        self._body = [row for row in plain if len(row.cells) == self.width]
+        self._numeric = self._numeric_places(self._body[len(self._body) // 2 :]) or self._numeric_places(self._body[1:])
+
+    def find_top(self) -> Top:
+        options = self._reading.options
+        header = self._by_expected_names() if options.header is not False else None
+        if header is None and options.skip_rows is None:
+            header = self._by_words()
+        start = header if header is not None else 0 if options.skip_rows is not None else self._first_with_numbers()
+        if header is None and options.skip_rows is None and options.header is not False:
+            header = self._by_comment(start)
+        top = Top(header, start)
+        if options.header is False:
+            top.header = None
+        elif header is None and (options.header or self._is_header(start, top.notices)):
+            top.header = start
+        self._check_lines_above(top)
+        if top.header is not None:
+            top.names = self._names(top)
+            top.first_row = self._after_units(top)
+        return top
+
+    def _numeric_places(self, rows: Sequence[Record]) -> list[int]:
+        rows = rows[:: max(len(rows) // 12, 1)]
+        census = {place: self._census([row.cells[place] for row in rows]) for place in probed_places(self.width)}
+        return [place for place, (numbers, words) in census.items() if numbers and numbers >= words]
+
+    def _census(self, cells: Sequence[str]) -> tuple[int, int]:
+        """How many of the cells are numbers, and how many words."""
+        telling = [cell for cell in cells if not self._reading.markers.says_nothing(cell)]
+        numbers = sum(map(is_number, telling))
+        return numbers, len(telling) - numbers
+
+    def _over_numbers(self, row: Record) -> list[str]:
+        """The row's cells in the columns where the other rows have numbers."""
+        return [row.cells[place].strip() for place in self._numeric if place < len(row.cells)]
+
+    def _is_comment(self, row: Record) -> bool:
+        is_row = len(row.cells) == self.width and 0 not in self._numeric and self._census(self._over_numbers(row))[0]
+        return _is_hashed(row) and not is_row
+
+    def _first_with_numbers(self, share: float = 0) -> int:
+        for index, row in enumerate(self.rows):
+            fits = len(_trimmed(row.cells)) <= self.width <= len(row.cells) + 1 and not self._is_comment(row)
+            full = len(row.cells) >= self.width or not any(other.cells[-1].strip() for other in self._body)
+            if fits and full and self._census(self._over_numbers(row))[0] > share * len(self._numeric):
+                return index
+        return self._first_with_numbers() if share else self.rows.index(self._body[0])
+
+    def _by_expected_names(self) -> int | None:
+        expected = set(map(folded, self._reading.expected))
+        for index, row in enumerate(self.rows[: self._first_with_numbers(0.5) + 1] if expected else ()):
+            cells = {folded(cell.strip()) for cell in (*row.cells, row.cells[0].lstrip("#"))}
+            if len(cells & expected) * 2 > len(expected) and len(row.cells) >= self.width - 1:
+                return index
+        return None
+
+    def _by_words(self) -> int | None:
+        """The line above the numbers that has words where they stand."""
+        first = self._first_with_numbers(0.5)
+        wordy = [index for index in range(first) if self._could_name(self.rows[index])]
+        full = [index for index in wordy if len(self.rows[index].cells) >= self.width]
+        if not full:
+            return next((index for index in reversed(wordy) if self._is_short_header(index)), None)
+        header = full.pop()
+        while full and self._touches_next(full[-1]) and full[-1] == header - 1 and self._is_under_header(header):
+            header = full.pop()
+        return header
+
+    def _could_name(self, row: Record) -> bool:
+        numbers, words = self._census(self._over_numbers(row))
+        named = sum(bool(cell.strip()) for cell in row.cells[1:]) + 1
+        used = len(_trimmed(self._body[-1].cells))
+        fits = len(_trimmed(row.cells)) <= self.width and len(row.cells) >= min(self.width, used) - 1
+        wordy = words > numbers and (not numbers or not self._reading.for_model)
+        wordy |= len(row.cells) < self.width and not numbers and self._numeric == [len(row.cells)]
+        return fits and wordy and (named * 2 > used or len(row.cells) < used) and not _is_hashed(row)
+
+    def _is_under_header(self, index: int) -> bool:
+        """The line reads as units or notes, and the one above it as names."""
+        above = _trimmed(self.rows[index - 1].cells)[1:]
+        distinct = len(set(above)) == len(above) and all(map(str.strip, above))
+        return distinct and (self._is_units(self.rows[index]) or self.width > 2)
+
+    def _is_short_header(self, index: int) -> bool:
+        """A line short of a field is a header over rows that end in a separator, or over R's row names."""
+        row, below = self.rows[index], [other for other in self._body if other.line > self.rows[index].line]
+        if not any(cell.strip() for other in below for cell in other.cells[len(row.cells) :]):
+            return True
+        if not self._touches_next(index):
+            return False
+        firsts = [other.cells[0].strip() for other in below]
+        if 0 not in self._numeric:
+            return True
+        if self.width > 2:
+            return all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)
+        if self._delimiter in (",", BLANKS) and all("".join(other.cells).lstrip("-").isdigit() for other in below):
+            raise self._refusal(
+                row,
+                "has one field and the rows have two, or else numbers that the delimiter has split. If it is a title, "
+                "send skip_rows; if there is one column, send delimiter=| and decimal",
+            )
+        return firsts == [str(number) for number in range(1, len(firsts) + 1)]
+
+    def _by_comment(self, start: int) -> int | None:
+        """A last `#` line that names the columns, as NumPy writes it."""
+        if start == 0 or not _is_hashed(row := self.rows[start - 1]):
+            return None
+        names = self._without_hash(row)
+        numbers, words = self._census(names)
+        return start - 1 if len(_trimmed(names)) <= self.width <= len(names) and words > numbers else None
+
+    def _is_header(self, index: int, notices: list[Notice]) -> bool:
+        """Whether a table's first line is its header, when nothing above it is."""
+        row, line = self.rows[index], self._first_line + self.rows[index].line
+        numbers, words = self._census(self._over_numbers(row))
+        if not numbers and (words or not self._numeric) and self._census(row.cells)[1]:
+            return True
+        below = self.rows[index + 1] if index + 1 < len(self.rows) else row
+        if not self._reading.for_model and _count_off(row.cells, below.cells, after_words=words > 0):
+            message = f"Line {line} holds numbers, but they look like names, so it was read as the header."
+            notices.append(Notice("numeric_header", f"{message} If it is a row, send header=false."))
+            return True
+        if words:
+            raise self._refusal(
+                row,
+                "has both words and numbers where the rows have numbers. Correct it, or send header=true",
+            )
+        message = (
+            f"Line {line} was read as a row, so the columns go by their position. If it names them, send header=true."
+        )
+        notices.append(Notice("no_header", message))
+        return False
+
+    def _check_lines_above(self, top: Top) -> None:
+        """Lines above the table are left out with a warning, unless one of them may be part of it."""
+        above = self.rows[: top.first_row if top.header is None else top.header]
+        for index, row in enumerate(above):
+            numbers, words = self._census(row.cells)
+            could_be_row = numbers > 1 and not words
+            could_be_header = top.header is None and index == len(above) - 1 and self._touches_next(index)
+            could_be_header &= numbers + words > 1 and (self._delimiter != BLANKS or numbers > words)
+            if (could_be_row or could_be_header) and not _is_hashed(row):
+                raise self._misfit(row)
+        if above:
+            message = f"Left out {counted(len(above), 'line')} above the table, starting with {self._shown(above[0])}."
+            top.notices.insert(0, Notice("skipped_lines", f"{message} To choose yourself, send skip_rows."))
+
+    def _names(self, top: Top) -> list[str]:
+        row = self.rows[top.header or 0]
+        names = self._without_hash(row) if _is_hashed(row) else row.cells
+        below = [other.cells for other in self.rows if other.line > row.line and len(other.cells) == self.width]
+        if not below:
+            self.width = len(names)
+        elif len(names) == self.width - 1 and any(cells[-1].strip() for cells in below):
+            message = "The header is one field short, so the first column was read as row names, the way R writes them."
+            top.notices.append(Notice("row_names", message))
+            names = ["", *names]
+        elif len(_trimmed(names)) > self.width or any(_trimmed(cells)[len(names) :] for cells in below):
+            raise self._misfit(row)
+        return [name.strip() for name in (names + [""] * self.width)[: self.width]]
+
+    def _after_units(self, top: Top) -> int:
+        index = (top.header or 0) + 1
+        while index < len(self.rows) - 1 and (self._is_units(row := self.rows[index]) or self._is_note(row)):
+            message = (
+                f"Left out line {self._first_line + row.line}, {self._shown(row)}, as units or notes under the header."
+            )
+            top.notices.append(Notice("units_row", message))
+            index += 1
+        return index
+
+    def _is_units(self, row: Record) -> bool:
+        cells = [cell for cell in self._over_numbers(row) if not self._reading.markers.says_nothing(cell)]
+        units = sum(bool(_UNIT.fullmatch(cell[:200])) for cell in cells)
+        return units * 2 >= len(cells) > 0 and not any(map(is_number, cells))
+
+    def _is_note(self, row: Record) -> bool:
+        numbers, words = self._census(list(set(self._over_numbers(row))))
+        return not numbers and (words >= 3 or (_is_hashed(row) and len(row.cells) != self.width))
+
+    def _without_hash(self, row: Record) -> list[str]:
+        first = row.cells[0].lstrip("#").strip()
+        if first:
+            return [first, *row.cells[1:]]
+        return row.cells[1:] if len(row.cells) > self.width or self._delimiter == BLANKS else row.cells
+
+    def _touches_next(self, index: int) -> bool:
+        """No blank line parts it from the next, or none but those that part all the rows."""
+        gaps = [after.line - before.line for before, after in pairwise(self.rows[index : index + 3])]
+        return gaps[0] <= max([1, *gaps[1:]])
+
+    def _shown(self, row: Record) -> str:
+        return quote(self._delimiter.join(_trimmed(row.cells[:40])))
+
+    def _misfit(self, row: Record) -> InvalidInput:
+        fields = f"has {counted(len(row.cells), 'field')}, but the rows below have {self.width}"
+        return self._refusal(row, f"{fields}. Correct it, leave it out with skip_rows, or send the right delimiter")
+
+    def _refusal(self, row: Record, complaint: str) -> InvalidInput:
+        line = self._first_line + row.line
+        return InvalidInput("unclear_layout", f"Line {line}, {self._shown(row)}, {complaint}.", [Place(line=line)])
+
+
+def _count_off(cells: Sequence[str], below: Sequence[str], *, after_words: bool) -> bool:
+    """Whether a line's numbers run the way names do: 0, 1, 2, …, consecutive years, or wavelengths in order."""
+    places = [place for place, cell in enumerate(cells) if is_number(cell)]
+    values = _values(cells, places)
+    if values and all(cells[place].strip().isdigit() for place in places):
+        steps = {after - before for before, after in pairwise(values)}
+        several = len(values) > 1 or places[0] > 0
+        if steps <= {1} and several and (values[0] == 0 or (after_words and values[0] == 1 and len(values) > 1)):
+            return len(values) > 1 or not cells[0].strip()
+        if values[0] in _YEARS and (steps in ({1}, {-1}) or (after_words and all(year in _YEARS for year in values))):
+            return True
+    return len(values) >= 8 and _in_order(values) and not _in_order(_values(below, places))
+
+
+def _values(cells: Sequence[str], places: Sequence[int]) -> list[float]:
+    parsed = (parse(cells[place].strip()) for place in places if place < len(cells))
+    return [min(written.values.values(), key=abs) for written in parsed if written]
+
+
+def _in_order(values: Sequence[float]) -> bool:
+    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
+
+
+def _is_hashed(row: Record) -> bool:
+    return row.cells[0].startswith("#")
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    stop = len(cells)
+    while stop and not cells[stop - 1].strip():
+        stop -= 1
+    return cells[:stop]
