@@ -13,12 +13,21 @@ from app.api.access import Access
 from app.api.endpoint import Endpoint
 from app.api.openapi import describe
 from app.api.problems import no_route
-from app.api.routes import aliases, applying, health, insight, lineage, models
+from app.api.routes import aliases, applying, health, insight, lineage, models, page, pictures
 from app.api.telemetry import Telemetry
 from app.service.context import Service, open_service
 from app.settings import Settings
 
-ROUTERS = [models.router, applying.router, insight.router, lineage.router, aliases.router, health.router]
+ROUTERS = [
+    models.router,
+    applying.router,
+    insight.router,
+    pictures.router,
+    lineage.router,
+    aliases.router,
+    health.router,
+    page.router,
+]
 
 
 def create_app(settings: Settings) -> FastAPI:

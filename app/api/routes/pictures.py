@@ -1,0 +1,3 @@
+from app.api.operations import Router
+
+router = Router("pictures")
