@@ -1,0 +1,46 @@
+"""Run benchmark cases and print their tables. docs/performance.md gives the method."""
+
+import argparse
+import sys
+import time
+
+from benchmarks import report
+from benchmarks.cases import applying, uploads
+from benchmarks.measuring import Plan
+
+CASES = {
+    "one-row": applying.one_row,
+    "transform": applying.transform,
+    "fit": uploads.fit,
+    "model-servers": applying.model_servers,
+    "memory": uploads.memory,
+    "scaling": uploads.scaling,
+}
+DEFAULT = ["one-row", "transform", "fit"]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"all, or any of: {', '.join(CASES)} (the first three)")
+    parser.add_argument("--scale", type=float, default=1, help="a share of the rows and seconds, for a quick trial")
+    parser.add_argument("--rounds", type=int, help="this many rounds, in place of each case's own number")
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
+    options = parser.parse_args()
+    names = list(CASES) if "all" in options.cases else options.cases or DEFAULT
+    if unknown := [name for name in names if name not in CASES]:
+        parser.error(f"there is no case {unknown[0]}; choose from {', '.join(CASES)}")
+    if options.write and (options.scale != 1 or options.rounds):
+        parser.error("the page holds full runs only: leave out --scale and --rounds, or --write")
+
+    print(report.machine())
+    for name in names:
+        start = time.monotonic()
+        table = report.table(list(CASES[name](Plan(options.scale, options.rounds))))
+        print(f"\n## {name}\n\n{table}", flush=True)
+        print(f"\n({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
+        if options.write:
+            report.write("machine", report.machine())
+            report.write(name, table)
+
+
+main()

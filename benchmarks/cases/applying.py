@@ -1,0 +1,106 @@
+"""Applying a stored model: single rows under load, and one large table."""
+
+import contextlib
+from functools import partial
+
+import numpy as np
+import orjson
+
+from benchmarks import servers
+from benchmarks.data import COMPONENTS, MEDIA_TYPES, decode, encode, make_rows, pipeline
+from benchmarks.measuring import timed
+from benchmarks.report import Row, faster
+
+TRAINING = make_rows(5_000, 100)
+CONNECTIONS = 16
+ONE_ROW = f"One row of 100 columns, {CONNECTIONS} connections"
+
+
+def one_row(plan):
+    with _started(_ours, _plain, _floor) as sides:
+        rate = _race_single_rows(plan, sides)
+    yield Row(ONE_ROW, rate["ours"], "plain", rate["plain"], "/s", faster(5))
+    yield Row(ONE_ROW, rate["ours"], "floor", rate["floor"], "/s", faster(0.6), faster(0.85))
+
+
+def transform(plan):
+    rows = make_rows(plan.sized(10_000), 100, seed=1)
+    work = f"Transform {len(rows):,} × 100"
+    with _started(_ours, _plain, _floor) as sides:
+        binary = {kind: _timed(*sides["ours"](rows, kind)) for kind in ("npy", "arrow")}
+        took = plan.race({name: _timed(*side(rows)) for name, side in sides.items()} | binary, rounds=9)
+    yield Row(f"{work}, JSON", took["ours"], "plain", took["plain"], "s", faster(5), faster(10))
+    yield Row(f"{work}, JSON", took["ours"], "floor", took["floor"], "s")
+    yield Row(f"{work}, `.npy`", took["npy"], "plain, JSON", took["plain"], "s", faster(20))
+    yield Row(f"{work}, Arrow", took["arrow"], "plain, JSON", took["plain"], "s", faster(20))
+
+
+def model_servers(plan):
+    rows = make_rows(plan.sized(10_000), 100, seed=1)
+    with _started(_ours, _mlserver, _bentoml) as sides:
+        rate = _race_single_rows(plan, sides)
+        took = plan.race({name: _timed(*side(rows)) for name, side in sides.items()}, rounds=7)
+    for peer in "MLServer", "BentoML":
+        yield Row(ONE_ROW, rate["ours"], peer, rate[peer], "/s", faster(4))
+        yield Row(f"Transform {len(rows):,} × 100, JSON", took["ours"], peer, took[peer], "s", faster(3))
+
+
+def _race_single_rows(plan, sides):
+    def flood(request, read):
+        rate, answer = request.flood(CONNECTIONS, seconds=max(plan.scale, 0.3))
+        return rate, read(answer)
+
+    row = make_rows(1, 100, seed=1)
+    return plan.race({name: partial(flood, *side(row)) for name, side in sides.items()}, rounds=5)
+
+
+def _timed(request, read):
+    return timed(request.send, read)
+
+
+@contextlib.contextmanager
+def _started(*starters):
+    """By name, each server's function from rows to its request and the reader of its answer."""
+    with contextlib.ExitStack() as stack:
+        yield dict(start(stack.enter_context) for start in starters)
+
+
+def _ours(enter):
+    server = enter(servers.ours())
+    model = server.fit(encode(TRAINING, "csv"), "text/csv").json()
+
+    def ask(rows, kind="json"):
+        path = f"/v1/models/{model['id']}/transform" + ("" if kind == "json" else f"?format={kind}")
+        return server.request(path, encode(rows, kind), MEDIA_TYPES[kind]), partial(decode, kind=kind)
+
+    return "ours", ask
+
+
+def _plain(enter):
+    server = enter(servers.plain())
+    model = server.fit(encode(TRAINING, "csv"), "text/csv").json()
+    return "plain", lambda rows: (server.request(f"/v1/models/{model['id']}/transform", encode(rows, "json")), decode)
+
+
+def _floor(enter):
+    server = enter(servers.floor(pipeline().fit(TRAINING)))
+    return "floor", lambda rows: (server.request("/transform", encode(rows, "json")), decode)
+
+
+def _bentoml(enter):
+    server = enter(servers.bentoml(pipeline().fit(TRAINING)))
+    return "BentoML", lambda rows: (server.request("/transform", encode(rows, "json")), orjson.loads)
+
+
+def _mlserver(enter):
+    server = enter(servers.mlserver(pipeline().fit(TRAINING)))
+
+    def ask(rows):
+        tensor = {"name": "rows", "datatype": "FP64", "shape": rows.shape, "data": rows.ravel().tolist()}
+        body = orjson.dumps({"id": "1", "inputs": [tensor], "outputs": [{"name": "transform"}]})
+        return server.request("/v2/models/pca/infer", body), read
+
+    def read(answer):
+        return np.reshape(orjson.loads(answer)["outputs"][0]["data"], (-1, COMPONENTS))
+
+    return "MLServer", ask

@@ -1,0 +1,85 @@
+"""Fitting an uploaded table: its time, its memory, and how both grow with the rows."""
+
+from functools import partial
+
+import orjson
+
+from benchmarks import servers
+from benchmarks.data import COMPONENTS, MEDIA_TYPES, eigenvalues_in, make_rows, pipeline, table_file
+from benchmarks.environments import bin_of
+from benchmarks.measuring import check_alike, timed
+from benchmarks.processes import output_of
+from benchmarks.report import Row, faster, under, within
+
+FLAT = within(1.25)
+STREAMED = {
+    "CSV": "csv",
+    "Gzipped CSV": "csv.gz",
+    "JSON Lines": "jsonl",
+    "Parquet": "parquet",
+    "Arrow": "arrow",
+    "`.npy`": "npy",
+}
+
+
+def fit(plan):
+    count = plan.sized(200_000)
+    path = table_file(count, 100, "csv")
+    body = path.read_bytes()
+    form = b'--edge\r\nContent-Disposition: form-data; name="file"; filename="t.csv"\r\n\r\n%b\r\n--edge--\r\n' % body
+    with servers.ours() as ours, servers.plain() as plain:
+        sides = {
+            "pandas": partial(_in_process, "plain", path, "c"),
+            "pyarrow": partial(_in_process, "pandas-pyarrow", path, "pyarrow"),
+        }
+        for name, server in ("ours", ours), ("plain", plain):
+            sides[name] = timed(server.fit(body, "text/csv").send, eigenvalues_in)
+            as_form = server.fit(form, "multipart/form-data; boundary=edge", "/v1/models/file")
+            sides[f"{name}, form"] = timed(as_form.send, eigenvalues_in)
+        took = plan.race(sides, rounds=3)
+    work = f"Fit a {count:,} × 100 CSV ({len(body) / 1e6:.0f} MB)"
+    yield Row(work, took["ours"], "plain", took["plain"], "s", faster(1.5))
+    yield Row(f"{work}, as a form", took["ours, form"], "plain", took["plain, form"], "s", faster(1.5))
+    yield Row(work, took["ours"], "pandas + scikit-learn in process", took["pandas"], "s", aim=faster(1))
+    yield Row(work, took["ours"], 'the same with `engine="pyarrow"`', took["pyarrow"], "s")
+
+
+def memory(plan):
+    def peak_of(start, body):
+        with start() as server:
+            model = server.fit(body, "text/csv").send()
+            return server.peak_mb, eigenvalues_in(model)
+
+    peaks = {}
+    for count in (fewer := plan.sized(200_000)), (more := plan.sized(1_000_000)):
+        body = table_file(count, 100, "csv").read_bytes()
+        sides = {start.__name__: partial(peak_of, start, body) for start in (servers.ours, servers.plain)}
+        peak = peaks[count] = plan.race(sides, rounds=1, warm_up=False)
+        yield Row(f"Fit a {count:,} × 100 CSV", peak["ours"], "plain", peak["plain"], "MB", under(350), under(200))
+    yield Row(f"Fit a {more:,} × 100 CSV", peaks[more]["ours"], f"ours, {fewer:,}", peaks[fewer]["ours"], "MB", FLAT)
+
+
+def scaling(plan):
+    fewer, more = plan.sized(100_000), 10 * plan.sized(100_000)
+    expected = {count: pipeline().fit(make_rows(count, 50))[-1].explained_variance_ for count in (fewer, more)}
+
+    def side(server, count, kind):
+        fit = timed(server.fit(table_file(count, 50, kind).read_bytes(), MEDIA_TYPES[kind]).send, eigenvalues_in)
+
+        def checked():
+            seconds, eigenvalues = fit()
+            check_alike({"scikit-learn": expected[count], kind: eigenvalues})
+            return seconds, None
+
+        return checked
+
+    for name, kind in STREAMED.items():
+        with servers.ours() as small, servers.ours() as large:
+            took = plan.race({fewer: side(small, fewer, kind), more: side(large, more, kind)}, rounds=3, warm_up=False)
+            work, beside = f"{name}, {more:,} × 50", f"{fewer:,} rows"
+            yield Row(work, took[more], beside, took[fewer], "s", within(12))
+            yield Row(work, large.peak_mb, beside, small.peak_mb, "MB", FLAT)
+
+
+def _in_process(peer, path, engine):
+    return orjson.loads(output_of(bin_of(peer) / "python", "in_process.py", path, engine, COMPONENTS))

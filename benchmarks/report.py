@@ -1,0 +1,114 @@
+"""Figures as Markdown tables, and their places in the page."""
+
+import math
+import os
+import platform
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+from threadpoolctl import threadpool_info
+
+from benchmarks.environments import ROOT
+
+PAGE = ROOT / "docs" / "performance.md"
+
+
+@dataclass(frozen=True)
+class Goal:
+    kind: str
+    value: float
+
+    def is_met(self, row):
+        match self.kind:
+            case "speed":
+                return row.speed >= self.value
+            case "cost":
+                return row.cost <= self.value
+        return row.ours <= self.value
+
+    def describe(self, row):
+        bound = {"speed": f"≥ {self.value:g}×", "cost": f"≤ {self.value:g}×"}.get(self.kind)
+        return f"{bound or '≤ ' + _amount(self.value, row.unit)}: {'met' if self.is_met(row) else '**missed**'}"
+
+
+def faster(times):
+    return Goal("speed", times)
+
+
+def within(times):
+    return Goal("cost", times)
+
+
+def under(amount):
+    return Goal("amount", amount)
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: float
+    peer: str
+    theirs: float
+    unit: str  # "s", "/s", "MB" or "error"
+    target: Goal | None = None
+    aim: Goal | None = None
+
+    @property
+    def cost(self):
+        if self.unit == "/s":
+            return self.theirs / self.ours
+        return self.ours / self.theirs if self.theirs else math.inf
+
+    @property
+    def speed(self):
+        return 1 / self.cost
+
+    @property
+    def ratio(self):
+        if self.unit in ("MB", "error"):
+            return f"{self.cost:.2g}× the {'memory' if self.unit == 'MB' else 'error'}"
+        if any(goal and goal.kind == "cost" for goal in (self.target, self.aim)):
+            return f"{self.cost:.2f}× the time"
+        return f"{self.speed:.2f}× as fast"
+
+    @property
+    def cells(self):
+        goals = [goal.describe(self) if goal else "" for goal in (self.target, self.aim)]
+        return self.work, _amount(self.ours, self.unit), self.peer, _amount(self.theirs, self.unit), self.ratio, *goals
+
+
+def table(rows):
+    lines = [("Work", "Ours", "Beside", "Its figure", "Ratio", "Target", "Aim"), *(row.cells for row in rows)]
+    used = [column for column in zip(*lines, strict=True) if any(column[1:])]
+    heading, *body = zip(*used, strict=True)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (heading, ["---"] * len(heading), *body))
+
+
+def machine():
+    named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    return (
+        f"{named[1] if named else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB; Python {platform.python_version()}, NumPy {np.__version__}, "
+        f"{blas['internal_api']} {blas['version']} with the {blas.get('architecture', 'default')} kernel."
+    )
+
+
+def write(name, text):
+    before, start, rest = PAGE.read_text().partition(f"<!-- {name} -->")
+    _, end, after = rest.partition("<!-- end -->")
+    if not end:
+        raise SystemExit(f"{PAGE.name} has no place for {name}.")
+    PAGE.write_text(f"{before}{start}\n\n{text}\n\n{end}{after}")
+
+
+def _amount(value, unit):
+    match unit:
+        case "s":
+            return f"{value:.2f} s" if value >= 1 else f"{value * 1000:.3g} ms"
+        case "error":
+            return f"{value:.0e}" if value < 0.01 else f"{value:.2g}"
+    return f"{value:,.0f} {unit}".replace(" /", "/")
