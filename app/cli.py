@@ -10,6 +10,7 @@ import tempfile
 from pydantic import ValidationError
 
 from app import __version__
+from app.errors import Unavailable
 from app.settings import Settings
 
 
@@ -35,7 +36,8 @@ def main() -> None:
     try:
         settings = Settings()
     except ValidationError as error:
-        sys.exit("\n".join(f"PCA_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()))
+        faults = ((str(*fault["loc"][:1]).upper() or "*", fault["msg"]) for fault in error.errors())
+        sys.exit("\n".join(f"PCA_{name}: {message}" for name, message in faults))
     run(settings)
 
 
@@ -43,12 +45,18 @@ def _serve(settings: Settings) -> None:
     import uvicorn
 
     from app.api.access import is_loopback
+    from app.store.local import LocalBlobs
 
     if not (settings.has_keys or settings.allow_anonymous or is_loopback(settings.host)):
         sys.exit(
             f"Listening on {settings.host} without keys would let anyone in. Set PCA_API_KEYS or, if something else "
             "guards the service, PCA_ALLOW_ANONYMOUS=true."
         )
+    try:
+        if not settings.store_url:
+            LocalBlobs(settings.data_dir)  # here, since a worker could only fail with a traceback
+    except Unavailable as error:
+        sys.exit(f"{settings.data_dir}: {error}")
     with contextlib.ExitStack() as stack:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(
@@ -60,17 +68,22 @@ def _serve(settings: Settings) -> None:
             port=settings.port,
             workers=settings.workers,
             lifespan="on",
+            http="app.api.protocol:Protocol",
             ws="none",
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            timeout_keep_alive=75,  # longer than clients and proxies keep an idle connection, so that they close first
             timeout_worker_healthcheck=30,
             log_config={
                 "version": 1,
                 "handlers": {"json": {"class": "app.logs.JsonHandler"}},
                 "disable_existing_loggers": False,
                 "root": {"handlers": ["json"]},
-                "loggers": {"uvicorn": {"level": "INFO"}},
+                "loggers": {
+                    "uvicorn": {"level": "INFO"},
+                    "python_multipart": {"level": "CRITICAL"},
+                },  # it quotes bodies
             },
         )
 
@@ -78,8 +91,10 @@ def _serve(settings: Settings) -> None:
 def _probe(settings: Settings) -> None:
     import httpx
 
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     try:
-        httpx.get(f"http://127.0.0.1:{settings.port}/health/ready", timeout=5, trust_env=False).raise_for_status()
+        url = httpx.URL(scheme="http", host=host, port=settings.port, path="/health/ready")
+        httpx.get(url, timeout=5, trust_env=False).raise_for_status()
     except httpx.HTTPError as error:
         sys.exit(f"Not ready: {error}")
 

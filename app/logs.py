@@ -21,6 +21,8 @@ def log(event: str, level: str = "info", **fields: object) -> None:
 def log_failure(event: str, error: BaseException, **fields: object) -> None:
     """Log the error's type and where it arose. Its message may quote a cell, so that is left out."""
     frames = [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, OSError) and error.errno:
+        fields["cause"] = os.strerror(error.errno)
     log(event, "error", error=type(error).__name__, frames=frames, **fields)
 
 

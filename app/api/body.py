@@ -105,15 +105,16 @@ def split_form(body: Source, boundary: str, scratch: Scratch) -> tuple[Part, lis
         raise InvalidInput(
             "invalid_form", "The multipart form is malformed or cut short. Let the client set its boundary."
         )
-    if len(form.files) != 1:
-        detail = f"The form has {len(form.files)} fields named 'file'. Send the table in one: curl -F file=@table.csv"
-        raise InvalidInput("invalid_form", detail)
-    return form.files[0], form.fields
+    if not form.file:
+        raise InvalidInput(
+            "invalid_form", "The form has no field 'file'. Send the table in it: curl -F file=@table.csv"
+        )
+    return form.file, form.fields
 
 
 class _Form:
     def __init__(self, scratch: Scratch) -> None:
-        self.files: list[Part] = []
+        self.file: Part | None = None
         self.fields: list[tuple[str, str]] = []
         self.ended = False
         self._scratch = scratch
@@ -149,10 +150,12 @@ class _Form:
         self._field_bytes += 100 + (0 if part.name == "file" else part.content.size)
         if self._field_bytes > _FIELD_BYTES:
             raise InvalidInput("invalid_form", "The form's options are too large. Send the table in the field 'file'.")
-        if part.name == "file":
-            self.files.append(part)
-        else:
+        if part.name != "file":
             self.fields.append((part.name, part.content.read(0, part.content.size).decode(errors="replace")))
+        elif self.file:
+            raise InvalidInput("invalid_form", "The form has several fields named 'file'. Send one table at a time.")
+        else:
+            self.file = part
 
 
 def _parse_header(value: str) -> tuple[str, dict[str, str]]:

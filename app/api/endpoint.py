@@ -9,17 +9,18 @@ from contextvars import copy_context
 from typing import Any, TypeVar
 
 from fastapi import Request, Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from app.api import telemetry
 from app.api.access import require_full_key
 from app.api.body import receive_body
 from app.api.intake import is_light_body, take_in
 from app.api.operations import Call, Handler, Operation
-from app.errors import Cancelled
+from app.errors import Cancelled, Stalled
 from app.service.capacity import Capacity, stop_signal
 from app.service.catalog import cached_model, find_model
 from app.service.context import Service
+from app.settings import Settings
 from app.tables.source import Scratch, Spool
 
 T = TypeVar("T")
@@ -46,9 +47,12 @@ class Endpoint:
                 response = await self._answer(Request(scope, receive), call, place)
             finally:
                 place.leave()
-            await response(scope, receive, send)
+            await response(scope, receive, _impatient(send, service.settings) if place.taken else send)
         finally:
-            call.scratch.close()
+            if place.taken:
+                await asyncio.to_thread(call.scratch.close)  # freeing a large file takes a while
+            else:
+                call.scratch.close()
 
     async def _answer(self, request: Request, call: Call[Any], place: "_Place") -> Response:
         operation, service = self._operation, call.service
@@ -77,16 +81,16 @@ class _Place:
 
     def __init__(self, capacity: Capacity) -> None:
         self._capacity = capacity
-        self._taken = False
+        self.taken = False
 
     def take(self) -> None:
-        if not self._taken:
+        if not self.taken:
             self._capacity.admit()
-            self._taken = True
+            self.taken = True
             telemetry.HEAVY.inc()
 
     def leave(self) -> None:
-        if self._taken:
+        if self.taken:
             self._capacity.leave()
             telemetry.HEAVY.dec()
 
@@ -119,6 +123,18 @@ class _Place:
 async def _disconnection(request: Request) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
+
+
+def _impatient(send: Send, settings: Settings) -> Send:
+    """A client that stops reading must not hold its spools for ever."""
+
+    async def send_in_time(message: Message) -> None:
+        try:
+            await asyncio.wait_for(send(message), settings.body_timeout_seconds)
+        except TimeoutError:
+            raise Stalled("body_stalled", "The client stopped reading the answer.") from None
+
+    return send_in_time
 
 
 def _is_light_work(call: Call[Any], body: Spool) -> bool:

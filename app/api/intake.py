@@ -1,6 +1,7 @@
 """From a request to a call: its table, its options wherever they were sent, and the format that it wants back."""
 
 import difflib
+import json
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -19,7 +20,6 @@ from app.tables.json_document import parse_object
 from app.tables.json_rows import TABLE_MEMBERS
 from app.tables.options import Options
 from app.tables.source import Source
-from app.tables.writers import to_json
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 Texts = list[tuple[str, str]]
@@ -52,8 +52,10 @@ def take_in(request: Request, operation: Operation, body: Source, call: Call[Any
             limits.check("max_json_bytes", body.size, "The JSON body")
             members = parse_object(body.read(0, body.size))
 
-    asked = [members.pop("format", None), *(value for name, value in texts if name == "format")]
-    call.format = _choose_format(operation.formats, [value for value in asked if value], request)
+    asked = [value for name, value in texts if name == "format" and value]
+    if (member := members.pop("format", None)) not in (None, "", []):
+        asked.append(member)
+    call.format = _choose_format(operation.formats, asked, request)
     call.options = read_options(operation.options, [text for text in texts if text[0] != "format"], members)
 
 
@@ -82,7 +84,8 @@ def read_options(kind: type[OptionsT], texts: Texts, members: dict[str, Any]) ->
     for name, value in members.items():
         if value is not None and value != []:
             value = [value] if known[name] is list and not isinstance(value, list) else value
-            value = int(value) if known[name] is int and isinstance(value, float) and value.is_integer() else value
+            if known[name] is int and isinstance(value, float) and value.is_integer():
+                value = int(value)
             _set_once(sent, name, _checked(kind, name, value, strict=True))
     return _validated(kind, sent)
 
@@ -106,17 +109,17 @@ def _checked(kind: type[Options], name: str, value: Any, *, strict: bool) -> Any
     try:
         return _adapter(kind, name).validate_python(value, strict=strict)
     except ValidationError as error:
-        advice = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "It should")
-        if name == "n_components" and str(value).startswith(("0.", ".")):
-            advice = "It counts components. To keep a share of the variance, send variance_threshold"
-        shown = (
-            quote(value)
-            if isinstance(value, str)
-            else clip(to_json(value).decode())
-            if not isinstance(value, list | dict)
-            else "that"
-        )
-        raise InvalidInput("invalid_option", f"{name} cannot be {shown}. {advice}.") from None
+        fault = error.errors()[0]
+        advice = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should")
+        if name == "n_components" and fault["type"].startswith("int_"):
+            advice = "It is a whole number. To keep a share of the variance, fit with variance_threshold"
+        raise InvalidInput("invalid_option", f"{name} cannot be {_shown(fault['input'])}. {advice}.") from None
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return "this list" if isinstance(value, list) else "an object"
+    return quote(value) if isinstance(value, str) else clip(json.dumps(value))
 
 
 @cache
@@ -146,7 +149,7 @@ def _choose_format(offered: Sequence[str], asked: list[Any], request: Request) -
             raise InvalidInput("conflicting_options", "format is given twice, with different values. Send it once.")
         if asked[0] not in offered:
             raise InvalidInput(
-                "invalid_option", f"format cannot be {quote(str(asked[0]))} here. Send one of {listing(offered)}."
+                "invalid_option", f"format cannot be {_shown(asked[0])} here. Send one of {listing(offered)}."
             )
         return str(asked[0])
     return _accepted(tuple(offered), request.headers.get("accept", "")[:1000])

@@ -1,11 +1,14 @@
 """Every error as a problem document (RFC 9457)."""
 
+import asyncio
+import contextlib
 from dataclasses import asdict
 from http import HTTPStatus
 
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
+from starlette.types import Receive, Scope, Send
 
 from app import errors
 from app.api.schemas import Problem
@@ -27,6 +30,7 @@ _STATUSES: dict[type[errors.ServiceError], int] = {
     errors.OutOfSpace: 507,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
+_LINGER_SECONDS = 30
 
 
 def problem_of(error: errors.ServiceError, status: int | None = None) -> Problem:
@@ -51,10 +55,26 @@ async def no_route(request: Request, error: Exception) -> Response:
     if error.status_code == 405:
         routes = (route for route in request.app.routes if isinstance(route, Route))
         matching = [route for route in routes if route.matches(request.scope)[0] != Match.NONE]
-        methods = {method for route in matching for method in route.methods or ()}
+        methods = {method for route in matching for method in route.methods or ()} or {"GET", "HEAD"}  # a file
         response.headers["Allow"] = ", ".join(sorted(methods))
     return response
 
 
 def _response(problem: Problem) -> Response:
-    return Response(to_json(problem), problem.status, _HEADERS.get(problem.status), "application/problem+json")
+    return _Refusal(to_json(problem), problem.status, _HEADERS.get(problem.status), "application/problem+json")
+
+
+class _Refusal(Response):
+    """Closing on a client that is still uploading resets the connection, and it never sees why. So hear it out."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Request(scope).headers
+        closes = scope["http_version"] == "1.0" or "close" in headers.get("connection", "").lower()
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": closes})
+        if closes:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    while (await asyncio.wait_for(receive(), 1)).get("more_body"):
+                        pass
+            await send({"type": "http.response.body"})

@@ -1,5 +1,6 @@
 """For every request: an id, timings, a log line, metrics, and a problem document if it fails."""
 
+import contextlib
 import os
 import random
 import re
@@ -88,7 +89,8 @@ def metrics_text() -> bytes:
         try:
             os.kill(pid := int(file.stem.rpartition("_")[2]), 0)  # signal 0 only asks whether the worker lives
         except ProcessLookupError:
-            multiprocess.mark_process_dead(pid)
+            with contextlib.suppress(FileNotFoundError):  # another worker was quicker
+                multiprocess.mark_process_dead(pid)
     registry = CollectorRegistry()
     multiprocess.MultiProcessCollector(registry)
     return generate_latest(registry)

@@ -4,21 +4,29 @@ import contextlib
 import fcntl
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from app.errors import Unavailable
 
+_ABANDONED_SECONDS = 3600
+_ATTEMPTS = 10
+
 
 class LocalBlobs:
     def __init__(self, root: Path) -> None:
         self._root = root.expanduser().absolute()
-        self._root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with contextlib.suppress(OSError):  # the check explains it
+            self._root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self.check()
+        self._sweep_drafts()
 
     def get(self, key: str) -> bytes | None:
         try:
             return (self._root / key).read_bytes()
         except FileNotFoundError:
+            self.check()  # with the folder gone, "not found" would be a lie
             return None
 
     def put(self, key: str, content: bytes) -> None:
@@ -45,6 +53,7 @@ class LocalBlobs:
             with os.scandir(self._root / folder) as entries:
                 names = sorted(entry.name + "/" * entry.is_dir() for entry in entries if entry.name[0] != ".")
         except FileNotFoundError:
+            self.check()
             return
         for name in names:
             key = f"{folder}/{name}"
@@ -55,34 +64,45 @@ class LocalBlobs:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
+        self.check()
         with (self._root / ".lock").open("a") as file:
             fcntl.flock(file, fcntl.LOCK_EX)  # released with the file, even if the process is killed
             yield
 
     def check(self) -> None:
-        if not self._root.is_dir():
-            raise Unavailable("store_away", "The data folder is gone. Check its mount, and PCA_DATA_DIR.")
+        if not (os.access(self._root, os.R_OK | os.W_OK | os.X_OK) and self._root.is_dir()):
+            detail = "The data folder is missing or cannot be written to. Check PCA_DATA_DIR, its mount and its owner."
+            raise Unavailable("store_away", detail)
 
     def _write(self, path: Path, content: bytes, publish: Callable[[Path, Path], None]) -> None:
         """Flush the content under a hidden name, then give it its own, then flush the folders that lead to it."""
+        self.check()
         draft = self._root / f".draft-{secrets.token_hex(8)}"
         try:
             with draft.open("xb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            while True:
+            for attempts_left in reversed(range(_ATTEMPTS)):
                 try:
-                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with contextlib.suppress(FileExistsError):  # which `create` would take for its key being in use
+                        path.parent.mkdir(parents=True)
                     publish(draft, path)
                     break
                 except FileNotFoundError:  # a deletion pruned the folder while it was still empty
-                    if not draft.exists():
+                    if not attempts_left:
                         raise
             for folder in path.relative_to(self._root).parents:
                 _flush(self._root / folder)
         finally:
             draft.unlink(missing_ok=True)
+
+    def _sweep_drafts(self) -> None:
+        """Remove what killed processes left. A recent draft may be another process's write."""
+        for draft in self._root.glob(".draft-*"):
+            with contextlib.suppress(OSError):
+                if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    draft.unlink()
 
 
 def _flush(folder: Path) -> None:

@@ -82,8 +82,8 @@ class Models:
                 yield self._record(model_id)["overview"]
             except NotFound:
                 continue
-            except Damaged:
-                log("damaged_model", "error", model_id=model_id)
+            except Damaged as error:
+                log(error.code, "error", model_id=model_id)
 
     def delete(self, model_id: str) -> None:
         if not self.exists(model_id):
