@@ -42,3 +42,6 @@ $(VENV)/.service: $(VENV)/.created pyproject.toml constraints.txt
 $(VENV)/.tools: $(VENV)/.service
 	$(PIP) install --constraint constraints.txt --editable ".[s3,cluster]" --group dev
 	touch $@
+
+include benchmarks/bench.mk
+include openapi/sdk.mk

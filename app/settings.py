@@ -63,7 +63,8 @@ class Settings(Limits):
     access_log: bool = True
 
     job_roots: Annotated[list[str], NoDecode, BeforeValidator(_split_commas)] = []
-    job_timeout_seconds: PositiveFloat = 30
+    job_part_bytes: PositiveInt = 64 * MIB
+    job_timeout_seconds: PositiveFloat = 15
     dask_scheduler: str | None = None
 
     @property

@@ -1,7 +1,11 @@
+import os
+import uuid
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.cluster import BUCKET, ObjectStore  # noqa: E402
 from tests.support import Server  # noqa: E402
 
 
@@ -15,3 +19,19 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="session")
 def client(server):
     return server.client
+
+
+@pytest.fixture(scope="session")
+def object_store(tmp_path_factory):
+    with ObjectStore(tmp_path_factory.mktemp("weed")) as running:
+        yield running
+
+
+@pytest.fixture
+def bucket(object_store, monkeypatch):
+    """The address of an unused prefix in a bucket, which this process can reach too."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in object_store.environment.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://{BUCKET}/{uuid.uuid4().hex}"

@@ -13,7 +13,7 @@ from app.api.access import Access
 from app.api.endpoint import Endpoint
 from app.api.openapi import describe
 from app.api.problems import no_route
-from app.api.routes import aliases, applying, health, insight, lineage, models, page, pictures
+from app.api.routes import aliases, applying, health, insight, jobs, lineage, models, page, pictures
 from app.api.telemetry import Telemetry
 from app.service.context import Service, open_service
 from app.settings import Settings
@@ -25,6 +25,7 @@ ROUTERS = [
     pictures.router,
     lineage.router,
     aliases.router,
+    jobs.router,
     health.router,
     page.router,
 ]

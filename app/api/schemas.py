@@ -222,3 +222,25 @@ class ModelExport:
     origin: Numbers
     offset: Numbers
     spread: NumberRows
+
+
+@dataclass
+class Job:
+    """`kind` is fit or transform. `status` is queued, running, succeeded, failed or cancelled. `progress` is 0 to 1."""
+
+    id: str
+    kind: str
+    created_at: str
+    source: str
+    destination: str | None
+    status: str
+    progress: float
+    model_id: str | None
+    error: Problem | None
+    warnings: list[Notice]
+
+
+@dataclass
+class JobList:
+    items: list[Job]
+    next_cursor: str | None

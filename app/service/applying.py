@@ -56,12 +56,12 @@ class Step:
         return rows, Gaps.of(gaps)
 
     def notices(self, gaps: Gaps, scan: Scan) -> list[Notice]:
-        if not gaps.rows:
-            return scan.notices
-        columns = list(scan.wanted.features)
+        return scan.notices + self.gap_notices(gaps, list(scan.wanted.features)) if gaps.rows else scan.notices
+
+    def gap_notices(self, gaps: Gaps, columns: list[str]) -> list[Notice]:
         if self.missing == "mean":
-            return scan.notices + gaps.filled(columns, "the training mean")
-        return scan.notices + gaps.dropped(columns, "Gave nulls for")
+            return gaps.filled(columns, "the training mean")
+        return gaps.dropped(columns, "Gave nulls for")
 
 
 def transform(service: Service, model: Model, upload: Upload, options: TransformOptions, form: AnswerFormat) -> Result:

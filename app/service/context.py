@@ -1,15 +1,20 @@
 """The parts that every use case works with."""
 
 import contextlib
+import importlib.util
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from threadpoolctl import threadpool_limits
 
+from app.errors import Unavailable
 from app.service.capacity import Capacity, Workers
+from app.service.jobs.files import Roots
+from app.service.jobs.runner import Runner
 from app.settings import Settings
 from app.store.aliases import Aliases
 from app.store.blobs import Blobs
+from app.store.jobs import Jobs
 from app.store.local import LocalBlobs
 from app.store.models import Models
 
@@ -22,15 +27,38 @@ class Service:
     aliases: Aliases
     workers: Workers
     capacity: Capacity
+    roots: Roots
+    runner: Runner
 
 
 @contextlib.contextmanager
 def open_service(settings: Settings) -> Iterator[Service]:
-    blobs = LocalBlobs(settings.data_dir)
+    _check_extras(settings)
+    roots, blobs = Roots(settings), _open_blobs(settings)
     # Blocks are the unit of parallel work. BLAS threads on top of ours would only fight them for the cores.
     with (
         threadpool_limits(1, "blas"),
         Workers(settings.threads) as workers,
         Capacity(settings.max_active, settings.max_queue) as capacity,
+        contextlib.closing(Runner(Jobs(blobs, settings.job_timeout_seconds), settings)) as runner,
     ):
-        yield Service(settings, blobs, Models(blobs, settings.cache_bytes), Aliases(blobs), workers, capacity)
+        yield Service(
+            settings, blobs, Models(blobs, settings.cache_bytes), Aliases(blobs), workers, capacity, roots, runner
+        )
+
+
+def _open_blobs(settings: Settings) -> Blobs:
+    if not settings.store_url:
+        return LocalBlobs(settings.data_dir)
+    from app.store.s3 import S3Blobs  # needs the extra `s3`
+
+    return S3Blobs(settings.store_url, instance_role=settings.s3_instance_role)
+
+
+def _check_extras(settings: Settings) -> None:
+    uses_s3 = settings.store_url or any(root.startswith("s3://") for root in settings.job_roots)
+    for needed, module, extra in (uses_s3, "obstore", "s3"), (settings.dask_scheduler, "distributed", "cluster"):
+        if needed and not importlib.util.find_spec(module):
+            raise Unavailable(
+                "bad_setting", f'These settings need the extra "{extra}". Install it: pip install ".[{extra}]"'
+            )

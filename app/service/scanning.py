@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from app.errors import InvalidInput, Notice
-from app.service.capacity import Workers
+from app.service.capacity import Workers, check_still_wanted
 from app.service.options import ApplyOptions, FitTableOptions
 from app.settings import Limits
 from app.store.model import Facts
@@ -71,6 +71,7 @@ def no_rows() -> InvalidInput:
 
 
 def _work_on(read: Callable[[], Block], work: Callable[[Block], T]) -> tuple[int, list[T]]:
+    check_still_wanted()
     with np.errstate(all="ignore"):  # an overflow is found in the result, where its row is known
         block = read()
         return len(block.values), [work(block)] if len(block.values) else []

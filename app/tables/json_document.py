@@ -40,6 +40,8 @@ def parse_object(body: bytes, matrices: Collection[str] = (), bare: str | None =
             "invalid_json", "The body must be a JSON object" + (" or an array of rows." if bare else ".")
         )
     keys = _distinct_keys(root)
+    if "\0" in "".join(keys):  # simdjson would look such a key up by its first half
+        raise InvalidInput("invalid_json", "A member's name holds a NUL character. Remove it.")
     lazy = {key: value for key in keys if key in matrices and isinstance(value := root[key], simdjson.Array)}
     members = {key: _plain(root[key]) for key in keys if key not in lazy}
     found = {key: matrix for key, value in lazy.items() if (matrix := _as_matrix(value))}

@@ -111,6 +111,8 @@ def assign_roles(columns: Sequence[Column], features: Sequence[str] | None, labe
             guessed[reason].append(name)
         elif not features:
             chosen[name] = index
+    if not features and all(column.kind == "empty" for column in columns):
+        raise InvalidInput("no_rows", "The table has no values. Send at least two rows of numbers, below the header.")
     if not chosen:
         raise InvalidInput(
             "no_numeric_columns",

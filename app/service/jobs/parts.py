@@ -1,0 +1,94 @@
+"""What a worker does with a file, or with one part of it. Each function takes and gives values that can be pickled."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from app.errors import InvalidInput, Notice, ServiceError
+from app.service.applying import Step, write_rows
+from app.service.fitting import open_for_fit
+from app.service.gaps import Gaps
+from app.service.jobs.files import Location
+from app.service.options import FitTableOptions, TransformOptions
+from app.service.scanning import Scan, scan_for_model
+from app.service.tally import Pass, Tally, tally
+from app.settings import Limits
+from app.store.model import Facts
+from app.tables.formats import Upload, recognise
+from app.tables.source import Scratch
+from app.tables.table import Section
+from app.tables.writers import Heading, writer_for
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How every file of a job is read."""
+
+    facts: Facts
+    options: FitTableOptions | TransformOptions
+    limits: Limits
+    first: Location | None = None  # of a fit: the file that settled the columns
+
+
+@dataclass(frozen=True)
+class Part:
+    file: Location
+    section: Section | None
+
+
+def settle_columns(options: FitTableOptions, limits: Limits, files: list[Location]) -> Plan:
+    """The first file that has rows says which columns are analysed. The others must have them too."""
+    for file in files:
+        try:
+            with _opened(file, options.encoding, limits) as (upload, _):
+                return Plan(open_for_fit(upload.open, options, limits)[1], options, limits, file)
+        except InvalidInput as error:
+            if error.code != "no_rows" or file is files[-1]:
+                raise
+    raise AssertionError("a job has at least one file")
+
+
+def split(plan: Plan, part_bytes: int, file: Location) -> tuple[list[Part], list[Notice]]:
+    """A file's parts, and the warnings that reading it gives."""
+    with _scanned(plan, file) as (scan, _, is_in_place):
+        sections = scan.table.sections(part_bytes) if is_in_place else [None]
+        return [Part(file, section) for section in sections], scan.notices
+
+
+def tally_part(plan: Plan, how: Pass, part: Part) -> Tally:
+    with _scanned(plan, part.file) as (scan, _, _):
+        return tally(replace(scan, section=part.section), how, workers=None)
+
+
+def transform_part(
+    plan: Plan, step: Step, columns: list[str], destination: Location, numbered: tuple[int, Part]
+) -> Gaps:
+    number, part = numbered
+    with _scanned(plan, part.file) as (scan, scratch, _):
+        writer = writer_for("parquet", Heading(list(scan.wanted.labels), columns), scratch.spool())
+        gaps = write_rows(replace(scan, section=part.section), step, writer, workers=None)
+        content = b"".join(writer.finish({}, {}).chunks())
+    destination.write_new(f"part-{number:08}.parquet", content)
+    return gaps
+
+
+@contextlib.contextmanager
+def _scanned(plan: Plan, file: Location) -> Iterator[tuple[Scan, Scratch, bool]]:
+    options = plan.options
+    with _opened(file, options.encoding, plan.limits) as (upload, is_in_place):
+        if isinstance(options, FitTableOptions) and file == plan.first:
+            scan = open_for_fit(upload.open, options, plan.limits)[0]
+        else:
+            scan = scan_for_model(upload.open, plan.facts, options, plan.limits, every_row=plan.first is None)
+        yield scan, upload.scratch, is_in_place and not options.transpose
+
+
+@contextlib.contextmanager
+def _opened(file: Location, encoding: str | None, limits: Limits) -> Iterator[tuple[Upload, bool]]:
+    """The file, and whether it is read in place: one that is inflated or transcoded first cannot be split."""
+    try:
+        with file.open() as source, contextlib.closing(Scratch()) as scratch:
+            upload = recognise(source, scratch, limits, encoding=encoding)
+            yield upload, upload.source is source
+    except ServiceError as error:
+        raise error.in_file(file.url) from None

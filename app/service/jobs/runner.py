@@ -1,0 +1,109 @@
+"""Running jobs in the background of this process, with a heartbeat that carries their progress to the store."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any
+
+from app.errors import ServiceError, Unavailable
+from app.logs import log
+from app.service.capacity import check_still_wanted, stop_signal
+from app.service.failures import explained
+from app.settings import Settings
+from app.store.jobs import Job, Jobs
+
+_AT_ONCE = 2
+
+
+class Run:
+    """A job that this process has taken on."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.stop = threading.Event()
+        self.undo: Callable[[], None] = lambda: None  # for when the work succeeds just after it was cancelled
+        self._lock = threading.Lock()
+
+    def update(self, **changes: Any) -> None:
+        with self._lock:
+            self.job = self.job.model_copy(update=changes)
+
+    def stage(self, steps: int, share: float) -> Callable[[], None]:
+        """A counter of steps that together cover a share of the progress that is left."""
+        start, done = self.job.progress, iter(range(1, steps + 1))
+        return lambda: self.update(
+            progress=max(self.job.progress, round(start + (1 - start) * share * next(done, steps) / steps, 4))
+        )
+
+
+class Runner:
+    def __init__(self, jobs: Jobs, settings: Settings) -> None:
+        self.jobs = jobs
+        self._places = threading.BoundedSemaphore(_AT_ONCE + settings.max_queue)
+        self._runs: dict[str, Run] = {}
+        self._pool = ThreadPoolExecutor(_AT_ONCE, "job")
+        self._closed = threading.Event()
+        self._heart = threading.Thread(
+            target=self._beat, args=[min(settings.job_timeout_seconds / 5, 0.5)], daemon=True
+        )
+        self._heart.start()
+
+    def start(self, job: Job, work: Callable[[Run], None]) -> Job:
+        if not self._places.acquire(blocking=False):
+            raise Unavailable("overloaded", "As many jobs are waiting as PCA_MAX_QUEUE allows. Try again later.")
+        try:
+            self.jobs.add(job)
+        except BaseException:
+            self._places.release()
+            raise
+        run = self._runs[job.id] = Run(job)
+        self._pool.submit(copy_context().run, self._run, run, work)
+        return job
+
+    def cancel(self, job_id: str) -> Job:
+        """Another process's job stops when its next heartbeat finds the outcome."""
+        job = self.jobs.get(job_id)
+        job = job if job.has_ended else self.jobs.end(job.model_copy(update={"status": "cancelled"}))
+        if run := self._runs.get(job_id):
+            run.stop.set()
+        return job
+
+    def close(self) -> None:
+        """A job can outlast any grace period, so shutting down fails it at once."""
+        for run in list(self._runs.values()):
+            with contextlib.suppress(ServiceError, OSError):
+                self.jobs.end(
+                    run.job.failed(Unavailable("job_lost", "The service was shut down. Start the job again."))
+                )
+            run.stop.set()
+        self._closed.set()
+        self._pool.shutdown()
+
+    def _run(self, run: Run, work: Callable[[Run], None]) -> None:
+        stop_signal.set(run.stop)
+        try:
+            check_still_wanted()
+            run.update(status="running")
+            work(run)
+            outcome = run.job.model_copy(update={"status": "succeeded", "progress": 1.0})
+        except Exception as error:
+            outcome = run.job.failed(explained(error))
+        try:
+            if (status := self.jobs.end(outcome).status) != "succeeded":
+                run.undo()
+            log("job", job_id=outcome.id, status=status)
+        except Exception as error:  # with no outcome and no heartbeat, the job is soon seen to be lost
+            explained(error)
+        finally:
+            del self._runs[outcome.id]
+            self._places.release()
+
+    def _beat(self, seconds: float) -> None:
+        while not self._closed.wait(seconds):
+            for run in list(self._runs.values()):
+                with contextlib.suppress(ServiceError, OSError):  # the store may be back for the next beat
+                    self.jobs.beat(run.job)
+                    if self.jobs.get(run.job.id).has_ended:
+                        run.stop.set()

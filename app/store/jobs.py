@@ -1,0 +1,98 @@
+"""Jobs in the store, where every replica sees them.
+
+A job's process rewrites its record as a heartbeat. Its outcome is a second blob that is written once: whoever gets
+there first decides, be it the process, a client that cancels, or a reader that finds the heartbeat stopped.
+"""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from app import errors
+from app.errors import Conflict, NotFound, Notice, Place, ServiceError, Unavailable, quote
+from app.store.blobs import Blobs
+from app.store.ids import Shelf
+
+
+class Failure(BaseModel):
+    kind: str
+    code: str
+    detail: str
+    places: list[Place]
+
+    @classmethod
+    def of(cls, error: ServiceError) -> Self:
+        kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+        return cls(kind=kind.__name__, code=error.code, detail=error.detail, places=error.places)
+
+    def error(self) -> ServiceError:
+        kind: type[ServiceError] = getattr(errors, self.kind, ServiceError)
+        return kind(self.code, self.detail, self.places)
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    id: str
+    kind: Literal["fit", "transform"]
+    created_at: str
+    source: str
+    destination: str | None = None
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"] = "queued"
+    progress: float = 0.0
+    model_id: str | None = None
+    failure: Failure | None = None
+    warnings: list[Notice] = []
+    alive_until: float = 0.0  # seconds since 1970
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+    def failed(self, error: ServiceError) -> Self:
+        return self.model_copy(update={"status": "failed", "failure": Failure.of(error)})
+
+
+class Jobs:
+    def __init__(self, blobs: Blobs, timeout_seconds: float) -> None:
+        self._blobs = blobs
+        self._timeout_seconds = timeout_seconds
+        self._records, self._outcomes = Shelf(blobs, "jobs", "j"), Shelf(blobs, "outcomes", "j")
+
+    def add(self, job: Job) -> None:
+        """Record a new job. An empty folder is not free if another job is about to fill it."""
+        if not job.destination:
+            self.beat(job)
+            return
+        claim = f"claims/{hashlib.sha256(job.destination.encode()).hexdigest()}"
+        with self._blobs.lock():
+            if (holder := self._blobs.get(claim)) and not self.get(holder.decode()).has_ended:
+                raise Conflict(
+                    "destination_in_use", f"Job {holder.decode()} is writing there. Choose another destination."
+                )
+            self.beat(job)
+            self._blobs.put(claim, job.id.encode())
+
+    def beat(self, job: Job) -> None:
+        alive = job.model_copy(update={"alive_until": time.time() + self._timeout_seconds})
+        self._blobs.put(self._records.key(job.id), alive.model_dump_json().encode())
+
+    def end(self, job: Job) -> Job:
+        """Offer an outcome, and return the one that stands."""
+        return (
+            job if self._blobs.create(self._outcomes.key(job.id), job.model_dump_json().encode()) else self.get(job.id)
+        )
+
+    def get(self, job_id: str) -> Job:
+        if not (content := self._outcomes.get(job_id) or self._records.get(job_id)):
+            raise NotFound("job_not_found", f"There is no job {quote(job_id)}. GET /v1/jobs lists them.")
+        job = Job.model_validate_json(content)
+        if job.has_ended or time.time() < job.alive_until:
+            return job
+        return self.end(job.failed(Unavailable("job_lost", "The process that ran this job has died. Start it again.")))
+
+    def newest_first(self, cursor: str | None) -> Iterator[Job]:
+        return map(self.get, self._records.ids(cursor))

@@ -1,0 +1,72 @@
+"""A real S3 server and a real Dask cluster, on loopback, with dummy keys and no telemetry."""
+
+import contextlib
+import os
+import shutil
+
+import httpx
+import pytest
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from tests.support import BIN, Process, free_port, wait_until
+
+BUCKET = "lake"
+
+
+class ObjectStore(Process):
+    """SeaweedFS. Skips the test if `weed` is not on PATH, except in CI."""
+
+    def __init__(self, folder):
+        if not (weed := shutil.which("weed")):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("SeaweedFS's `weed` is not on PATH")
+        self.port, self._filer = free_port(), free_port()
+        self.environment = {
+            "AWS_ACCESS_KEY_ID": "dummy-key",
+            "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+            "AWS_REGION": "us-east-1",
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+        }
+        ports = {"s3": self.port, "filer": self._filer, "master": free_port(), "volume": free_port()}
+        super().__init__(
+            *(weed, "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *("-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=50"),
+            *("-master.raftHashicorp", "-master.electionTimeout=300ms", "-master.heartbeatInterval=100ms"),
+            *(f"-filer.localSocket={folder}/filer", f"-s3.localSocket={folder}/s3"),
+            *(f"-{name}.port={port}" for name, port in ports.items()),
+            *(f"-{name}.port.grpc={free_port()}" for name in ports),
+            environment=self.environment,
+            cwd=folder,
+        )
+
+    def _takes_writes(self):
+        assert self.process.poll() is None, self.output
+        keys = {name.lower(): value for name, value in self.environment.items()}
+        store = S3Store(BUCKET, config=keys, client_options={"allow_http": True}, retry_config={"max_retries": 0})
+        with contextlib.suppress(httpx.TransportError, BaseError, FileNotFoundError):
+            httpx.put(f"http://127.0.0.1:{self._filer}/buckets/{BUCKET}/made", content=b"x", trust_env=False)
+            return store.put("ready", b"x")  # the first write waits some seconds for the volumes
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.__exit__)
+            wait_until(self._takes_writes, 120)
+            stack.pop_all()
+        return self
+
+
+@contextlib.contextmanager
+def dask_cluster(folder, environment, workers=2):
+    """The scheduler's address, and the worker processes."""
+    from distributed import Client
+
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(Process(BIN / "dask", "scheduler", "--port", port, *loopback))
+        command = BIN / "dask", "worker", address, "--nthreads", 1, "--no-nanny", "--local-directory", folder, *loopback
+        started = [stack.enter_context(Process(*command, environment=environment)) for _ in range(workers)]
+        with Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(workers, timeout=60)
+        yield address, started

@@ -1,0 +1,112 @@
+"""Replicas over one bucket, and jobs on Dask."""
+
+import io
+import signal
+
+import polars as pl
+import pytest
+
+from app.store.s3 import S3Blobs
+from tests.cluster import dask_cluster
+from tests.jobs_support import FRAME, ROWS, files_of, outcome, run, start, watch
+from tests.support import WINE, Server, answer, assert_close, free_port, oracle, problem, wait_until
+
+
+@pytest.fixture
+def settings(bucket, object_store):
+    return object_store.environment | {"PCA_STORE_URL": f"{bucket}/store", "PCA_JOB_ROOTS": f"{bucket}/rows"}
+
+
+@pytest.fixture
+def lake(bucket):
+    blobs = S3Blobs(f"{bucket}/rows", instance_role=False)
+    for name, content in (*files_of("csv"), *files_of("parquet")):
+        blobs.put(f"in/{name}", content)
+    return blobs
+
+
+def test_a_model_fitted_on_one_replica_is_served_by_the_other(tmp_path, settings):
+    with Server(tmp_path / "one", **settings) as one, Server(tmp_path / "other", **settings) as other:
+        model = one.client.fit(WINE)
+        assert other.client.scores(model, WINE) == one.client.scores(model, WINE)
+        answer(other.client.put("/v1/aliases/live", json={"model_id": model["id"]}))
+        assert one.client.scores({"id": "live"}, WINE) == one.client.scores(model, WINE)
+        problem(one.client.delete(f"/v1/models/{model['id']}"), 409)
+        grown = answer(other.client.apply(model, "append", WINE), 201)
+        assert [item["id"] for item in answer(one.client.get("/v1/models"))["items"]] == [grown["id"], model["id"]]
+        assert one.client.delete("/v1/aliases/live").is_success
+        assert one.client.delete(f"/v1/models/{model['id']}").is_success
+        wait_until(lambda: other.client.apply(model, "transform", WINE).status_code == 404, 5)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_while_the_store_is_away_answers_are_503_and_readiness_fails(tmp_path, settings, object_store):
+    with Server(tmp_path, **settings) as server:
+        model = server.client.fit(WINE)
+        object_store.process.send_signal(signal.SIGSTOP)
+        try:
+            problem(server.client.get("/health/ready"), 503, "store_away")
+            assert server.client.apply(model, "transform", WINE).headers["retry-after"]
+            assert server.client.get("/health/live").is_success
+        finally:
+            object_store.process.send_signal(signal.SIGCONT)
+        wait_until(lambda: server.client.get("/health/ready").is_success)
+        assert len(server.client.scores(model, WINE)) == 178
+    with Server(tmp_path, **settings | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"}) as server:
+        problem(server.client.try_fit(WINE), 503, "store_away")
+        problem(server.client.get("/v1/models"), 503, "store_away")
+
+
+def test_jobs_in_a_bucket_stay_under_their_prefix(tmp_path, settings, bucket, lake):
+    with Server(tmp_path, **settings) as server:
+        for source in f"{bucket}/rows-private/a.csv", f"{bucket}/rows/../store/*", f"{bucket}/r*/in/*", "s3://*/a":
+            problem(server.client.post("/v1/jobs/fit", json={"source": source}), 403, "outside_roots")
+        model_id = run(server.client, "fit", source=f"{bucket}/rows/in/part-1.csv")["model_id"]
+        request = {"model": model_id, "source": f"{bucket}/rows/in", "destination": f"{bucket}/rows/in"}
+        problem(server.client.post("/v1/jobs/transform", json=request), 409, "destination_not_empty")
+
+
+def test_a_cluster_equals_a_single_fit_even_when_a_worker_is_killed(tmp_path, settings, bucket, lake, object_store):
+    expected, scores = oracle(ROWS)
+    with (
+        dask_cluster(tmp_path, object_store.environment) as (address, workers),
+        Server(tmp_path, **settings, PCA_DASK_SCHEDULER=address, PCA_JOB_PART_BYTES=3000) as one,
+        Server(tmp_path, **settings) as other,
+    ):
+        model_id = run(one.client, "fit", source=f"{bucket}/rows/**/*.parquet", n_components=6)["model_id"]
+        assert_close(
+            other.client.part({"id": model_id}, "variance")["explained_variance"], expected.explained_variance_
+        )
+
+        run(
+            one.client,
+            "transform",
+            model=model_id,
+            source=f"{bucket}/rows/in/*.parquet",
+            destination=f"{bucket}/rows/out",
+        )
+        result = pl.concat(pl.read_parquet(io.BytesIO(lake.get(key))) for key in sorted(lake.keys("out")))
+        assert result["note"].equals(FRAME["note"])
+        assert_close(result.drop("note").to_numpy(), scores)
+
+        lake.put("bad/rows.csv", b"a,b\n1,2\n2,oops\n3,5\n")
+        failed = outcome(other.client, start(one.client, "fit", source=f"{bucket}/rows/bad"))
+        assert failed["error"]["detail"].startswith(f"{bucket}/rows/bad/rows.csv: Row 2 (line 3)")
+
+        job = start(one.client, "fit", source=f"{bucket}/rows/in/*.csv")
+        assert watch(other.client, job, lambda now: now["progress"] > 0.1)["status"] == "running"
+        workers[0].kill()
+        job = outcome(other.client, job)
+        assert job["status"] == "succeeded", job
+        assert_close(
+            other.client.part({"id": job["model_id"]}, "variance")["explained_variance"], expected.explained_variance_
+        )
+
+
+def test_a_job_fails_plainly_when_the_scheduler_is_away(tmp_path):
+    (tmp_path / "lake").mkdir()
+    (tmp_path / "lake" / "wine.csv").write_bytes(WINE)
+    settings = {"PCA_JOB_ROOTS": tmp_path / "lake", "PCA_DASK_SCHEDULER": f"tcp://127.0.0.1:{free_port()}"}
+    with Server(tmp_path / "models", **settings) as server:
+        job = outcome(server.client, start(server.client, "fit", source=str(tmp_path / "lake")))
+        assert job["error"]["code"] == "cluster_away"
