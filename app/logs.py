@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import traceback
+import warnings
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -27,10 +28,20 @@ def log_failure(event: str, error: BaseException, **fields: object) -> None:
 
 
 class JsonHandler(logging.Handler):
-    """Puts the libraries' own messages in the same form."""
+    """Puts the libraries' own messages and warnings in the same form."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        warnings.showwarning = _log_warning  # here, since this is what each worker process makes as it starts
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info and record.exc_info[1]:
             log_failure(record.name, record.exc_info[1])
         else:
             log(record.name, record.levelname.lower(), message=record.getMessage())
+
+
+def _log_warning(
+    message: object, category: type[Warning], filename: str, lineno: int, file: object = None, line: object = None
+) -> None:
+    log("warning", "warning", error=category.__name__, frames=[f"{filename}:{lineno}"])

@@ -1,0 +1,192 @@
+"""Options, wherever they are sent, and the choice of an answer's format."""
+
+import gzip
+import json
+
+import pytest
+
+from tests.support import WINE, answer, problem
+
+TABLE = {"columns": ["a", "b", "c"], "data": [[1, 2, 7], [2, 1, 3], [3, 5, 4], [4, 3, 9]]}
+CSV = "a,b,c\n1,2,7\n2,1,3\n3,5,4\n4,3,9\n"
+FORM = "multipart/form-data; boundary=edge"
+
+
+def by_query(client, options):
+    return client.try_fit(CSV, **options)
+
+
+def by_json(client, options):
+    return client.try_fit(TABLE | options)
+
+
+def by_form(client, options):
+    return client.post("/v1/models/file", files={"file": ("table.csv", CSV)}, data=options)
+
+
+def form(*fields, end="--edge--\r\n"):
+    head = '--edge\r\nContent-Disposition: form-data; name="{}"\r\n\r\n{}\r\n'
+    return "".join(head.format(*field) for field in fields) + end
+
+
+every_way = pytest.mark.parametrize("send", [by_query, by_json, by_form])
+
+
+@pytest.fixture(scope="module")
+def model(client):
+    return client.fit(TABLE)
+
+
+@every_way
+def test_options_mean_the_same_wherever_they_are_sent(client, send):
+    options = {"n_components": 1, "whiten": True, "scaling": "pareto", "description": "größe & <b>"}
+    model = answer(send(client, options | {"feature_columns": ["c", "a"], "label_columns": "b"}), 201)
+    assert {name: model[name] for name in options} == options
+    assert (model["columns"], model["label_columns"]) == (["c", "a"], ["b"])
+
+
+@every_way
+def test_an_unknown_option_is_named_with_the_nearest_known_one(client, send):
+    detail = problem(send(client, {"n_component": 2}), 422, "unknown_option")["detail"]
+    assert "'n_component'" in detail
+    assert "n_components?" in detail
+
+
+def test_an_option_of_another_route_is_unknown(client, model):
+    problem(client.apply(model, "transform", TABLE, scaling="none"), 422, "unknown_option")
+    problem(client.get(f"/v1/models/{model['id']}?limit=1"), 422, "unknown_option")
+
+
+@every_way
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("n_components", 0),
+        ("n_components", True),
+        ("n_components", 1e300),
+        ("n_components", 10**30),
+        ("variance_threshold", 0),
+        ("variance_threshold", 1.01),
+        ("variance_threshold", "NaN"),
+        ("variance_threshold", "inf"),
+        ("scaling", "robust"),
+        ("whiten", "perhaps"),
+        ("description", "long " * 201),
+        ("format", "xml"),
+        ("format", False),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_value_is_refused_by_name_and_briefly(client, send, name, value):
+    detail = problem(send(client, {name: value}), 422, "invalid_option")["detail"]
+    assert detail.startswith(name)
+    assert len(detail) < 250
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"n_components": "2"}, {"whiten": 1}, {"scaling": ["none"]}, {"feature_columns": [["a"]]}, {"description": {}}],
+)
+def test_in_json_a_value_must_have_its_own_type(client, options):
+    assert problem(by_json(client, options), 422, "invalid_option")["detail"].startswith(*options)
+
+
+def test_a_whole_number_may_be_written_with_a_point(client):
+    assert client.fit(TABLE | {"n_components": 2.0})["n_components"] == 2
+
+
+@pytest.mark.parametrize("number", ["NaN", "Infinity", "1e999"])
+def test_json_that_is_not_finite_is_refused(client, number):
+    body = json.dumps(TABLE)[:-1] + f', "variance_threshold": {number}}}'
+    problem(client.try_fit(body, media_type="application/json"), 422, "invalid_json")
+
+
+@every_way
+@pytest.mark.parametrize("fraction", [0.9, 1.5, 1e-5])
+def test_a_fraction_of_components_points_to_variance_threshold(client, send, fraction):
+    assert "variance_threshold" in problem(send(client, {"n_components": fraction}), 422, "invalid_option")["detail"]
+
+
+@every_way
+def test_only_one_option_may_choose_the_number_of_components(client, send):
+    detail = problem(send(client, {"n_components": 1, "selection": "kaiser"}), 422, "conflicting_options")["detail"]
+    assert "n_components and selection" in detail
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "other"), [("n_components", 1, 2), ("feature_columns", ["a", "b"], ["b", "a"])]
+)
+def test_an_option_may_be_repeated_only_with_the_same_value(client, name, value, other):
+    client.fit(TABLE | {name: value}, **{name: value})
+    assert name in problem(client.try_fit(TABLE | {name: value}, **{name: other}), 422, "conflicting_options")["detail"]
+
+
+def test_text_options_conflict_too(client, model):
+    problem(client.try_fit(CSV, scaling=["none", "pareto"]), 422, "conflicting_options")
+    both = client.try_fit(form(("file", CSV), ("scaling", "none")), media_type=FORM, scaling="pareto")
+    problem(both, 422, "conflicting_options")
+    problem(client.apply(model, "transform", TABLE | {"format": "csv"}, format="npy"), 422, "conflicting_options")
+
+
+@pytest.mark.parametrize(("send", "nothing"), [(by_json, None), (by_json, []), (by_query, ""), (by_form, "")])
+def test_an_empty_option_is_not_given(client, send, nothing):
+    options = dict.fromkeys(["n_components", "selection", "scaling", "feature_columns", "format"], nothing)
+    model = answer(send(client, options), 201)
+    assert (model["variance_threshold"], model["scaling"], model["columns"]) == (0.95, "standard", ["a", "b", "c"])
+
+
+def test_fields_after_the_file_count(client):
+    body = form(("file", CSV.replace("a", "é")), ("n_components", 1), ("encoding", "cp1252")).encode("cp1252")
+    for content in body, gzip.compress(body):
+        model = client.fit(content, media_type=FORM)
+        assert (model["n_components"], model["columns"]) == (1, ["é", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("body", "media_type"),
+    [
+        pytest.param(form(("file", CSV), end=""), FORM, id="cut short"),
+        pytest.param(form(("file", CSV)), "multipart/form-data", id="no boundary"),
+        pytest.param(form(("file", CSV)), "multipart/form-data; boundary=other", id="wrong boundary"),
+        pytest.param(form(("table", CSV)), FORM, id="no file"),
+        pytest.param(form(("file", CSV), ("file", CSV)), FORM, id="two files"),
+        pytest.param(form(("file", CSV), ("description", "x" * (17 << 20))), FORM, id="huge field"),
+        pytest.param("--edge\r\nnot a header\r\n\r\n", FORM, id="bad header"),
+        pytest.param(CSV, FORM, id="not a form"),
+        pytest.param("", FORM, id="empty"),
+    ],
+)
+def test_a_malformed_form_is_refused(client, body, media_type):
+    problem(client.try_fit(body, media_type=media_type), 422, "invalid_form")
+
+
+@pytest.mark.parametrize("headers", [{"content-type": "application/xml"}, {"content-encoding": "br"}])
+def test_a_body_of_a_kind_that_is_not_read_is_a_415(client, headers):
+    problem(client.try_fit(WINE, headers=headers), 415, "unsupported_format")
+
+
+def test_a_route_without_a_table_takes_its_options_as_json_or_in_the_query(client, model):
+    path = f"/v1/models/{model['id']}/derive"
+    assert answer(client.post(path, json={"n_components": 1}), 201)["n_components"] == 1
+    assert answer(client.post(path, params={"n_components": 1}), 201)["n_components"] == 1
+    problem(client.post(path, json=[1]), 422, "invalid_json")
+    assert "model_id" in problem(client.put("/v1/aliases/unset", json={}), 422, "missing_option")["detail"]
+
+
+@pytest.mark.parametrize(
+    ("accept", "options", "expected"),
+    [
+        ("*/*", {}, "application/json"),
+        ("TEXT/CSV", {}, "text/csv; charset=utf-8"),
+        ("text/csv;q=0", {}, "application/json"),
+        ("text/csv; q=0.5, application/x-npy; q=0.8", {}, "application/x-npy"),
+        ("application/vnd.apache.parquet", {}, "application/vnd.apache.parquet"),
+        ("application/problem+json", {}, "application/json"),
+        (";;q=,", {}, "application/json"),
+        ("text/csv", {"format": "arrow"}, "application/vnd.apache.arrow.stream"),
+    ],
+)
+def test_format_overrides_accept_and_no_accept_is_refused(client, model, accept, options, expected):
+    response = client.apply(model, "transform", TABLE, headers={"accept": accept}, **options)
+    assert (response.status_code, response.headers["content-type"]) == (200, expected)
+    assert response.headers["pca-model-id"] == model["id"]
