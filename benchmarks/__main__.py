@@ -5,7 +5,7 @@ import sys
 import time
 
 from benchmarks import report
-from benchmarks.cases import applying, uploads
+from benchmarks.cases import accuracy, applying, core, footprint, jobs, uploads
 from benchmarks.measuring import Plan
 
 CASES = {
@@ -15,6 +15,12 @@ CASES = {
     "model-servers": applying.model_servers,
     "memory": uploads.memory,
     "scaling": uploads.scaling,
+    "core": core.core,
+    "batches": core.batches,
+    "accuracy": accuracy.accuracy,
+    "start-up": footprint.start_up,
+    "store": footprint.store,
+    "job": jobs.job,
 }
 DEFAULT = ["one-row", "transform", "fit"]
 

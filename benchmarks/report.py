@@ -1,6 +1,5 @@
 """Figures as Markdown tables, and their places in the page."""
 
-import math
 import os
 import platform
 import re
@@ -46,6 +45,9 @@ def under(amount):
     return Goal("amount", amount)
 
 
+FLAT = within(1.25)
+
+
 @dataclass(frozen=True)
 class Row:
     work: str
@@ -58,9 +60,7 @@ class Row:
 
     @property
     def cost(self):
-        if self.unit == "/s":
-            return self.theirs / self.ours
-        return self.ours / self.theirs if self.theirs else math.inf
+        return self.theirs / self.ours if self.unit == "/s" else self.ours / self.theirs
 
     @property
     def speed(self):
@@ -68,8 +68,10 @@ class Row:
 
     @property
     def ratio(self):
-        if self.unit in ("MB", "error"):
-            return f"{self.cost:.2g}× the {'memory' if self.unit == 'MB' else 'error'}"
+        if self.unit == "error":
+            return ""
+        if self.unit == "MB":
+            return f"{self.cost:.2f}× the memory"
         if any(goal and goal.kind == "cost" for goal in (self.target, self.aim)):
             return f"{self.cost:.2f}× the time"
         return f"{self.speed:.2f}× as fast"
@@ -89,7 +91,8 @@ def table(rows):
 
 def machine():
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    blas = max(pools, key=lambda pool: "numpy" in pool["filepath"])  # SciPy brings another
     return (
         f"{named[1] if named else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB; Python {platform.python_version()}, NumPy {np.__version__}, "

@@ -9,9 +9,8 @@ from benchmarks.data import COMPONENTS, MEDIA_TYPES, eigenvalues_in, make_rows, 
 from benchmarks.environments import bin_of
 from benchmarks.measuring import check_alike, timed
 from benchmarks.processes import output_of
-from benchmarks.report import Row, faster, under, within
+from benchmarks.report import FLAT, Row, faster, under, within
 
-FLAT = within(1.25)
 STREAMED = {
     "CSV": "csv",
     "Gzipped CSV": "csv.gz",

@@ -1,0 +1,94 @@
+"""The numerical core with no HTTP and no parsing, beside scikit-learn."""
+
+import os
+from functools import partial
+
+import numpy as np
+from sklearn.decomposition import PCA, IncrementalPCA
+from threadpoolctl import ThreadpoolController
+
+from app.core.fitting import Recipe, fit
+from app.core.summary import merge, summarise
+from app.service.capacity import Workers
+from app.tables.table import BLOCK_CELLS
+from benchmarks import servers
+from benchmarks.data import COMPONENTS, MEDIA_TYPES, encode, make_rows, pipeline
+from benchmarks.measuring import check_alike, relative_error, timed
+from benchmarks.processes import PEER_CAP_MB, capped
+from benchmarks.report import Row, faster, under, within
+
+BATCHES = 100
+
+
+def core(plan):
+    pools = ThreadpoolController()
+    with capped(os.getpid(), PEER_CAP_MB), Workers(len(os.sched_getaffinity(0))) as workers:
+
+        def as_the_service(blocks, n_components):
+            with pools.limit(limits=1, user_api="blas"):
+                summary = merge(workers.in_order(partial(summarise, block) for block in blocks))
+                return fit(summary, Recipe(n_components=n_components)).pca.explained_variance
+
+        yield from _tall(plan, make_rows(plan.sized(500_000), 100), as_the_service)
+        yield from _tall(plan, make_rows(plan.sized(60_000), 784), as_the_service)
+        yield from _wide(plan, make_rows(500, plan.sized(20_000)), as_the_service)
+
+
+def _tall(plan, rows, as_the_service):
+    sides = {
+        "ours": timed(partial(as_the_service, _blocks_of(rows), COMPONENTS)),
+        "scikit-learn": timed(lambda: pipeline().fit(rows)[-1].explained_variance_),
+        "product": timed(lambda: rows.T @ rows, read=lambda _: None),
+    }
+    took, work = plan.race(sides, rounds=5), "Fit {:,} × {:,}".format(*rows.shape)
+    yield Row(work, took["ours"], "StandardScaler + PCA", took["scikit-learn"], "s", faster(1))
+    yield Row(work, took["ours"], "XᵀX alone", took["product"], "s", aim=within(1.2))
+
+
+def _wide(plan, rows, as_the_service):
+    sides = {
+        "ours": timed(partial(as_the_service, _blocks_of(rows), 20)),
+        "scikit-learn": timed(lambda: pipeline(20, "full").fit(rows)[-1].explained_variance_),
+    }
+    took, work = plan.race(sides, rounds=3), "Fit {:,} × {:,}, 20 components".format(*rows.shape)
+    yield Row(work, took["ours"], "StandardScaler + PCA, full SVD", took["scikit-learn"], "s", faster(3), faster(6))
+
+
+def _blocks_of(rows):
+    step = BLOCK_CELLS // rows.shape[1]
+    return [rows[start : start + step] for start in range(0, len(rows), step)]
+
+
+def batches(plan):
+    """Each side has a usable model after every batch."""
+    size = max(plan.sized(2_000), 2 * COMPONENTS)
+    rows = make_rows(BATCHES * size, 100)
+    parts, kept = np.split(rows, BATCHES), {}
+    bodies = [encode(part, "npy") for part in parts]
+
+    def in_process():
+        summaries = []
+        for part in parts:
+            summaries = [merge([*summaries, summarise(part)])]
+            kept["core"] = fit(summaries[0], Recipe(n_components=COMPONENTS, scaling="none")).pca.explained_variance
+
+    def over_http():
+        path = f"/v1/models?scaling=none&n_components={COMPONENTS}"
+        for body in bodies:
+            model = server.request(path, body, MEDIA_TYPES["npy"]).json()
+            path, kept["http"] = f"/v1/models/{model['id']}/append", model["explained_variance"]
+
+    def incremental():
+        pca = IncrementalPCA(COMPONENTS)
+        for part in parts:
+            kept["peer"] = pca.partial_fit(part).explained_variance_
+
+    with servers.ours() as server:
+        took = plan.race({"core": timed(in_process), "http": timed(over_http), "peer": timed(incremental)}, rounds=3)
+    exact = PCA(COMPONENTS, svd_solver="full").fit(rows).explained_variance_
+    check_alike({"one full SVD": exact, "the core": kept["core"], "append": kept["http"]})
+    error = {name: relative_error(eigenvalues, exact) for name, eigenvalues in kept.items()}
+    for name, how in ("core", "in process"), ("http", "by `append`, each model stored"):
+        work = f"{BATCHES} batches of {size:,} × 100, {how}"
+        yield Row(work, took[name], "IncrementalPCA", took["peer"], "s")
+        yield Row(work, error[name], "IncrementalPCA", error["peer"], "error", under(1e-10))

@@ -1,0 +1,87 @@
+"""A fit job over Parquet files on Dask: one worker beside two, and beside dask-ml."""
+
+import contextlib
+from functools import partial
+
+import orjson
+
+from benchmarks import servers
+from benchmarks.data import COMPONENTS, table_file
+from benchmarks.environments import OUR_BIN, bin_of
+from benchmarks.measuring import timed
+from benchmarks.processes import OUR_CAP_MB, PEER_CAP_MB, free_port, memory_mb, output_of, running, wait_until
+from benchmarks.report import FLAT, Row, faster
+
+FILES = 100
+ONE_THREAD = {"OMP_NUM_THREADS": 1, "OPENBLAS_NUM_THREADS": 1}  # the first holds for pyarrow too
+LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+
+
+def job(plan):
+    size = plan.sized(20_000_000 // FILES)
+    files = [table_file(size, 50, "parquet", seed) for seed in range(FILES)]
+    folder = files[0].parent
+    every, tenth = (f"{folder}/part-*.parquet", size * FILES), (f"{folder}/part-0*.parquet", size * FILES // 10)
+    whole, part = (f"Fit {count:,} × 50" for _, count in (every, tenth))
+
+    with _service(folder, workers=2) as (two, our_workers):
+        with _cluster(bin_of("dask-ml"), 2, PEER_CAP_MB) as (address, their_workers):
+            sides = {"ours": timed(partial(_fit, two, *tenth)), "dask-ml": partial(_dask_ml, address, tenth[0])}
+            took = plan.race(sides, rounds=2)
+            peak_of_tenth, their_peak = _peak_mb(our_workers), _peak_mb(their_workers)
+        yield Row(f"{part}, two workers", took["ours"], "dask-ml", took["dask-ml"], "s")
+        yield Row(f"{part}, a worker's peak", peak_of_tenth, "dask-ml", their_peak, "MB")
+
+        with _service(folder, workers=1) as (one, _):
+            _fit(one, *every)  # brings the files into the page cache, and the code into the worker
+            sides = {"one": timed(partial(_fit, one, *every)), "two": timed(partial(_fit, two, *every))}
+            took = plan.race(sides, rounds=3, warm_up=False)
+        yield Row(f"{whole}, two workers", took["two"], "ours, one worker", took["one"], "s", faster(1.6))
+        yield Row(f"{whole}, a worker's peak", _peak_mb(our_workers), "ours, a tenth", peak_of_tenth, "MB", FLAT)
+
+
+def _fit(server, source, count):
+    def ended():
+        job = server.request(f"/v1/jobs/{started['id']}").json()
+        return job["status"] not in ("queued", "running") and job
+
+    started = server.request("/v1/jobs/fit", orjson.dumps({"source": source, "n_components": COMPONENTS})).json()
+    job = wait_until(ended, seconds=300, pause=0.05)
+    if job["status"] != "succeeded":
+        raise RuntimeError(f"The job did not succeed: {job}")
+    model = server.request(f"/v1/models/{job['model_id']}").json()
+    if model["n_samples"] != count:
+        raise RuntimeError(f"The job read {model['n_samples']:,} rows of {count:,}.")
+    return model["explained_variance"]
+
+
+def _dask_ml(address, source):
+    return orjson.loads(output_of(bin_of("dask-ml") / "python", "dask_pca.py", address, source, COMPONENTS))
+
+
+def _peak_mb(processes):
+    return max(memory_mb(process.pid) for process in processes)
+
+
+@contextlib.contextmanager
+def _service(folder, workers):
+    with (
+        _cluster(OUR_BIN, workers, OUR_CAP_MB) as (address, processes),
+        servers.ours(PCA_DASK_SCHEDULER=address, PCA_JOB_ROOTS=folder) as server,
+    ):
+        yield server, processes
+
+
+@contextlib.contextmanager
+def _cluster(programs, count, cap_mb):
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    worker = programs / "dask", "worker", address, *LOOPBACK, "--nthreads", 1, "--no-nanny"
+    with running(programs / "dask", "scheduler", "--port", port, *LOOPBACK), contextlib.ExitStack() as stack:
+        workers = [
+            stack.enter_context(running(*worker, "--memory-limit", f"{cap_mb}MB", cap_mb=cap_mb, **ONE_THREAD))
+            for _ in range(count)
+        ]
+        script = f"import distributed; distributed.Client({address!r}, timeout=60).wait_for_workers({count}, 60)"
+        output_of(programs / "python", "-c", script)
+        yield address, workers
