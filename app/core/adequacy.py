@@ -47,13 +47,14 @@ def adequacy_of(summary: Summary) -> Adequacy:
         raise _undefined("there are no more rows than columns")
     if width > _MOST_COLUMNS:
         raise InvalidInput("too_costly", f"KMO, VIF and Bartlett's test are too costly past {_MOST_COLUMNS} columns.")
-    scatter = summary.select(varying.tolist()).spread
-    size = np.sqrt(scatter.diagonal())
-    correlation = scatter / size / size[:, np.newaxis]
-    values, vectors = np.linalg.eigh(correlation)
-    if values[0] <= values[-1] * EPSILON * (width + 16) * 100:
-        raise _undefined("some columns are exact combinations of others")
+    chosen = summary.select(varying.tolist())
+    spectrum = decompose(chosen, chosen.deviation)
+    values, vectors = spectrum.eigenvalues, spectrum.axes(width).T
+    if values[-1] <= values[0] * EPSILON * (width + 16) * 100:
+        raise _undefined("some columns are combinations of others, exactly or very nearly")
 
+    size = np.sqrt(chosen.squares)
+    correlation = chosen.spread / size / size[:, np.newaxis]
     inverse = vectors / values @ vectors.T
     vif = inverse.diagonal()
     apart = ~np.eye(width, dtype=bool)

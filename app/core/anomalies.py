@@ -1,12 +1,12 @@
 """Which rows are odd: far from the centre within the model (T²), or far from the model itself (Q)."""
 
+import sys
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.core.arrays import Mask, Matrix, Vector
+from app.core.arrays import Indexes, Mask, Matrix, Vector
 from app.core.pca import PCA
 
 DEFAULT_ALPHA = 0.01
@@ -26,7 +26,7 @@ class Anomalies:
     t2: Vector  # (n,)
     q: Vector  # (n,)
     flagged: Mask  # (n,)
-    blamed: NDArray[np.intp]  # (f, ≤ 3): the columns with the largest share of the statistic further over its limit
+    blamed: Indexes  # (f, ≤ 3): the columns with the largest share of the statistic further over its limit
     contributions: Matrix  # (f, ≤ 3): those shares
     deviations: Matrix  # (f, ≤ 3): their signed sds from the mean; NaN for a column that was constant
 
@@ -73,4 +73,4 @@ def _q_limit(pca: PCA, alpha: float) -> float | None:
     h0 = max(1 - 2 * theta1 * theta3 / (3 * theta2**2), 0.001)
     z = -NormalDist().inv_cdf(alpha)
     base = z * h0 * np.sqrt(2 * theta2) / theta1 + 1 + theta2 * h0 * (h0 - 1) / theta1**2
-    return float(left_out[0] * theta1 * max(base, 0.0) ** (1 / h0))
+    return min(float(left_out[0]) * float(theta1 * max(base, 0.0) ** (1 / h0)), sys.float_info.max)

@@ -1,12 +1,12 @@
 """From a summary to eigenvalues and axes: a quick way, and a careful one for tiny eigenvalues."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from app.core.arrays import EPSILON, Matrix, Vector
+from app.core.arrays import EPSILON, Indexes, Matrix, Vector
 from app.core.summary import Summary
 
 Scaling = Literal["standard", "standard_sample", "pareto", "none"]
@@ -36,9 +36,9 @@ def decompose(summary: Summary, scale: Vector) -> Spectrum:
     if summary.is_wide:
         factor = summary.spread * weights
         values, left = _eigen(factor @ factor.T)
-        return Spectrum(values / (summary.count - 1), lambda k: left[:k] @ factor / np.sqrt(values[:k, np.newaxis]))
+        return _spectrum(summary, scale, values, lambda which: left[which] @ factor / np.sqrt(values[which, None]))
     values, vectors = _eigen(summary.spread * weights * weights[:, np.newaxis])
-    return Spectrum(values / (summary.count - 1), lambda k: vectors[:k])
+    return _spectrum(summary, scale, values, lambda which: vectors[which])
 
 
 def decompose_carefully(
@@ -60,12 +60,26 @@ def decompose_carefully(
     else:
         factor, doubtful = _factor(summary.spread * weights * weights[:, np.newaxis])
     _, singular, axes = np.linalg.svd(factor, full_matrices=False)
-    # Noise comes from our arithmetic, and from the rounding of the cells themselves, which grows with their size.
-    noise = EPSILON * (singular[0] * 4 * np.sqrt(summary.width + 16))
-    noise += EPSILON * np.sqrt(summary.count) * np.linalg.norm(axes * (summary.mean * weights), axis=1) / 2
-    values = np.where(singular > noise, singular**2, 0.0)
-    order = np.argsort(-values, kind="stable")
-    return Spectrum(values[order] / (summary.count - 1), lambda k: axes[order[:k]], doubtful)
+    values = np.where(singular > singular[0] * 4 * EPSILON * np.sqrt(summary.width + 16), singular**2, 0.0)
+    return replace(_spectrum(summary, scale, values, lambda which: axes[which]), doubtful=doubtful)
+
+
+def cell_noise(summary: Summary, scale: Vector) -> Vector:
+    """(d,): the most variance that rounding the cells to doubles adds to each scaled column. It grows with the mean."""
+    return (summary.mean * summary.varies / scale * EPSILON / 2) ** 2
+
+
+def _spectrum(summary: Summary, scale: Vector, values: Vector, axes: Callable[[Indexes], Matrix]) -> Spectrum:
+    """From the eigenvalues of the scatter. Those that the rounding of the cells explains become 0."""
+    count, noise = summary.count, cell_noise(summary, scale)
+    suspects = np.flatnonzero((values > 0) & (values <= max(count * noise.max(), noise.sum())))
+    along = axes(suspects) ** 2 @ noise
+    # Noise gathers over the rows; in a wide table an axis can also gather that of all the columns.
+    explained = np.maximum(count * along, np.minimum(summary.width * along, noise.sum()))
+    eigenvalues = values / (count - 1)
+    eigenvalues[suspects[values[suspects] <= explained]] = 0
+    order = np.argsort(-eigenvalues, kind="stable")
+    return Spectrum(eigenvalues[order], lambda k: axes(order[:k]))
 
 
 def _eigen(symmetric: Matrix) -> tuple[Vector, Matrix]:

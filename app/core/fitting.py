@@ -1,7 +1,7 @@
 """The one way to fit: from a summary to a PCA."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from app.core.pca import PCA, signs_of
 from app.core.selection import DEFAULT_THRESHOLD, Rule, count_by_rule, count_by_threshold
 from app.core.summary import Summary
 from app.errors import InvalidInput, counted
+
+_CHEAP_SVD = 1e9  # rank² × columns; about a second
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +34,16 @@ class Fit:
 
 def fit(summary: Summary, recipe: Recipe, rescan: Callable[[Vector, Matrix], Summary] | None = None) -> Fit:
     """Decompose the summary. `rescan` reads the rows again, and is called only if a kept eigenvalue is tiny."""
-    _check_usable(summary, recipe)
+    check_usable(summary)
+    _check_count(summary, recipe.n_components)
     scale = scale_of(summary, recipe.scaling)
-    deviation = np.sqrt(summary.squares / (summary.count - 1)) * summary.varies
-    variances = (deviation / scale)[summary.varies] ** 2
+    variances = (summary.deviation / scale)[summary.varies] ** 2
 
     spectrum = decompose(summary, scale)
+    # Beside a far larger column, the quick way takes a small one for rounding. Q's limit and the rules need it.
+    dwarfed = max(variances.min(), spectrum.eigenvalues[: len(variances)][-1]) < TINY * spectrum.eigenvalues[0]
+    if dwarfed and len(summary.spread) ** 2 * summary.width <= _CHEAP_SVD:
+        spectrum = replace(decompose_carefully(summary, scale, spectrum, None), doubtful=False)
     count = _count_to_keep(spectrum.eigenvalues, variances, summary.count, recipe)
     if spectrum.eigenvalues[count - 1] < TINY * spectrum.eigenvalues[0]:
         spectrum = decompose_carefully(summary, scale, spectrum, rescan)
@@ -46,14 +52,14 @@ def fit(summary: Summary, recipe: Recipe, rescan: Callable[[Vector, Matrix], Sum
     if recipe.whiten and count > (rank := np.count_nonzero(spectrum.eigenvalues)):
         detail = f"Cannot whiten: component {rank + 1} has no variance. Send n_components={rank}, or whiten=false."
         raise InvalidInput("cannot_whiten", detail)
-    axes = spectrum.axes(count)
+    axes = _polished(spectrum.axes(count), spectrum.eigenvalues[:count], summary, scale)
     pca = PCA(
         n_samples=summary.count,
         whiten=recipe.whiten,
         mean=summary.mean,
-        mean_remainder=(summary.origin - summary.mean) + summary.offset,
+        mean_remainder=summary.mean_remainder,
         scale=scale,
-        deviation=deviation,
+        deviation=summary.deviation,
         components=np.ascontiguousarray(axes * signs_of(axes)[:, np.newaxis]) + 0.0,  # adding 0 turns −0 into 0
         eigenvalues=spectrum.eigenvalues,
     )
@@ -68,18 +74,34 @@ def _count_to_keep(eigenvalues: Vector, variances: Vector, n_samples: int, recip
     return count_by_threshold(eigenvalues, recipe.variance_threshold or DEFAULT_THRESHOLD)
 
 
-def _check_usable(summary: Summary, recipe: Recipe) -> None:
+def _polished(axes: Matrix, eigenvalues: Vector, summary: Summary, scale: Vector) -> Matrix:
+    """An axis is good to ε, which can be all of a small column's entry. Such entries are found anew, as Cv ÷ λ."""
+    weights = summary.varies / scale
+    slight = summary.deviation * weights * np.sqrt(eigenvalues[0]) < 1e-3 * eigenvalues[:, np.newaxis]
+    slight[eigenvalues < TINY**2 * eigenvalues[0]] = False  # so rough that mending one would skew it to the rest
+    if (columns := slight.any(axis=0)).any():
+        images = summary.times(axes * weights, columns) * weights[columns] / (summary.count - 1)
+        axes[:, columns] = np.divide(images, eigenvalues[:, np.newaxis], out=axes[:, columns], where=slight[:, columns])
+    return axes
+
+
+def check_usable(summary: Summary) -> None:
+    """Refuse a summary that has nothing to decompose, or that doubles cannot hold."""
     if summary.count < 2:
         raise InvalidInput("too_few_rows", "PCA needs at least 2 rows, and the table has only 1. Send more rows.")
     if not (np.isfinite(summary.squares.sum()) and np.isfinite(summary.mean).all()):
         raise InvalidInput("overflow", "The values are so large that their squares overflow. Send larger units.")
-    size = np.abs(summary.origin) + np.abs(summary.offset) + np.sqrt(summary.squares)
-    if ((size > 0) & (size < 1e-140)).any():
-        raise InvalidInput("underflow", "A column's values are so small that their squares vanish. Send smaller units.")
+    not_all_zero = (summary.origin != 0) | (summary.offset != 0) | summary.spread.any(axis=0)
+    if (vanishing := not_all_zero & (np.abs(summary.mean) + np.sqrt(summary.squares) < 1e-140)).any():
+        detail = f"The values of analysed column {vanishing.argmax() + 1} are so small that their squares vanish."
+        raise InvalidInput("underflow", f"{detail} Send smaller units.")
     if not summary.varies.any():
         raise InvalidInput("no_variance", "Every column is constant, so there is no variance. Send rows that differ.")
+
+
+def _check_count(summary: Summary, n_components: int | None) -> None:
     most = min(summary.count - 1, summary.width)
-    if recipe.n_components and recipe.n_components > most:
+    if n_components and n_components > most:
         shape = f"{summary.count} rows and {counted(summary.width, 'column')}"
-        detail = f"n_components is {recipe.n_components}, but {shape} give at most {most}. Ask for {most} or fewer."
+        detail = f"n_components is {n_components}, but {shape} give at most {most}. Ask for {most} or fewer."
         raise InvalidInput("too_many_components", detail)

@@ -82,7 +82,7 @@ def _minka(eigenvalues: Vector, width: int, n_samples: int) -> int:
         raise InvalidInput("rule_undefined", detail)
     if eigenvalues[-1] == 0:
         return int(np.count_nonzero(eigenvalues))  # with no noise left, the evidence for the rank is unbounded
-    if (np.diff(eigenvalues) == 0).any():
+    if (eigenvalues[1:] >= eigenvalues[:-1] * (1 - _TIE)).any():
         raise InvalidInput(
             "rule_undefined", "The mle rule is undefined when eigenvalues tie. Choose another selection."
         )

@@ -1,7 +1,7 @@
 """Everything that PCA needs from the rows: their count, their mean and their scatter about it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +37,12 @@ class Summary:
     def mean(self) -> Vector:
         return self.origin + self.offset
 
+    @property
+    def mean_remainder(self) -> Vector:
+        """(d,): exactly what rounding takes from the mean (Knuth's two-sum)."""
+        added = self.mean - self.origin
+        return (self.origin - (self.mean - added)) + (self.offset - added)
+
     @cached_property
     def squares(self) -> Vector:
         """(d,): each column's sum of squared deviations."""
@@ -47,6 +53,15 @@ class Summary:
         """(d,): false for a constant column, one whose deviations are no more than the rounding of its mean."""
         return np.sqrt(self.squares / self.count) > 4 * EPSILON * np.abs(self.mean)
 
+    @property
+    def deviation(self) -> Vector:
+        """(d,): each column's sd over n − 1; 0 for a constant column."""
+        return np.sqrt(self.squares / (self.count - 1)) * self.varies
+
+    def times(self, vectors: Matrix, columns: Mask | slice = slice(None)) -> Matrix:
+        """vectors @ scatter[:, columns], without forming a wide table's scatter."""
+        return (vectors @ self.spread.T if self.is_wide else vectors) @ self.spread[:, columns]
+
     def select(self, columns: Sequence[int]) -> "Summary":
         """The summary of some of the columns, in the given order."""
         picked = np.asarray(columns)
@@ -56,10 +71,11 @@ class Summary:
         return Summary(self.count, self.origin[picked], self.offset[picked], spread)
 
     def rotated(self) -> "Summary":
-        """The same summary, with its factor turned so that it shows the scatter and not the single rows."""
-        if not self.is_wide:
-            return self
-        return replace(self, spread=np.linalg.eigh(self.spread @ self.spread.T).eigenvectors.T @ self.spread)
+        """The same summary, showing no single row: its origin is moved to the mean, and its factor is turned."""
+        spread = self.spread
+        if self.is_wide:
+            spread = np.linalg.eigh(spread @ spread.T).eigenvectors.T @ spread
+        return Summary(self.count, self.mean, self.mean_remainder, spread)
 
 
 def summarise(rows: Matrix) -> Summary:

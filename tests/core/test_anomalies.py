@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from app.core.anomalies import ControlLimits, control_limits, find_anomalies
+from tests.core.tables import HARD, SCALINGS, correlated, fitted, with_singular_values
+from tests.support import WINE_ROWS, assert_close, oracle
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_wine_has_the_statistics_and_limits_of_mdatools(whiten):
+    """From mdatools 0.15.0. Its T² limit is for training rows, and so is ours times n ÷ (n + 1)."""
+    pca = fitted(WINE_ROWS, n_components=3, scaling="standard_sample", whiten=whiten)
+    found = find_anomalies(pca, WINE_ROWS[:5], control_limits(pca))
+    assert_close(found.t2, [3.173205615, 3.899640389, 2.426068092, 6.029692268, 3.34086781], 1e-9)
+    assert_close(found.q, [2.875223583, 2.341900029, 2.656430085, 1.815984134, 1.228953474], 1e-9)
+    for alpha, t2, q in (0.05, 8.059772710792348, 8.810233144250503), (0.01, 11.820018290707052, 11.931167023917824):
+        limits = control_limits(pca, alpha)
+        assert_close([limits.t2 * 178 / 179, limits.q], [t2, q], 1e-8)
+
+
+@pytest.mark.parametrize("scaling", SCALINGS)
+@pytest.mark.parametrize("name", ["tall", "wide", "offset by 1.7e12"])
+def test_t2_and_q_follow_from_the_scores_of_a_full_svd(name, scaling):
+    rows, _ = HARD[name]
+    expected, scores = oracle(rows, scaling)
+    pca = fitted(rows, n_components=2, scaling=scaling)
+    found = find_anomalies(pca, rows, control_limits(pca))
+    assert_close(found.t2, (scores**2 / expected.explained_variance_)[:, :2].sum(axis=1))
+    assert_close(found.q, (scores[:, 2:] ** 2).sum(axis=1))
+
+
+def test_new_normal_rows_pass_each_limit_about_as_often_as_alpha():
+    rows = correlated(60_000, 12)
+    pca = fitted(rows[:20_000], n_components=3)
+    limits = control_limits(pca, 0.05)
+    found = find_anomalies(pca, rows[20_000:], limits)
+    assert [(found.t2 > limits.t2).mean(), (found.q > limits.q).mean()] == pytest.approx([0.05, 0.05], abs=0.01)
+
+
+def test_components_without_variance_count_for_nothing():
+    rows, rank = HARD["rank-deficient"]
+    exact, generous = (fitted(rows, n_components=count) for count in (rank, rank + 2))
+    limits = control_limits(exact)
+    assert limits.q is None
+    assert control_limits(generous) == limits
+    assert_close(find_anomalies(generous, rows, limits).t2, find_anomalies(exact, rows, limits).t2)
+
+
+def test_the_q_limit_rises_as_alpha_falls_even_where_h0_would_be_negative():
+    rows = with_singular_values(300, 102, np.sqrt([1000, 10, *[0.3] * 100]))
+    pca = fitted(rows, n_components=1, scaling="none")
+    limits = [control_limits(pca, alpha).q for alpha in (0.2, 0.01, 1e-15)]
+    assert pca.eigenvalues[1:].sum() < limits[0] < limits[1] < limits[2] < np.inf
+
+
+def test_the_blame_shares_out_the_statistic_that_is_further_over_its_limit():
+    rows = correlated(200, 3)
+    pca = fitted(rows, n_components=1)
+    odd = pca.mean + pca.deviation * [[0, -9, 0]]
+    residuals = (odd - pca.reconstruct(odd))[0] / pca.scale
+    for limits, parts in (ControlLimits(1e6, 1), residuals**2), (ControlLimits(1e-6, 1), pca.components[0] ** 2):
+        found = find_anomalies(pca, odd, limits)
+        assert found.blamed[0].tolist() == np.argsort(-parts).tolist()
+        assert_close(found.contributions[0], np.sort(parts)[::-1] / parts.sum())
+        assert_close(found.deviations[0], np.where(found.blamed[0] == 1, -9, 0))
