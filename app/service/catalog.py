@@ -1,6 +1,6 @@
 """Find and delete models, and move the aliases that name them."""
 
-from app.errors import Conflict, listing
+from app.errors import Conflict, NotFound, listing
 from app.service.context import Service
 from app.store.aliases import check_name
 from app.store.model import Model
@@ -13,7 +13,16 @@ def cached_model(service: Service, name: str) -> Model | None:
 
 
 def find_model(service: Service, name: str) -> Model:
-    return cached_model(service, name) or service.models.get(service.aliases.find(name) or name)
+    if model := cached_model(service, name):
+        return model
+    while True:
+        target = service.aliases.find(name)
+        try:
+            return service.models.get(target or name)
+        except NotFound:
+            # Between the two reads the alias may have been moved on, and its old model deleted.
+            if not target or service.aliases.find(name) == target:
+                raise
 
 
 def delete_model(service: Service, name: str) -> None:

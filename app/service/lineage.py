@@ -1,6 +1,6 @@
 """New models from old ones, without the old rows: append, derive and merge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,44 +12,32 @@ from app.service.catalog import find_model
 from app.service.context import Service
 from app.service.fitting import fit_summary, keep, with_gaps, with_options
 from app.service.options import FitOptions, FitTableOptions
-from app.service.scanning import scan_for_model
+from app.service.scanning import Scan, scan_for_model
 from app.service.tally import Pass, check_shape, tally
 from app.store.model import Facts, Model
 from app.tables.formats import Upload
 from app.tables.roles import Names
 from app.tables.table import Column
 
-_NOT_EXACT = Notice(
-    "not_exact",
-    "Missing values were filled with the mean of only some rows, so this model differs from one fit of them all.",
-)
+_NOT_EXACT = "not_exact"
+_MOST_ROWS = 2**53 - 1  # beyond this, JSON readers lose count
 
 
 def append_rows(service: Service, parent: Model, upload: Upload, options: FitTableOptions) -> Model:
     facts = _inherit([parent.facts], options)
-    # Nameless rows of the parent's width are still its rows, even when the new model takes fewer of its columns.
-    narrowed = facts.columns != parent.facts.columns
-    try:
-        scan = scan_for_model(upload.open, parent.facts, options, service.settings, every_row=False)
-        scan = replace(
-            scan, wanted=replace(scan.wanted, features={name: scan.wanted.features[name] for name in facts.columns})
-        )
-    except InvalidInput as error:
-        if not narrowed or error.code not in ("missing_column", "wrong_column_count"):
-            raise
-        scan = scan_for_model(upload.open, facts, options, service.settings, every_row=False)
-
+    scan = _scan_new_rows(service, upload, parent.facts, facts, options)
     old = _summary_of(service, parent.facts, facts.columns)
     found = tally(scan, Pass(facts.missing, fill=old.mean if facts.missing == "mean" else None), service.workers)
     facts = with_gaps(facts.model_copy(update={"warnings": scan.notices}), found, "the parent's mean")
     new = [found.summary] if found.summary else []
     check_shape(old.count + sum(summary.count for summary in new), old.width, service.settings)
-    return _fit_merged(service, iter([old, *new]), facts, exact=not facts.n_values_filled)
+    return _fit_merged(service, [old, *new], facts, _inexactness([parent.facts], facts, grown=True))
 
 
 def derive_model(service: Service, parent: Model, options: FitOptions) -> Model:
     facts = _inherit([parent.facts], options)
-    return _fit_merged(service, iter([_summary_of(service, parent.facts, facts.columns)]), facts, exact=True)
+    summary = _summary_of(service, parent.facts, facts.columns)
+    return _fit_merged(service, [summary], facts, _inexactness([parent.facts], facts, grown=False))
 
 
 def merge_models(service: Service, names: Sequence[str], options: FitOptions) -> Model:
@@ -62,7 +50,19 @@ def merge_models(service: Service, names: Sequence[str], options: FitOptions) ->
         twice = Notice("repeated_model", "A model is listed more than once, so its rows count more than once.")
         facts = facts.model_copy(update={"warnings": [twice]})
     summaries = (_summary_of(service, parent, facts.columns) for parent in parents)
-    return _fit_merged(service, summaries, facts, exact=len(parents) == 1 or not facts.n_values_filled)
+    return _fit_merged(service, summaries, facts, _inexactness(parents, facts, grown=len(parents) > 1))
+
+
+def _scan_new_rows(service: Service, upload: Upload, parent: Facts, facts: Facts, options: FitTableOptions) -> Scan:
+    """Nameless rows of the parent's width are still its rows, even when the new model takes fewer of its columns."""
+    try:
+        scan = scan_for_model(upload.open, parent, options, service.settings, every_row=False)
+    except InvalidInput as error:
+        if facts.columns == parent.columns or error.code not in ("missing_column", "wrong_column_count"):
+            raise
+        return scan_for_model(upload.open, facts, options, service.settings, every_row=False)
+    features = {name: scan.wanted.features[name] for name in facts.columns}
+    return replace(scan, wanted=replace(scan.wanted, features=features))
 
 
 def _inherit(parents: Sequence[Facts], options: FitOptions) -> Facts:
@@ -121,15 +121,30 @@ def _names_of(facts: Facts) -> Names:
 def _summary_of(service: Service, parent: Facts, columns: list[str]) -> Summary:
     check_still_wanted()
     summary = service.models.summary(parent.id)
-    return (
-        summary
-        if columns == parent.columns
-        else summary.select(list(_names_of(parent).require(columns, "The model").values()))
-    )
+    if columns == parent.columns:
+        return summary
+    return summary.select(list(_names_of(parent).require(columns, "The model").values()))
 
 
-def _fit_merged(service: Service, summaries: Iterator[Summary], facts: Facts, *, exact: bool) -> Model:
+def _inexactness(parents: Sequence[Facts], facts: Facts, *, grown: bool) -> list[Notice]:
+    """Fills and drops are final, so they can make a model differ from one fit of all its rows under its options."""
+    if grown and facts.n_values_filled:
+        reason = "Missing values were filled with the mean of only some rows"
+    elif facts.missing == "drop" and facts.n_values_filled:
+        reason = "Values that were filled stay filled"
+    elif facts.missing == "mean" and facts.n_rows_dropped:
+        reason = "Rows that were dropped stay dropped"
+    elif any(parent.n_rows_dropped and len(parent.columns) > len(facts.columns) for parent in parents):
+        reason = "Rows that were dropped stay dropped, even if their gaps were in columns that are now left out"
+    else:
+        return [notice for parent in parents for notice in parent.warnings if notice.code == _NOT_EXACT][:1]
+    return [Notice(_NOT_EXACT, f"{reason}, so this model may differ from one fit of all the rows.")]
+
+
+def _fit_merged(service: Service, summaries: Iterable[Summary], facts: Facts, notices: list[Notice]) -> Model:
     with np.errstate(all="ignore"):  # an overflow is refused by the fit
         summary = merge(summaries)
-    facts = facts if exact else facts.model_copy(update={"warnings": [*facts.warnings, _NOT_EXACT]})
+    if max(summary.count, facts.n_rows_dropped, facts.n_values_filled) > _MOST_ROWS:
+        raise InvalidInput("too_many_rows", f"A model can count at most {_MOST_ROWS:,} rows. Join fewer.")
+    facts = facts.model_copy(update={"warnings": [*facts.warnings, *notices]})
     return keep(service, fit_summary(summary, facts, service.settings))

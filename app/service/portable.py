@@ -1,6 +1,8 @@
 """A model as a versioned JSON document that restores it bit for bit. Import never unpickles: it reads plain numbers."""
 
+import re
 from dataclasses import fields
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from pydantic import ValidationError
 from app.core.arrays import Matrix
 from app.core.consistency import inconsistency
 from app.core.pca import PCA
+from app.core.selection import count_by_threshold
 from app.core.summary import Summary
 from app.errors import Conflict, InvalidInput, clip
 from app.service.context import Service
@@ -26,6 +29,8 @@ MATRICES = ("components", "spread")
 
 _PCA_VECTORS = ("mean", "mean_remainder", "scale", "deviation", "eigenvalues")
 _SUMMARY_VECTORS = ("origin", "offset")
+_CODE = re.compile(r"[a-z][a-z0-9_]{0,39}")
+_MOST_CODES = 40
 
 
 def export_model(service: Service, model: Model, spool: Spool) -> Answer:
@@ -49,7 +54,9 @@ def export_model(service: Service, model: Model, spool: Spool) -> Answer:
 def import_model(service: Service, document: dict[str, Any]) -> tuple[Model, bool]:
     """The model, and whether it is new here."""
     model, summary = _read(service, document)
-    if not service.models.exists(model.id) and service.models.add(model, summary):
+    with service.blobs.lock():  # a deletion of this id that is under way would take the new files with it
+        is_free = not service.models.exists(model.id)
+    if is_free and service.models.add(model, summary):
         return model, True
     present = service.models.get(model.id)
     if not (
@@ -69,18 +76,8 @@ def _read(service: Service, document: dict[str, Any]) -> tuple[Model, Summary]:
             "invalid_export",
             f"The export has format_version {version}, but this release reads {FORMAT_VERSION}. Upgrade it.",
         )
-    try:
-        facts = Facts.model_validate_json(orjson.dumps(document.get("model")), strict=True)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise _invalid(f"{clip('.'.join(map(str, ('model', *first['loc']))))}: {first['msg']}") from None
-    except orjson.JSONEncodeError:
-        raise _invalid("model is nested too deeply") from None
+    facts = _read_facts(document.get("model"))
     count, width = facts.n_samples, len(facts.columns)
-    if count < 2 or not width or len({*facts.columns, *facts.label_columns}) < width + len(facts.label_columns):
-        raise _invalid("it needs two or more rows, and columns with distinct names")
-    if sum(map(bool, (facts.requested_components, facts.variance_threshold, facts.selection))) != 1:
-        raise _invalid("it needs one of requested_components, variance_threshold and selection")
     service.settings.check("max_columns", width, "The number of columns", "Derive a model with fewer")
     check_shape(count, width, service.settings)
 
@@ -94,7 +91,31 @@ def _read(service: Service, document: dict[str, Any]) -> tuple[Model, Summary]:
     summary = Summary(count, origin, offset, spread)
     if reason := inconsistency(pca, summary, facts.scaling):
         raise _invalid(reason)
+    if facts.variance_threshold and count_by_threshold(pca.eigenvalues, facts.variance_threshold) != len(components):
+        raise _invalid("the number of components does not follow from variance_threshold")
     return Model(facts, pca), summary
+
+
+def _read_facts(member: Any) -> Facts:
+    try:
+        facts = Facts.model_validate_json(orjson.dumps(member), strict=True)
+        datetime.fromisoformat(facts.created_at)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _invalid(f"{clip('.'.join(map(str, ('model', *first['loc']))))}: {first['msg']}") from None
+    except ValueError:
+        raise _invalid("model.created_at is not a time") from None
+    except orjson.JSONEncodeError:
+        raise _invalid("model is nested too deeply") from None
+    names = [*facts.columns, *facts.label_columns]
+    if facts.n_samples < 2 or not facts.columns or not all(facts.columns) or len(set(names)) < len(names):
+        raise _invalid("it needs two or more rows, and columns with distinct names")
+    if sum(map(bool, (facts.requested_components, facts.variance_threshold, facts.selection))) != 1:
+        raise _invalid("it needs one of requested_components, variance_threshold and selection")
+    codes = {warning.code for warning in facts.warnings}  # these are sent in a header
+    if len(codes) > _MOST_CODES or not all(map(_CODE.fullmatch, codes)):
+        raise _invalid(f"model.warnings may hold {_MOST_CODES} codes, each of lower-case letters and underscores")
+    return facts
 
 
 def _array(document: dict[str, Any], name: str, width: int) -> Matrix:
