@@ -10,7 +10,7 @@ import tempfile
 from pydantic import ValidationError
 
 from app import __version__
-from app.errors import Unavailable
+from app.errors import ServiceError
 from app.settings import Settings
 
 
@@ -45,7 +45,7 @@ def _serve(settings: Settings) -> None:
     import uvicorn
 
     from app.api.access import is_loopback
-    from app.store.local import LocalBlobs
+    from app.service.context import open_service
 
     if not (settings.has_keys or settings.allow_anonymous or is_loopback(settings.host)):
         sys.exit(
@@ -53,10 +53,10 @@ def _serve(settings: Settings) -> None:
             "guards the service, PCA_ALLOW_ANONYMOUS=true."
         )
     try:
-        if not settings.store_url:
-            LocalBlobs(settings.data_dir)  # here, since a worker could only fail with a traceback
-    except Unavailable as error:
-        sys.exit(f"{settings.data_dir}: {error}")
+        with open_service(settings):  # a trial, since a worker could only fail with a traceback
+            pass
+    except ServiceError as error:
+        sys.exit(error.detail)
     with contextlib.ExitStack() as stack:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(

@@ -50,6 +50,10 @@ def test_a_data_folder_that_cannot_be_used_is_named(refusal, tmp_path):
     assert "PCA_DATA_DIR" in output
 
 
+def test_settings_that_contradict_each_other_are_named(refusal, tmp_path):
+    assert "PCA_JOB_ROOTS" in refusal(PCA_JOB_ROOTS=tmp_path)
+
+
 def test_a_port_in_use_is_said_so(refusal):
     assert "address already in use" in refusal().lower()
 

@@ -17,8 +17,11 @@ _ATTEMPTS = 10
 class LocalBlobs:
     def __init__(self, root: Path) -> None:
         self._root = root.expanduser().absolute()
-        with contextlib.suppress(OSError):  # the check explains it
+        try:
             self._root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            detail = f"The data folder {self._root} cannot be made: {error.strerror}. Check PCA_DATA_DIR."
+            raise Unavailable("store_away", detail) from None
         self.check()
         self._sweep_drafts()
 
