@@ -14,11 +14,13 @@ from pydantic import TypeAdapter
 from app import __version__
 from app.api import schemas
 from app.api.operations import Handler, Operation, Router
+from app.report.scene import MODEL_PLOTS, ROW_PLOTS
 from app.tables.options import MarkerOptions, ReadOptions
 
 Schema = dict[str, Any]
 
-_STRINGS = {"type": "array", "items": {"type": "string"}}
+_TEXT = {"type": "string"}
+_TEXTS = {"type": "array", "items": _TEXT}
 _BINARY = {"type": "string", "format": "binary"}
 _TABLE_MEMBERS = {
     "data": {
@@ -26,10 +28,10 @@ _TABLE_MEMBERS = {
         "items": {"type": "array", "items": {"type": "number", "format": "double"}},
         "description": "The rows.",
     },
-    "columns": _STRINGS | {"description": "The columns' names. Without them, columns go by position."},
-    "labels": {"type": "object", "additionalProperties": _STRINGS, "description": "Columns of text to carry along."},
+    "columns": _TEXTS | {"description": "The columns' names. Without them, columns go by position."},
+    "labels": {"type": "object", "additionalProperties": _TEXTS, "description": "Columns of text to carry along."},
 }
-_SOURCE_MODEL = {"model_id": {"type": "string", "description": "The model that gave the scores, to be checked."}}
+_SOURCE_MODEL = {"model_id": _TEXT | {"description": "The model that gave the scores, to be checked."}}
 _FILE_OPTIONS = ReadOptions.model_fields.keys() - MarkerOptions.model_fields.keys()
 _PATH_PARAMETERS = {
     "model": "A model's id, or an alias.",
@@ -37,19 +39,27 @@ _PATH_PARAMETERS = {
     "id": "The job's id.",
     "kind": "Which plot.",
 }
+_FILE_HEADERS = {
+    "PCA-Model-Id": {"description": "The model's id.", "schema": _TEXT},
+    "PCA-Warnings": {"description": "The codes of any warnings, separated by commas.", "schema": _TEXT},
+}
 _RAW_BODIES = (
-    "Both this path and its twin also take the table as a raw body (JSON, CSV, TSV, JSON Lines, Parquet, Arrow IPC or "
-    ".npy, plain or gzipped), with the options in the query string."
+    "With or without `/file`, the path also takes the table as a raw body (JSON, CSV, TSV, JSON Lines, Parquet, "
+    "Arrow IPC or .npy, plain or gzipped), and the options in the query string."
 )
+# SDKs send defaults, and they refuse an answer that a later release has made wider than its enum or its bounds.
+_ANSWER_KEYWORDS = {"$ref", "type", "description", "items", "properties", "additionalProperties", "required"}
+_REQUEST_KEYWORDS = _ANSWER_KEYWORDS | {"enum", "minLength", "maxLength", "minItems", "maxItems", "pattern"}
+_REQUEST_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 
 
 def describe(routers: Sequence[Router]) -> Schema:
-    components: dict[str, Schema] = {}
+    named: dict[str, Schema] = {}
     paths: dict[str, Schema] = {}
     for router in routers:
         for operation, handler in router.routes:
             for path in operation.paths if operation.documented else ():
-                entry = _operation(operation, handler, path != operation.path, components)
+                entry = _Entry(operation, path, named).describe(handler)
                 paths.setdefault(path, {})[operation.method.lower()] = {"tags": [router.tag], **entry}
     return {
         "openapi": "3.1.0",
@@ -59,11 +69,10 @@ def describe(routers: Sequence[Router]) -> Schema:
             "description": "Principal component analysis over HTTP: fit a table, keep the model, and apply it.",
             "license": {"name": "MIT", "identifier": "MIT"},
         },
-        "tags": [{"name": tag} for tag in dict.fromkeys(router.tag for router in routers if router.routes)],
         "security": [{"apiKey": []}, {}],
         "paths": paths,
         "components": {
-            "schemas": dict(sorted(components.items())),
+            "schemas": dict(sorted(named.items())),
             "securitySchemes": {
                 "apiKey": {"type": "http", "scheme": "bearer", "description": "Needed if the service has keys."}
             },
@@ -71,115 +80,116 @@ def describe(routers: Sequence[Router]) -> Schema:
     }
 
 
-def _operation(operation: Operation, handler: Handler, is_file: bool, components: dict[str, Schema]) -> Schema:
-    operation_id = operation.id + "File" * is_file
-    summary, _, description = (inspect.getdoc(handler) or "").partition("\n\n")
-    description = f"{description}\n\n{_RAW_BODIES}" if operation.body == "table" else description
-    entry: Schema = {
-        "operationId": operation_id,
-        "summary": summary.rstrip(".") + " (file)" * is_file,
-        "description": description.strip() or summary,
-    }
-    if operation.access == "public":
-        entry["security"] = []
+class _Entry:
+    """An operation at one of its paths. The schemas that it refers to are added to `named`."""
 
-    options = _tidy(operation.options.model_json_schema(), is_request=True)
-    properties, required = options["properties"], options.get("required", [])
-    answers_file = operation.answer is bytes or (is_file and len(operation.formats) > 1)
-    if answers_file and len(operation.formats) > 1:
-        description = f"The answer's format. {operation.formats[0]} if neither this nor Accept says."
-        properties["format"] = {"type": "string", "enum": list(operation.formats), "description": description}
+    def __init__(self, operation: Operation, path: str, named: dict[str, Schema]) -> None:
+        self._operation = operation
+        self._named = named
+        self._takes_file = path != operation.path
+        self._gives_file = operation.answer is bytes or (self._takes_file and len(operation.formats) > 1)
+        self._id = operation.id + "File" * self._takes_file
+        options = _tidy(operation.options.model_json_schema(), is_request=True)
+        self._options: Schema = options["properties"] | (_format(operation.formats) if self._gives_file else {})
+        self._required: list[str] = options.get("required", [])
 
-    parameters = [
-        {
-            "name": name,
-            "in": "path",
-            "required": True,
-            "description": _PATH_PARAMETERS[name],
-            "schema": {"type": "string"},
+    def describe(self, handler: Handler) -> Schema:
+        summary, _, details = (inspect.getdoc(handler) or "").partition("\n\n")
+        entry: Schema = {
+            "operationId": self._id,
+            "summary": summary.rstrip(".") + " (file)" * self._takes_file,
+            "description": f"{details}\n\n{_RAW_BODIES * (self._operation.body == 'table')}".strip() or summary,
         }
-        for name in re.findall(r"\{(\w+)\}", operation.path)
-    ]
-    if operation.body is None:
-        parameters += [
-            {"name": name, "in": "query", "description": schema.pop("description"), "schema": schema}
-            for name, schema in properties.items()
+        if self._operation.access == "public":
+            entry["security"] = []
+        if parameters := self._path_parameters() + self._query_parameters():
+            entry["parameters"] = parameters
+        if self._operation.body:
+            entry["requestBody"] = {"required": True, "content": self._body()}
+        return entry | {"responses": self._responses()}
+
+    def _is_in_query(self, option: Schema) -> bool:
+        # The generated Python client raises a TypeError on a float in a form, but sends one in the query string.
+        return not self._operation.body or (self._takes_file and option["type"] == "number")
+
+    def _path_parameters(self) -> list[Schema]:
+        kinds = _TEXT | {"enum": list(ROW_PLOTS if self._operation.body else MODEL_PLOTS)}
+        return [
+            {"name": name, "in": "path", "required": True, "description": _PATH_PARAMETERS[name]}
+            | {"schema": kinds if name == "kind" else _TEXT}
+            for name in re.findall(r"\{(\w+)\}", self._operation.path)
         ]
-    else:
-        entry["requestBody"] = {
-            "required": True,
-            "content": _body(operation, operation_id, is_file, properties, required, components),
+
+    def _query_parameters(self) -> list[Schema]:
+        return [
+            {"name": name, "in": "query", "description": option.pop("description"), "schema": option}
+            for name, option in self._options.items()
+            if self._is_in_query(option)
+        ]
+
+    def _body(self) -> Schema:
+        if self._operation.body == "export":
+            return {"application/json": {"schema": self._answer(schemas.ModelExport)}}
+        options = {name: option for name, option in self._options.items() if not self._is_in_query(option)}
+        if self._takes_file:
+            form = self._request({"file": _BINARY | {"description": "The table."}} | options, "file")
+            # Without this, some generators join a list with commas in place of repeating the field.
+            lists = {name: {"style": "form", "explode": True} for name in options if options[name]["type"] == "array"}
+            return {"multipart/form-data": {"schema": form, "encoding": lists}}
+        if self._operation.body == "table":
+            members = _TABLE_MEMBERS | (_SOURCE_MODEL if self._id == "inverseTransform" else {})
+            options = {name: option for name, option in options.items() if name not in _FILE_OPTIONS}
+            return {"application/json": {"schema": self._request(members | options, "data")}}
+        return {"application/json": {"schema": self._request(options)}}
+
+    def _responses(self) -> Schema:
+        success: Schema = {}
+        if self._gives_file:
+            success = {"headers": _FILE_HEADERS, "content": {"application/octet-stream": {"schema": _BINARY}}}
+        elif self._operation.answer:
+            success = {"content": {"application/json": {"schema": self._answer(self._operation.answer)}}}
+        problem = {"application/problem+json": {"schema": self._answer(schemas.Problem)}}
+        return {
+            **{str(code): {"description": HTTPStatus(code).phrase, **success} for code in self._operation.statuses},
+            "4XX": {"description": "The request cannot be served as it is.", "content": problem},
+            "5XX": {"description": "The service cannot serve it now.", "content": problem},
         }
-    if parameters:
-        entry["parameters"] = parameters
 
-    content: Schema = {}
-    if answers_file:
-        content = {"content": {"application/octet-stream": {"schema": _BINARY}}}
-    elif operation.answer:
-        content = {"content": {"application/json": {"schema": _reference(operation.answer, components)}}}
-    problem = {"application/problem+json": {"schema": _reference(schemas.Problem, components)}}
-    entry["responses"] = {
-        str(status): {"description": HTTPStatus(status).phrase, **content} for status in operation.statuses
-    }
-    entry["responses"]["4XX"] = {"description": "The request cannot be served as it is.", "content": problem}
-    entry["responses"]["5XX"] = {"description": "The service cannot serve it now.", "content": problem}
-    return entry
+    def _request(self, properties: Schema, *table: str) -> Schema:
+        name, required = f"{self._id[0].upper()}{self._id[1:]}Request", [*table, *self._required]
+        self._named[name] = {"type": "object", "properties": properties} | ({"required": required} if required else {})
+        return {"$ref": f"#/components/schemas/{name}"}
+
+    def _answer(self, kind: type) -> Schema:
+        if kind.__name__ not in self._named:
+            schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}")
+            for name, definition in (schema.pop("$defs", {}) | {kind.__name__: schema}).items():
+                self._named[name] = _tidy(definition, is_request=False)
+        return {"$ref": f"#/components/schemas/{kind.__name__}"}
 
 
-def _body(
-    operation: Operation,
-    operation_id: str,
-    is_file: bool,
-    properties: Schema,
-    required: list[str],
-    components: dict[str, Schema],
-) -> Schema:
-    if operation.body == "export":
-        return {"application/json": {"schema": _reference(schemas.ModelExport, components)}}
-    if is_file:
-        properties, required = {"file": _BINARY | {"description": "The table."}} | properties, ["file"]
-    elif operation.body == "table":
-        members = _TABLE_MEMBERS | (_SOURCE_MODEL if operation.id == "inverseTransform" else {})
-        properties, required = (
-            members | {name: item for name, item in properties.items() if name not in _FILE_OPTIONS},
-            ["data"],
-        )
-    name = f"{operation_id[0].upper()}{operation_id[1:]}Request"
-    components[name] = {"type": "object", "properties": properties} | ({"required": required} if required else {})
-    media: Schema = {"schema": {"$ref": f"#/components/schemas/{name}"}}
-    if not is_file:
-        return {"application/json": media}
-    # Without this, some generators join a list with commas in place of repeating the field.
-    lists = {name: {"style": "form", "explode": True} for name, item in properties.items() if item["type"] == "array"}
-    return {"multipart/form-data": media | {"encoding": lists}}
-
-
-def _reference(kind: type, components: dict[str, Schema]) -> Schema:
-    if kind.__name__ not in components:
-        schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}")
-        for name, definition in (schema.pop("$defs", {}) | {kind.__name__: schema}).items():
-            components[name] = _tidy(definition, is_request=False)
-    return {"$ref": f"#/components/schemas/{kind.__name__}"}
+def _format(formats: Sequence[str]) -> Schema:
+    description = f"The answer's format. {formats[0]} if neither this nor Accept says."
+    return {"format": _TEXT | {"enum": list(formats), "description": description}}
 
 
 def _tidy(schema: Schema, *, is_request: bool) -> Schema:
-    """No defaults, which SDKs would send; sized numbers; and answers that leave room for later releases."""
-    left_out = ("title", "default") if is_request else ("title", "default", "enum", "pattern", "exclusiveMaximum")
-    schema = {key: value for key, value in schema.items() if key not in left_out}
-    if options := schema.pop("anyOf", None):
-        value = _tidy(next(option for option in options if option != {"type": "null"}), is_request=is_request)
-        if is_request:
-            return value | schema
-        return (
-            value | {"type": [value["type"], "null"]} if "type" in value else {"anyOf": [value, {"type": "null"}]}
-        ) | schema
-    if schema.get("type") in ("number", "integer"):
-        schema["format"] = "double" if schema["type"] == "number" else "int64"
+    """Pydantic's schema with only the keywords that suit generators, sized numbers, and room for more members."""
+    keywords = _REQUEST_KEYWORDS if is_request else _ANSWER_KEYWORDS
+    tidy = {key: value for key, value in schema.items() if key in keywords}
+    if "anyOf" in schema:
+        [value] = (_tidy(choice, is_request=is_request) for choice in schema["anyOf"] if choice != {"type": "null"})
+        return (value if is_request else _nullable(value)) | tidy
+    if tidy.get("type") in ("number", "integer"):
+        tidy["format"] = "double" if tidy["type"] == "number" else "int64"
     for key in "items", "additionalProperties":
-        if isinstance(schema.get(key), dict):
-            schema[key] = _tidy(schema[key], is_request=is_request)
-    if "properties" in schema:
-        schema["properties"] = {name: _tidy(item, is_request=is_request) for name, item in schema["properties"].items()}
-        schema["additionalProperties"] = True
-    return schema
+        if isinstance(tidy.get(key), dict):
+            tidy[key] = _tidy(tidy[key], is_request=is_request)
+    if "properties" in tidy:
+        tidy["properties"] = {name: _tidy(item, is_request=is_request) for name, item in tidy["properties"].items()}
+        tidy["additionalProperties"] = True
+    return tidy
+
+
+def _nullable(schema: Schema) -> Schema:
+    return schema | {"type": [schema["type"], "null"]} if "type" in schema else {"anyOf": [schema, {"type": "null"}]}

@@ -1,0 +1,6 @@
+generatorName: go
+gitHost: example.com
+gitUserId: pca
+gitRepoId: client
+additionalProperties:
+  packageName: pca

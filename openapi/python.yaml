@@ -1,0 +1,4 @@
+generatorName: python
+additionalProperties:
+  packageName: pca_client
+  projectName: pca-client

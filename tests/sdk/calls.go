@@ -1,0 +1,94 @@
+// The calls that check_clients.py judges, made with the generated Go client.
+package main
+
+import (
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+
+	pca "example.com/pca/client"
+)
+
+func main() {
+	var given struct {
+		URL, Key, File, Gaps string
+		Columns, Chosen      []string
+		Rows                 [][]float64
+	}
+	check(json.NewDecoder(os.Stdin).Decode(&given))
+	configuration := pca.NewConfiguration()
+	configuration.Servers = pca.ServerConfigurations{{URL: given.URL}}
+	client := pca.NewAPIClient(configuration)
+	models, pictures := client.ModelsAPI, client.PicturesAPI
+	ctx := context.WithValue(context.Background(), pca.ContextAccessToken, given.Key)
+	got := map[string]any{}
+
+	fit := pca.FitModelRequest{Data: given.Rows, Columns: given.Columns, NComponents: pca.PtrInt64(13)}
+	model := answer(models.FitModel(ctx).FitModelRequest(fit).Execute())
+	fileModel := answer(models.FitModelFile(ctx).File(must(os.Open(given.File))).
+		FeatureColumns(given.Chosen).VarianceThreshold(0.8).Whiten(true).Execute())
+	got["model"], got["file_model"] = model, fileModel
+	got["derived"] = answer(models.DeriveModel(ctx, fileModel.Id).
+		DeriveModelRequest(pca.DeriveModelRequest{NComponents: pca.PtrInt64(1)}).Execute())
+
+	scores := answer(models.Transform(ctx, model.Id).TransformRequest(pca.TransformRequest{Data: given.Rows}).Execute())
+	back := pca.InverseTransformRequest{Data: plain(scores.Data), ModelId: &scores.ModelId}
+	inverse := answer(models.InverseTransform(ctx, model.Id).InverseTransformRequest(back).Execute())
+	got["scores"], got["inverse"] = scores.Data, inverse.Data
+	got["csv"] = string(download(models.TransformFile(ctx, model.Id).File(must(os.Open(given.File))).
+		NComponents(2).LabelColumns([]string{"cultivar"}).Format("csv").Execute()))
+	got["plot"] = hex.EncodeToString(download(pictures.GetPlot(ctx, model.Id, "scree").Format("png").Execute()))
+
+	gaps := must(os.CreateTemp("", "gaps"))
+	defer os.Remove(gaps.Name())
+	must(gaps.WriteString(given.Gaps))
+	var dropped pca.Table
+	check(json.Unmarshal(download(models.TransformFile(ctx, fileModel.Id).File(must(os.Open(gaps.Name()))).
+		Missing("drop").Execute()), &dropped))
+	got["gaps"] = dropped
+	wide := answer(models.FitModel(ctx).FitModelRequest(pca.FitModelRequest{Data: given.Rows[:3]}).Execute())
+	got["diagnostics"] = answer(models.GetDiagnostics(ctx, wide.Id).Execute())
+
+	export := answer(models.ExportModel(ctx, model.Id).Execute())
+	must(models.DeleteModel(ctx, model.Id).Execute())
+	got["imported"] = answer(models.ImportModel(ctx).ModelExport(*export).Execute())
+
+	_, _, err := models.FitModelFile(ctx).File(must(os.Open(gaps.Name()))).Execute()
+	got["problem"] = err.(*pca.GenericOpenAPIError).Model().(pca.Problem)
+
+	check(json.NewEncoder(os.Stdout).Encode(got))
+}
+
+func plain(cells [][]*float64) [][]float64 {
+	rows := make([][]float64, len(cells))
+	for index, row := range cells {
+		for _, cell := range row {
+			rows[index] = append(rows[index], *cell)
+		}
+	}
+	return rows
+}
+
+func download(file *os.File, _ *http.Response, err error) []byte {
+	check(err)
+	defer os.Remove(file.Name())
+	return must(io.ReadAll(file))
+}
+
+func answer[T any](value T, _ *http.Response, err error) T {
+	return must(value, err)
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
