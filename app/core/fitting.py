@@ -91,9 +91,10 @@ def check_usable(summary: Summary) -> None:
         raise InvalidInput("too_few_rows", "PCA needs at least 2 rows, and the table has only 1. Send more rows.")
     if not (np.isfinite(summary.squares.sum()) and np.isfinite(summary.mean).all()):
         raise InvalidInput("overflow", "The values are so large that their squares overflow. Send larger units.")
-    not_all_zero = (summary.origin != 0) | (summary.offset != 0) | summary.spread.any(axis=0)
-    if (vanishing := not_all_zero & (np.abs(summary.mean) + np.sqrt(summary.squares) < 1e-140)).any():
-        detail = f"The values of analysed column {vanishing.argmax() + 1} are so small that their squares vanish."
+    small = np.flatnonzero(np.abs(summary.mean) + np.sqrt(summary.squares) < 1e-140)
+    not_all_zero = np.vstack([summary.origin[small], summary.offset[small], summary.spread[:, small]]).any(axis=0)
+    if not_all_zero.any():
+        detail = f"The values of analysed column {small[not_all_zero][0] + 1} are so small that their squares vanish."
         raise InvalidInput("underflow", f"{detail} Send smaller units.")
     if not summary.varies.any():
         raise InvalidInput("no_variance", "Every column is constant, so there is no variance. Send rows that differ.")
