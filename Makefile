@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: run test lint format openapi pins install
+.PHONY: run test lint format openapi pins install fuzz
 
 run: $(VENV)/.service  ## Serve on http://127.0.0.1:8000; pass flags as ARGS="--port 9000"
 	$(BIN)/pca-service serve $(ARGS)
@@ -25,6 +25,11 @@ openapi: $(VENV)/.service  ## Write the OpenAPI document again
 	$(BIN)/pca-service openapi > openapi/openapi.json
 
 install: $(VENV)/.tools
+
+fuzz: $(VENV)/.tools  ## Fuzz the table readers for ten minutes, under a memory cap
+	$(PIP) install --upgrade --target build/atheris atheris==3.0.0
+	PYTHONPATH=build/atheris $(BIN)/python -m tests.tables.fuzz build/corpus -artifact_prefix=build/ \
+		-max_total_time=600 -max_len=2048 -rss_limit_mb=1500 -timeout=20 $(ARGS)
 
 pins: $(VENV)/.tools  ## Move every pinned version to the newest that works
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

@@ -75,13 +75,13 @@ def write_scores(
     scan: Scan,
     upload: Upload,
     form: AnswerFormat,
-    options: TransformOptions | None = None,
+    options: TransformOptions,
 ) -> Result:
-    count = first_components(model, options.n_components if options else None)
+    count = first_components(model, options.n_components)
     return _write_table(service, model, scan, scoring(model, count, options), component_names(count), upload, form)
 
 
-def scoring(model: Model, count: int, options: ApplyOptions | None) -> Step:
+def scoring(model: Model, count: int, options: ApplyOptions) -> Step:
     return _step(partial(model.pca.transform, n_components=count), model, options, model.pca.mean)
 
 
@@ -140,10 +140,8 @@ def write_rows(scan: Scan, step: Step, writer: Writer, workers: Workers | None) 
     return total
 
 
-def _step(
-    function: Callable[[Matrix], Matrix], model: Model, options: ApplyOptions | None, fill: Vector | float
-) -> Step:
-    missing = (options and options.missing) or model.facts.missing
+def _step(function: Callable[[Matrix], Matrix], model: Model, options: ApplyOptions, fill: Vector | float) -> Step:
+    missing = options.missing or model.facts.missing
     return Step(lambda values, labels: Rows(labels, function(values)), missing, fill)
 
 

@@ -15,7 +15,7 @@ from app.errors import InvalidInput, Notice, listing
 from app.service.applying import Result, write_scores
 from app.service.capacity import check_still_wanted
 from app.service.context import Service
-from app.service.options import FitOptions, FitTableOptions
+from app.service.options import FitOptions, FitTableOptions, TransformOptions
 from app.service.scanning import Opener, Scan, no_rows
 from app.service.tally import Pass, Tally, check_shape, tally
 from app.settings import Limits
@@ -47,7 +47,9 @@ def fit_transform(service: Service, upload: Upload, options: FitTableOptions, an
     fitted = fit_rows(partial(tally, scan, workers=service.workers), facts, service.settings)
     reading = replace(scan.reading, every_row=True)
     again = replace(scan, table=upload.open(reading), reading=reading, wanted=replace(scan.wanted, empty={}))
-    result = write_scores(service, fitted.model, again, upload, answer_format)
+    # The fit refused any gap that it could not take; those that remain are in rows that it left out, such as a Total.
+    lenient = TransformOptions(missing="drop" if facts.missing == "error" else None)
+    result = write_scores(service, fitted.model, again, upload, answer_format, lenient)
     keep(service, fitted)
     return replace(result, warnings=fitted.model.facts.warnings)
 

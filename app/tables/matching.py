@@ -98,6 +98,9 @@ def _has_training_layout(names: Names, schema: Schema) -> bool:
 def _by_position(names: Names, schema: Schema, aside: set[int]) -> dict[str, int]:
     needed = len(schema.features)
     places = [index for index in names.plain if index not in aside]
+    as_trained = {f"x{number}": index for number, index in enumerate(places, 1)}
+    if len(places) == schema.unnamed_width and as_trained.keys() >= set(schema.features):
+        return {name: as_trained[name] for name in schema.features}
     if len(names.without_trailing_blanks(places)) <= needed <= len(places):
         return dict(zip(schema.features, places, strict=False))
     raise InvalidInput(

@@ -117,7 +117,7 @@ def assign_roles(columns: Sequence[Column], features: Sequence[str] | None, labe
         raise InvalidInput(
             "no_numeric_columns",
             f"No column of numbers is left to analyse among {listing(names.all)}. Name the columns in feature_columns "
-            "or, if the file was split wrongly, send delimiter and decimal.",
+            "or, if the file was split wrongly, send delimiter and decimal. In JSON, numbers have no quotes.",
         )
 
     notices = guesses_in(columns, chosen)

@@ -61,7 +61,7 @@ def _closed_fields(delimiter: str) -> re.Pattern[bytes]:
     fields = (
         rf'[^"]*[{ends}]',  # any number of fields with no quote in them
         rf' *+"[^"\r\n]*+(?:""[^"\r\n]*+)*+"[^{ends}]*+',  # a quoted field on one line
-        rf' *+"[^"]*+(?:""[^"]*+)*+" *+(?![^{ends}])',  # one on several lines, which must end at its closing quote
+        rf' *+"[^"]*+(?:""[^"]*+)*+" *(?![^{ends}])',  # one on several lines, which must end at its closing quote
         rf' *+[^" {ends}][^{ends}]*+',  # a field such as 5" pipe, where the quote opens nothing
         r" ++\Z",
     )

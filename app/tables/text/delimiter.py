@@ -3,16 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Self
 
 from app.tables.text.lines import BLANKS, Record, records
 from app.tables.text.numbers import is_number
 
-T = TypeVar("T")
-
 _MARKS = "\t;|,"  # in a tie the first wins: it is the least likely to be part of a cell
 _DECLARED = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
-_PROBED_ROWS = 8
+_LAST_ROWS = 8
 _PROBED_CELLS = 32
 
 
@@ -22,31 +21,30 @@ def declared_delimiter(line: str) -> str | None:
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
-    """The mark that leaves the most digits in cells that are numbers."""
-    present = [mark for mark in _MARKS if any(mark in line for line in lines)]
+    """The mark that splits the rows evenly and leaves the most digits in cells that are numbers."""
+    marks = [mark for mark in _MARKS if any(mark in line for line in lines)]
     has_blanks = any(BLANKS in line for line in lines)
-    if len(present) + has_blanks <= 1:
-        return present[0] if present else BLANKS if has_blanks else ","
-    splits = {mark: _probe(lines, mark) for mark in present}
-    best = max(present, key=lambda mark: (_digits(splits[mark]), len(splits[mark])))
-    if not has_blanks or (best != "," and _digits(splits[best])):
+    if len(marks) + has_blanks <= 1:
+        return marks[0] if marks else BLANKS if has_blanks else ","
+    splits = {mark: _Split.of(lines, mark) for mark in marks}
+    best = max(marks, key=lambda mark: splits[mark].score)
+    if not has_blanks or splits[best].is_sure or (best == "\t" and splits[best].is_even and splits[best].digits):
         return best
-    # Labels are full of blanks, so blanks win over commas only if every comma is then part of a number.
-    by_blanks = _probe(lines, BLANKS)
-    stray_commas = any("," in cell and not is_number(cell) for row in by_blanks for cell in row)
-    if _digits(by_blanks) > _digits(splits[best]) and not (stray_commas and _digits(splits[best])):
-        return BLANKS
-    return best
+    # Labels are full of blanks, so blanks win only if the other mark then stands within numbers, as a rule.
+    by_blanks = _Split.of(lines, BLANKS)
+    strays = sum(any(best in cell and not is_number(cell) for cell in row) for row in by_blanks.rows)
+    if strays * 2 > len(by_blanks.rows) and splits[best].is_even:
+        return best
+    return BLANKS if by_blanks.score > splits[best].score else best
 
 
 def usual_width(rows: Sequence[Record]) -> int:
-    """The number of fields in the rows that hold the most numbers. Titles and notes hold few."""
-    widths = Counter(len(row.cells) for row in rows)
-    if len(widths) == 1:
-        return len(rows[0].cells)
+    """The number of fields where the last rows hold the most numbers. Titles and notes hold few."""
+    last = rows[-_LAST_ROWS:]
+    widths = Counter(len(row.cells) for row in last)
     numbers: Counter[int] = Counter()
-    for row in rows:
-        numbers[len(row.cells)] += sum(map(is_number, _ends(row.cells, 4)))
+    for row in last if len(widths) > 1 else ():
+        numbers[len(row.cells)] += sum(map(is_number, _ends(row.cells, _PROBED_CELLS)))
     return max(widths, key=lambda width: (numbers[width], widths[width], width))
 
 
@@ -55,18 +53,36 @@ def probed_places(width: int) -> list[int]:
     return sorted({*range(width)[:_PROBED_CELLS], *range(width)[-_PROBED_CELLS:]})
 
 
-def _probe(lines: Sequence[str], mark: str) -> list[list[str]]:
-    """The first and last rows that the mark splits into the usual number of fields, if that is more than one."""
-    rows = [row for row in records(lines, mark) if not row.is_bare]
-    rows = [row for row in rows if not row.cells[0].startswith("#")] or rows
-    width = usual_width(rows) if rows else 0
-    return _ends([row.cells for row in rows if len(row.cells) == width > 1], _PROBED_ROWS)
+@dataclass(frozen=True)
+class _Split:
+    """What one mark makes of the lines."""
+
+    rows: list[list[str]]  # those of the last rows that have the usual number of fields, if that is more than one
+    is_even: bool  # most of the last rows do
+    digits: int  # in those rows' numbers
+    has_header: bool  # the first line of that many fields holds no number
+
+    @classmethod
+    def of(cls, lines: Sequence[str], mark: str) -> Self:
+        found = [row for row in records(lines, mark) if not row.is_bare]
+        found = [row for row in found if not row.cells[0].startswith("#")] or found
+        if not found or (width := usual_width(found)) < 2:
+            return cls([], False, 0, False)
+        last = found[-_LAST_ROWS:]
+        rows = [_ends(row.cells, _PROBED_CELLS) for row in last if len(row.cells) == width]
+        numbers = "".join(cell for row in rows for cell in row if is_number(cell))
+        first = next(row.cells for row in found if len(row.cells) == width)
+        has_header = not any(map(is_number, _ends(first, _PROBED_CELLS)))
+        return cls(rows, len(rows) * 2 > len(last), sum(map(str.isdigit, numbers)), has_header)
+
+    @property
+    def score(self) -> tuple[int, int]:
+        return self.digits, len(self.rows)
+
+    @property
+    def is_sure(self) -> bool:
+        return self.is_even and self.has_header and self.digits > 0
 
 
-def _digits(rows: Sequence[Sequence[str]]) -> int:
-    numbers = "".join(cell for row in rows for cell in _ends(row, _PROBED_CELLS) if is_number(cell))
-    return sum(map(str.isdigit, numbers))
-
-
-def _ends(items: Sequence[T], count: int) -> list[T]:
+def _ends(items: Sequence[str], count: int) -> list[str]:
     return [*items[:count], *items[count:][-count:]]

@@ -116,7 +116,8 @@ class Survey:
         """The line reads as units or notes, and the one above it as names."""
         above = _trimmed(self.rows[index - 1].cells)[1:]
         distinct = len(set(above)) == len(above) and all(map(str.strip, above))
-        return distinct and (self._is_units(self.rows[index]) or self.width > 2)
+        as_wide = len(above) + 1 >= len(_trimmed(self.rows[index].cells))
+        return distinct and as_wide and (self._is_units(self.rows[index]) or self.width > 2)
 
     def _is_short_header(self, index: int) -> bool:
         """A line short of a field is a header over rows that end in a separator, or over R's row names."""
@@ -171,9 +172,10 @@ class Survey:
     def _check_lines_above(self, top: Top) -> None:
         """Lines above the table are left out with a warning, unless one of them may be part of it."""
         above = self.rows[: top.first_row if top.header is None else top.header]
-        for index, row in enumerate(above):
-            numbers, words = self._census(row.cells)
-            could_be_row = numbers > 1 and not words
+        census = [self._census(row.cells) for row in above]
+        is_a_table = sum(numbers > max(words, 1) for numbers, words in census) > 3
+        for index, (row, (numbers, words)) in enumerate(zip(above, census, strict=True)):
+            could_be_row = numbers > max(words, 1) and (is_a_table or not words)
             could_be_header = top.header is None and index == len(above) - 1 and self._touches_next(index)
             could_be_header &= numbers + words > 1 and (self._delimiter != BLANKS or numbers > words)
             if (could_be_row or could_be_header) and not _is_hashed(row):
@@ -209,11 +211,13 @@ class Survey:
     def _is_units(self, row: Record) -> bool:
         cells = [cell for cell in self._over_numbers(row) if not self._reading.markers.says_nothing(cell)]
         units = sum(bool(_UNIT.fullmatch(cell[:200])) for cell in cells)
-        return units * 2 >= len(cells) > 0 and not any(map(is_number, cells))
+        return units * 2 > len(cells) and not any(map(is_number, cells))
 
     def _is_note(self, row: Record) -> bool:
-        numbers, words = self._census(list(set(self._over_numbers(row))))
-        return not numbers and (words >= 3 or (_is_hashed(row) and len(row.cells) != self.width))
+        cells = self._over_numbers(row)
+        numbers, words = self._census(list(set(cells)))
+        dashes = sum(set(cell) == {"-"} and not self._reading.markers.is_missing(cell) for cell in cells)
+        return not numbers and (max(words, dashes) >= 3 or (_is_hashed(row) and len(row.cells) != self.width))
 
     def _without_hash(self, row: Record) -> list[str]:
         first = row.cells[0].lstrip("#").strip()

@@ -13,12 +13,14 @@ from app.tables.text.lines import records, take_sample
 from app.tables.text.piece import Piece
 
 PIECE_BYTES = 2 << 20
-_SMALL_BYTES = 1 << 11  # up to here the careful reader is the quicker
 
 
 class TextTable(Table):
-    def __init__(self, source: Source, reading: Reading, piece_bytes: int = PIECE_BYTES) -> None:
-        self._source, self._reading, self._piece_bytes = source, reading, piece_bytes
+    piece_bytes = PIECE_BYTES
+    small_bytes = 1 << 11  # for a file up to this size the careful reader is the quicker
+
+    def __init__(self, source: Source, reading: Reading) -> None:
+        self._source, self._reading = source, reading
         sample = take_sample(source, reading)
         self._layout = judge(sample, reading)
         self.columns, self.notices = self._layout.columns, self._layout.notices
@@ -30,13 +32,13 @@ class TextTable(Table):
 
     def blocks(self, wanted: Wanted, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         span = range(section.start, section.stop) if section else self._span
-        for offset, data in self._pieces(span, max(int(self._piece_bytes / wanted.growth), 1)):
+        for offset, data in self._pieces(span, max(int(self.piece_bytes / wanted.growth), 1)):
             yield partial(self._read, Piece(self._source, offset, data, self._layout, self._reading), wanted)
 
     def sections(self, size: int) -> list[Section]:
         """Only a pass from the start can tell a line end inside a quote from one outside, so this reads the file."""
         cuts = [self._span.start]
-        for offset, _ in self._pieces(self._span, min(size, self._piece_bytes)):
+        for offset, _ in self._pieces(self._span, min(size, self.piece_bytes)):
             if offset - cuts[-1] >= size:
                 cuts.append(offset)
         spans = pairwise([*cuts, self._span.stop])
@@ -46,7 +48,7 @@ class TextTable(Table):
         return pieces(self._source, span, size, self._layout.delimiter, self._reading)
 
     def _read(self, piece: Piece, wanted: Wanted) -> Block:
-        if self._source.size <= _SMALL_BYTES:
+        if self._source.size <= self.small_bytes:
             return piece.read(wanted)
         from app.tables.text.fast import read_quickly  # pyarrow is slow to load
 
