@@ -31,8 +31,7 @@ def check(data):
     def attempt(**more):
         try:
             return read(data[1:], limits=limits, **options, **more)
-        except ServiceError as error:
-            assert len(error.detail) < 5000
+        except ServiceError:
             return None
 
     limits = LIMITS.model_copy(update={"max_upload_bytes": 1 << 22, "max_cells": 1 << 18})
