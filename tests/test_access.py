@@ -10,7 +10,7 @@ from app.api.application import ROUTERS
 from app.api.operations import Operation
 from app.errors import Forbidden
 from app.settings import Settings
-from tests.support import Server, answer, problem
+from tests.support import ROOT, Server, answer, problem
 
 ROWS = [[1, 2], [2, 1], [3, 5], [4, 3]]
 FULL, SPARE, READ = "full-0123456789", "spare-0123456789", "read-0123456789"
@@ -141,3 +141,9 @@ def test_without_keys_both_ends_of_the_connection_must_be_loopback():
 def test_allow_anonymous_admits_any_address_and_host_but_no_other_site():
     assert verdict("192.0.2.1", "192.0.2.2", [(b"host", b"pca.example")], allow_anonymous=True) == "allowed"
     assert verdict(headers=[(b"sec-fetch-site", b"cross-site")], allow_anonymous=True) == "cross_site"
+
+
+def test_the_reference_lists_every_operation_with_the_key_that_it_needs():
+    rows = re.findall(r"^\| `\w+ \S+` \| `(\w+)` \|.* (\w+) \|$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+    operations = [operation for router in ROUTERS for operation, _ in router.routes if operation.documented]
+    assert dict(rows) == {operation.id: operation.access.replace("public", "none") for operation in operations}

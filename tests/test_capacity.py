@@ -65,7 +65,12 @@ class Watched(Server):
         content = path.read_bytes()
         path.unlink()
         os.mkfifo(path)
-        with self.post(f"/v1/models/{model['id']}/derive") as connection, path.open("wb") as pipe:
+
+        def once_it_is_read():
+            with contextlib.suppress(OSError):
+                return os.fdopen(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb")
+
+        with self.post(f"/v1/models/{model['id']}/derive") as connection, wait_until(once_it_is_read) as pipe:
 
             def release():
                 pipe.write(content)

@@ -1,12 +1,14 @@
 """Starting the service, and what the operator is told when it cannot start."""
 
+import re
 import socket
 
 import httpx
 import pytest
 
 from app import __version__
-from tests.support import BIN, WINE, Client, Process, free_port, problem, wait_until
+from app.settings import Settings
+from tests.support import BIN, ROOT, WINE, Client, Process, free_port, problem, wait_until
 
 
 def run(*arguments, **environment):
@@ -82,3 +84,8 @@ def test_uvicorn_serves_the_application_under_the_same_rules_with_models_in_the_
         assert len(client.scores(model, WINE)) == 178
         problem(client.get("/v1/models", headers={"host": "pca.example"}), 403)
     assert list(tmp_path.glob(f"**/pca-service/models/{model['id']}/*.joblib"))
+
+
+def test_the_operators_page_lists_exactly_the_settings():
+    listed = re.findall(r"^\| `PCA_(\w+)` \|", (ROOT / "docs" / "operating.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(name.upper() for name in Settings.model_fields)

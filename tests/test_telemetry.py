@@ -93,7 +93,7 @@ def test_requests_are_counted_by_route_and_status(client):
 
 @pytest.fixture(scope="module")
 def workers(tmp_path_factory):
-    """Two clients, each with a connection to another worker of one server."""
+    """Two clients of one server, connected to different workers."""
 
     def started():
         return [int(pid) for pid in re.findall(r"Started server process \[(\d+)\]", server.output)]
