@@ -44,6 +44,7 @@ def create_app(settings: Settings) -> FastAPI:
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # FastAPI's own would record users' paths
         exception_handlers={HTTPException: no_route},
     )
     app.openapi = cache(partial(describe, ROUTERS))  # type: ignore[method-assign]

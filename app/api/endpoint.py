@@ -13,8 +13,9 @@ from starlette.types import Message, Receive, Scope, Send
 
 from app.api import telemetry
 from app.api.access import require_full_key
+from app.api.answers import respond
 from app.api.body import receive_body
-from app.api.intake import is_light_body, take_in
+from app.api.intake import is_light_body, is_plain_json, take_in
 from app.api.operations import Call, Handler, Operation
 from app.errors import Cancelled, Stalled
 from app.service.capacity import Capacity, stop_signal
@@ -60,6 +61,10 @@ class Endpoint:
             name = call.path["model"]
             call.model = cached_model(service, name) or await asyncio.to_thread(find_model, service, name)
         body = await receive_body(request, operation, service.settings, call.scratch, place.take)
+        if operation.shortcut and is_plain_json(request, body):
+            content = operation.shortcut(call.model, body.read(0, body.size))
+            if content:
+                return respond(content, model=call.model)
 
         if not is_light_body(request, operation, body):
 

@@ -25,6 +25,17 @@ OptionsT = TypeVar("OptionsT", bound=Options)
 Texts = list[tuple[str, str]]
 
 
+def is_plain_json(request: Request, body: Source) -> bool:
+    """A small JSON body, with no options beside it and no wish for another format."""
+    headers = dict(request.scope["headers"])
+    return (
+        body.size <= formats.LIGHT_BYTES
+        and not request.scope["query_string"]
+        and headers.get(b"content-type") == b"application/json"
+        and headers.get(b"accept") in (None, b"*/*", b"application/json")
+    )
+
+
 def is_light_body(request: Request, operation: Operation, body: Source) -> bool:
     media_type = content_type(request)[0] if operation.body == "table" else "application/json"
     return body.size <= formats.LIGHT_BYTES and formats.is_light(body.read(0, body.size), media_type)

@@ -49,6 +49,8 @@ class Operation:
     work: Literal["instant", "quick", "heavy", "by_size"] = "quick"
     loads_model: bool = True  # the {model} in its path, if it has one
     documented: bool = True
+    # Tried first on a small JSON body with no query string. It gives the JSON answer, or None to pass.
+    shortcut: Callable[[Model, bytes], bytes | None] | None = None
 
     @property
     def paths(self) -> list[str]:

@@ -23,7 +23,16 @@ def reading_errors(format_name: str) -> Iterator[None]:
     """Report what pyarrow raises on a damaged file as bad input."""
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError, OverflowError, EOFError, IndexError, KeyError, struct.error) as error:
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        OverflowError,
+        EOFError,
+        IndexError,
+        KeyError,
+        struct.error,
+    ) as error:
         detail = f"The file cannot be read as {format_name}: {clip(str(error), 200)} Check that it is whole."
         raise InvalidInput("unreadable_file", detail) from None
 

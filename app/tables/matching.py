@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 from app.core.pca import component_names
 from app.errors import InvalidInput, Notice, counted, listing, quote
@@ -23,14 +23,8 @@ class Schema:
     labels: Sequence[str] = ()
     unnamed_width: int | None = None  # the number of columns, if the table had no names
 
-    @cached_property
-    def in_order(self) -> Wanted:
-        return Wanted({name: index for index, name in enumerate(self.features)})
-
 
 def match_features(columns: Sequence[Column], schema: Schema, labels: Sequence[str] | None = None) -> Match:
-    if not labels and _is_bare_match(columns, schema):
-        return schema.in_order, []
     names = Names(columns)
     carried = names.require(labels or (), "label_columns")
     notices = []
@@ -83,11 +77,14 @@ def match_scores(columns: Sequence[Column], n_components: int, labels: Sequence[
     return Wanted(features, carried), guesses_in(columns, features)
 
 
-def _is_bare_match(columns: Sequence[Column], schema: Schema) -> bool:
-    """The commonest case, kept quick: nameless rows with just the model's columns."""
-    if len(columns) != len(schema.features) or any(column.name or column.guess for column in columns):
-        return False
-    return schema.unnamed_width != len(columns) or all(name == f"x{i}" for i, name in enumerate(schema.features, 1))
+def takes_in_order(features: Sequence[str], unnamed_width: int | None) -> bool:
+    """Whether nameless rows of a model's width are its columns as they stand, and not in a training table's order."""
+    return unnamed_width != len(features) or tuple(features) == _default_names(len(features))
+
+
+@lru_cache(maxsize=16)
+def _default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{number}" for number in range(1, count + 1))
 
 
 def _has_training_layout(names: Names, schema: Schema) -> bool:

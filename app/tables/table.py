@@ -48,7 +48,9 @@ class Wanted:
     growth: float = 1  # cells answered for each cell read: the more, the smaller the blocks
 
     def block_rows(self, width: int) -> int:
-        return max(int(BLOCK_CELLS / self.growth) // max(width, 1), 1)
+        """Up to a thousand columns a block is far taller than wide, so that its own thread does its costly product."""
+        cells = max(BLOCK_CELLS, 4 * width**2 if width <= 1024 else 0)
+        return max(int(cells / self.growth) // max(width, 1), 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from app.api.answers import TABLE_FORMATS, respond_with_rows
 from app.api.operations import Call, Router
 from app.service import applying
 from app.service.options import ApplyOptions, TransformOptions
+from app.service.shortcut import plain_scores
 
 router = Router("models")
 rows_route = partial(
@@ -16,7 +17,7 @@ rows_route = partial(
 )
 
 
-@rows_route("/v1/models/{model}/transform", "transform", options=TransformOptions)
+@rows_route("/v1/models/{model}/transform", "transform", options=TransformOptions, shortcut=plain_scores)
 def transform(call: Call[TransformOptions]) -> Response:
     """Give the scores of rows."""
     result = applying.transform(call.service, call.model, call.upload, call.options, call.format)

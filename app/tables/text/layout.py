@@ -10,7 +10,7 @@ from app.tables.text.header import Survey
 from app.tables.text.lines import Record, Sample, records
 from app.tables.text.numbers import Notation, judge_columns
 
-_TOTAL = re.compile(r"\s*(grand )?totals?\s*:?\s*", re.IGNORECASE)
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*(\(.*\)|:)?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
