@@ -164,6 +164,14 @@ def test_the_kinds_of_plot_are_named(name, kinds):
     assert set(kind["schema"]["enum"]) == kinds
 
 
+def test_the_requests_that_the_docs_page_fills_in_work_as_they_are(client):
+    example = OPERATIONS["fitModel"]["requestBody"]["content"]["application/json"]["example"]
+    assert client.fit(example)["n_samples"] == len(example["data"])
+    fields = body_of(OPERATIONS["fitModelFile"])[1]["properties"]
+    form = {name: field["examples"][0] for name, field in fields.items() if name != "file"}
+    assert answer(client.post("/v1/models/file", data=form, files={"file": WINE}), 201)["n_components"] == 10
+
+
 def test_a_client_that_accepts_only_problems_gets_its_answer(client):
     assert answer(client.try_fit(WINE, headers={"accept": "application/problem+json"}), 201)["n_samples"] == 178
 

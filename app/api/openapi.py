@@ -131,16 +131,26 @@ class _Entry:
         if self._operation.body == "export":
             return {"application/json": {"schema": self._answer(schemas.ModelExport)}}
         options = {name: option for name, option in self._options.items() if not self._is_in_query(option)}
-        if self._takes_file:
-            form = self._request({"file": _BINARY | {"description": "The table."}} | options, "file")
-            # Without this, some generators join a list with commas in place of repeating the field.
-            lists = {name: {"style": "form", "explode": True} for name in options if options[name]["type"] == "array"}
-            return {"multipart/form-data": {"schema": form, "encoding": lists}}
+        return (
+            {"multipart/form-data": self._form(options)}
+            if self._takes_file
+            else {"application/json": self._json(options)}
+        )
+
+    def _form(self, options: Schema) -> Schema:
+        fields = {name: option | {"examples": [_blank(option)]} for name, option in options.items()}
+        # Without this, some generators join a list with commas in place of repeating the field.
+        lists = {name: {"style": "form", "explode": True} for name in fields if fields[name]["type"] == "array"}
+        file = {"file": _BINARY | {"description": "The table."}}
+        return {"schema": self._request(file | fields, ["file", *self._required]), "encoding": lists}
+
+    def _json(self, options: Schema) -> Schema:
+        least = {name: _blank(options[name]) for name in self._required}
         if self._operation.body == "table":
             members = _TABLE_MEMBERS | (_SOURCE_MODEL if self._id == "inverseTransform" else {})
-            options = {name: option for name, option in options.items() if name not in _FILE_OPTIONS}
-            return {"application/json": {"schema": self._request(members | options, "data")}}
-        return {"application/json": {"schema": self._request(options)}}
+            options = members | {name: option for name, option in options.items() if name not in _FILE_OPTIONS}
+            least["data"] = [[1.5, 2.0], [2.5, 4.5], [4.0, 3.5]]
+        return {"schema": self._request(options, list(least)), "example": least}
 
     def _responses(self) -> Schema:
         success: Schema = {}
@@ -155,8 +165,8 @@ class _Entry:
             "5XX": {"description": "The service cannot serve it now.", "content": problem},
         }
 
-    def _request(self, properties: Schema, *table: str) -> Schema:
-        name, required = f"{self._id[0].upper()}{self._id[1:]}Request", [*table, *self._required]
+    def _request(self, properties: Schema, required: list[str]) -> Schema:
+        name = f"{self._id[0].upper()}{self._id[1:]}Request"
         self._named[name] = {"type": "object", "properties": properties} | ({"required": required} if required else {})
         return {"$ref": f"#/components/schemas/{name}"}
 
@@ -171,6 +181,11 @@ class _Entry:
 def _format(formats: Sequence[str]) -> Schema:
     description = f"The answer's format. {formats[0]} if neither this nor Accept says."
     return {"format": _TEXT | {"enum": list(formats), "description": description}}
+
+
+def _blank(option: Schema) -> object:
+    """An example that means "not given". With no example, /docs makes up a value for every option and sends them."""
+    return [] if option["type"] == "array" else ""
 
 
 def _tidy(schema: Schema, *, is_request: bool) -> Schema:
