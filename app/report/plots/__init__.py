@@ -1,0 +1,33 @@
+"""The seven plots. Only this package imports Matplotlib, and only one thread at a time may use it."""
+
+import io
+import warnings
+
+import matplotlib.style
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from app.report.plots import columns, rows, variance
+from app.report.plots.style import SETTINGS
+from app.report.scene import ImageFormat, Scene
+
+_PLOTS = {
+    "scree": variance.scree,
+    "cumulative": variance.cumulative,
+    "loadings": columns.loadings,
+    "correlation-circle": columns.correlation_circle,
+    "scores": rows.scores,
+    "biplot": rows.biplot,
+    "anomalies": rows.anomalies,
+}
+
+
+def draw(kind: str, scene: Scene, form: ImageFormat) -> bytes:
+    with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure(layout="constrained")
+        FigureCanvasAgg(figure)
+        _PLOTS[kind](figure, scene)
+        picture = io.BytesIO()
+        figure.savefig(picture, format=form, metadata={"Date": None} if form == "svg" else None)
+    return picture.getvalue()
