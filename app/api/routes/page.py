@@ -1,3 +1,38 @@
-from app.api.operations import Router
+"""The page for people: the files in api/page, each at a fixed path, so that no request ever names a file."""
+
+from functools import partial
+from pathlib import Path
+
+from fastapi import Response
+
+from app.api.operations import Call, Router
+from app.report.document import STYLE_HASH
+from app.tables.options import Options
 
 router = Router("page")
+
+_FOLDER = Path(__file__).parent.parent / "page"
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+    ".csv": "text/csv",
+}
+# The hash and data: are for the report's style and plots. Trusted types keep every other string from becoming markup.
+_POLICY = (
+    f"default-src 'none'; script-src 'self'; style-src 'self' {STYLE_HASH}; img-src 'self' data:; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types report"
+)
+_HEADERS = {"Content-Security-Policy": _POLICY, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-cache"}
+
+
+def _send(file: Path, call: Call[Options]) -> Response:
+    return Response(file.read_bytes(), headers=_HEADERS, media_type=_MEDIA_TYPES[file.suffix])
+
+
+for _file in sorted(_FOLDER.iterdir()):
+    if _file.suffix in _MEDIA_TYPES:
+        _path = "/" if _file.name == "index.html" else f"/page/{_file.name}"
+        router.route("GET", _path, f"page:{_file.name}", access="public", documented=False)(partial(_send, _file))
