@@ -56,7 +56,7 @@ class Findings:
             return f"No row is past a limit for anomalies, of {total:,} checked."
         return (
             f"{alarms.flagged:,} of {count(total, 'row')} ({percent(alarms.flagged / total)}) "
-            f"{'is' if alarms.flagged == 1 else 'are'} past a limit for anomalies. Some always are by chance; "
+            f"{'is' if alarms.flagged == 1 else 'are'} past a limit for anomalies. A few can be by chance; "
             f"row {alarms.cloud.numbers[0]:,} is the furthest."
         )
 

@@ -72,9 +72,9 @@ def _grid(figure: Figure, scene: Scene) -> None:
     cells = found.correlations[shown]
     figure.set_figheight(1.3 + 0.22 * len(shown))
     axes = figure.add_subplot(frame_on=False)
-    axes.pcolormesh(cells, cmap="RdBu", vmin=-1, vmax=1, edgecolors="white", linewidth=0.5)
+    axes.pcolormesh(cells, cmap="RdBu", vmin=-1.4, vmax=1.4, edgecolors="white", linewidth=0.5)
     for (row, place), value in np.ndenumerate(cells):
-        color = "white" if abs(value) > 0.65 else INK
+        color = "white" if abs(value) > 0.8 else INK
         axes.text(place + 0.5, row + 0.5, fixed(value), ha="center", va="center", size=8, color=color, in_layout=False)
     titles = [f"{name}\n{percent(ratio)}" for name, ratio in zip(found.names, found.ratios, strict=True)]
     axes.set_xticks(np.arange(len(titles)) + 0.5, titles, size=8)

@@ -10,10 +10,10 @@ from app.core.arrays import Matrix
 from app.report.plots.style import GREY
 from app.report.wording import short
 
-_TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 135, -135, 180])
+_TURNS = np.radians(range(-165, 181, 15))
 _GAPS = (3, 9, 17, 27, 39, 53, 69)  # points
 _PATCH = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}
-_LEADER = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "linestyle": ":", "shrinkA": 0, "shrinkB": 1}
+_LEADER = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1}
 
 
 def write_names(axes: Axes, points: Matrix, names: list[str], *, arrows: bool = False) -> None:
@@ -29,7 +29,8 @@ def write_names(axes: Axes, points: Matrix, names: list[str], *, arrows: bool = 
     gaps, turns = (grid.ravel() for grid in np.meshgrid(_GAPS if arrows else _GAPS[:3], _TURNS, indexing="ij"))
     taken = np.empty((0, 4))  # the centre and half the size of each name so far
 
-    for point, spot, name in zip(points, spots, map(short, names), strict=True):
+    for own, (point, spot) in enumerate(zip(points, spots, strict=True)):
+        name = short(names[own], 20)
         half = np.array(Text(text=name, size=8, figure=figure).get_window_extent().size) / 2 + (1.5, 0.8)
         angles = np.arctan2(*(spot - origin)[::-1]) * arrows + turns
         ways = np.column_stack([np.cos(angles), np.sin(angles)])
@@ -39,7 +40,9 @@ def write_names(axes: Axes, points: Matrix, names: list[str], *, arrows: bool = 
         if not free.any():
             continue
         covered = (np.abs(centres[:, np.newaxis] - marks) < half + 1).all(axis=2).sum(axis=1)
-        best = np.where(free, gaps + 4 * np.abs(turns) + 15 * covered, np.inf).argmin()
+        apart = np.linalg.norm((np.abs(centres[:, np.newaxis] - spots) - half).clip(min=0), axis=2)
+        misread = apart.min(axis=1) < apart[:, own]  # as the name of a nearer point
+        best = np.where(free, gaps + 4 * np.abs(turns) + 15 * covered + 25 * misread, np.inf).argmin()
         taken = np.vstack([taken, [*centres[best], *half]])
         place: dict[str, Any] = {"xy": tuple(point), "textcoords": "offset points"}
         axes.annotate(name, xytext=centres[best] - spot, size=8, ha="center", va="center", bbox=_PATCH, **place)

@@ -13,13 +13,14 @@ from app.report.scene import MOST_GROUPS, Cloud
 from app.report.wording import count, is_number, short
 
 _LEGEND_LETTERS = 66  # that fit on one line
+_BOOST = {"o": 1, "s": 0.9, "D": 0.9, "*": 1.5}  # so that the shapes look equally large
 
 
 def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matrix]]) -> None:
     """The cloud in each panel, at the places given, with one key for all."""
     labels = cloud.labels[cloud.color_by] if cloud.color_by else []
     sizes = Counter(filter(None, labels))
-    size = float(np.interp(len(cloud.numbers), [50, 300, 2000], [5.5, 4.5, 3]))
+    size = float(np.interp(len(cloud.numbers), [50, 300, 2000], [5.5, 4.5, 3.4]))
     if not sizes or row_names(cloud):
         for axes, places in panels:
             axes.plot(*places.T, "o", color=BLUE, markersize=size, markeredgewidth=0, alpha=0.7)
@@ -31,7 +32,7 @@ def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matri
         for axes, places in panels:
             axes.plot(*places[np.isnan(shades)].T, "x", color=PALE, markersize=size)
             dots = axes.scatter(places[:, 0], places[:, 1], c=shades, s=size**2, linewidths=0, cmap="viridis")
-        figure.colorbar(dots, ax=[axes for axes, _ in panels], label=title, aspect=30, pad=0.02)
+        figure.colorbar(dots, ax=[axes for axes, _ in panels], label=title, aspect=25, shrink=0.7, pad=0.02)
         return
 
     named = sorted(sorted(sizes, key=lambda label: (-sizes[label], label))[:MOST_GROUPS], key=_natural)
@@ -45,7 +46,7 @@ def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matri
         groups.append(("(no value)", blank, PALE, "X", 1))
     for axes, places in panels:
         handles = [
-            axes.plot(*places[rows].T, marker, color=color, ms=size * (1.4 if marker == "*" else 1), zorder=layer)[0]
+            axes.plot(*places[rows].T, marker, color=color, ms=size * _BOOST.get(marker, 1.2), zorder=layer)[0]
             for _, rows, color, marker, layer in groups
         ]
         for handle in handles:

@@ -41,7 +41,8 @@ def biplot(figure: Figure, scene: Scene) -> None:
     tips = tips * (0.8 * reach / max(np.abs(tips).max(), 1e-9))
     figure.set_figheight(WIDTH)
     axes = plane_axes(figure, scene.plane)
-    axes.set(xlim=(-1.15 * reach, 1.15 * reach), ylim=(-1.08 * reach, 1.08 * reach), aspect="equal")
+    axes.update_datalim([(-1.1 * reach, -reach), (1.1 * reach, reach)])
+    axes.set_aspect("equal", adjustable="datalim")
     draw_points(figure, scene.scores, [(axes, places)])
     which = f"{len(named)} of {len(scene.columns):,} columns" if len(named) < len(scene.columns) else "columns"
     heading(axes, "Biplot", f"Rows in standard deviations; {which} as arrows", _sampled(scene.scores))

@@ -30,6 +30,8 @@ SETTINGS: dict[Any, Any] = {
     "ytick.labelsize": 9,
     "legend.fontsize": 9,
     "legend.frameon": False,
+    "legend.borderpad": 0.7,
+    "legend.title_fontsize": 9,
     "legend.columnspacing": 1.2,
     "legend.handletextpad": 0.4,
 }
