@@ -273,6 +273,20 @@ def test_a_stored_model_can_be_changed_and_applied_without_its_table(visit, serv
     assert_close([row[1:] for row in scores(page)[1:]], client.scores(model, WINE, n_components=2))
 
 
+def test_a_table_whose_model_was_deleted_is_fitted_again(visit, server):
+    page = visit(server, refusals=[404])
+    drop(page, "a,b\n1,2\n2,1\n4,5\n", "brief.csv")
+    expect_report(page)
+    page.on("dialog", lambda dialog: dialog.accept())
+    press(page, "Delete brief.csv")
+    expect(page.get_by_role("status")).to_have_text("Deleted brief.csv.")
+    press(page, "Download scores")
+    expect(page.locator("#refusal")).to_contain_text("The scores could not be made")
+    press(page, "Apply settings")
+    expect_report(page)
+    assert len(scores(page)) == 4
+
+
 def test_models_are_paged_and_deleted_only_when_confirmed_and_allowed(visit, tmp_path):
     with Server(tmp_path) as server:
         ids = [server.client.fit(WINE, description=f"model {letter}")["id"] for letter in "abcdefghijk"]

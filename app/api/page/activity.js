@@ -50,7 +50,7 @@ export async function perform(work) {
 
 function revealCommand(shown) {
   byId("command").hidden = !shown;
-  byId("show-command").ariaExpanded = shown;
+  byId("show-command").textContent = shown ? "Hide curl" : "Show curl";
 }
 
 byId("stop").onclick = () => {

@@ -10,6 +10,8 @@ import { remediesFor } from "./remedies.js";
 import { hideResult, showModel, showReport } from "./result.js";
 import * as settings from "./settings.js";
 
+const PASSING = [0, 408, 502, 503, 504]; // statuses that may be different next time; 0 is no answer
+
 // Either `table` is fitted, or `stored` is a model that was opened and `table`, if any, is only scored by it.
 // `model` is on show, `recipe` is the request that made it, and `reading` is how the table was read for it.
 let now = {};
@@ -79,7 +81,7 @@ function modelRequest() {
 
 async function analyse(step) {
   const { table, stored } = now;
-  const [request, reading, colour] = [modelRequest(), settings.readingOptions(), settings.colourOptions()];
+  const [request, reading] = [modelRequest(), settings.readingOptions()];
   settings.offerTableSettings(Boolean(table));
   // A new colour alone is no reason to store another model.
   if (JSON.stringify(request) !== now.recipe) {
@@ -95,7 +97,7 @@ async function analyse(step) {
   byId("add-rows").hidden = !stored;
   if (!byId("settings").contains(document.activeElement)) byId("result-name").focus();
 
-  const rows = table && { method: "POST", table, options: [...reading, ...colour] };
+  const rows = table && { method: "POST", table, options: [...reading, ...settings.colourOptions()] };
   const path = `${pathOf(now.model.id)}/report`;
   now.report = await step("Drawing the report", { path, saveAs: fileName("report.html"), ...rows });
   showReport(await now.report.text());
@@ -109,9 +111,13 @@ async function attempt(title, work) {
   try {
     await perform(work);
   } catch (problem) {
-    byId("refusal").append(problemCard(title, problem, ...(problem.status === 422 ? advice(problem) : [])));
+    const again = () => attempt(title, work);
+    const retry = element("p", {}, element("button", { onclick: again }, "Try again"));
+    const more = problem.status === 422 ? advice(problem) : [PASSING.includes(problem.status) && retry];
+    byId("refusal").append(problemCard(title, problem, ...more));
     say(`${title}.`);
-    if (problem.status === 401) lacksKey = () => attempt(title, work);
+    if (problem.status === 401) lacksKey = again;
+    if (problem.status === 404) now.recipe = null; // the model was deleted, so the next analysis makes it anew
     byId(lacksKey ? "key" : "refusal").focus();
   }
 }

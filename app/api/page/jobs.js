@@ -21,8 +21,13 @@ function draw(items, list) {
   for (const job of items) rows.get(job.id).update(job);
 
   byId("jobs").hidden = !items.length;
+  pollWhileActive();
+}
+
+function pollWhileActive() {
   clearTimeout(timer);
-  if (items.some(isActive)) timer = setTimeout(() => jobs.refresh(), POLL_MILLISECONDS);
+  if (![...rows.values()].some(({ active }) => active)) return;
+  timer = setTimeout(() => jobs.refresh().then(pollWhileActive), POLL_MILLISECONDS); // after a failed look too
 }
 
 function row({ id, kind, source, created_at }) {

@@ -1,4 +1,4 @@
-// A paged list from the API, with a button that acts on an item.
+// A paged list from the API, and actions on its items.
 
 import { say, showCommands } from "./activity.js";
 import { parse, send } from "./api.js";
@@ -8,6 +8,7 @@ const PAGE_SIZE = 10;
 
 export class Listing {
   #cursors = [""]; // of each page up to the one on show
+  #asked = [""]; // the same for the page last asked for, so that a refresh never undoes a turn
   #next = null;
   #loading;
 
@@ -23,7 +24,8 @@ export class Listing {
     return this.refresh([""]);
   }
 
-  async refresh(cursors = this.#cursors) {
+  async refresh(cursors = this.#asked) {
+    this.#asked = cursors;
     this.#loading?.abort();
     const { signal } = (this.#loading = new AbortController());
     const options = Object.entries({ limit: PAGE_SIZE, cursor: cursors.at(-1) }).filter(([, value]) => value);
@@ -37,7 +39,7 @@ export class Listing {
       this.alert.querySelector(".of-list")?.remove();
       this.draw(items, this.section.querySelector("ul"));
     } catch (problem) {
-      if (signal.aborted) return;
+      if (signal.aborted || this.alert.querySelector(".of-list")) return;
       this.alert.replaceChildren(problemCard("The list could not be read", problem));
       this.alert.firstChild.classList.add("of-list"); // one about an action outlasts a refresh
     }
@@ -53,7 +55,7 @@ export class Listing {
       this.alert.append(problemCard(refused, problem));
       say(`${refused}.`);
     }
-    await this.#turn(this.#cursors);
+    await this.#turn(this.#asked);
   }
 
   /** The button that was pressed may be gone afterwards, so the focus goes to the heading. */
