@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 
-.PHONY: run test lint format openapi pins install fuzz
+.PHONY: run test lint format openapi pins install faults fuzz
 
 run: $(VENV)/.service  ## Serve on http://127.0.0.1:8000; pass flags as ARGS="--port 9000"
 	$(BIN)/pca-service serve $(ARGS)
@@ -25,6 +25,9 @@ openapi: $(VENV)/.service  ## Write the OpenAPI document again
 	$(BIN)/pca-service openapi > openapi/openapi.json
 
 install: $(VENV)/.tools
+
+faults: $(VENV)/.tools  ## Kill, overload and crowd a real server; ARGS names the parts
+	$(BIN)/python -m benchmarks.faults $(ARGS)
 
 fuzz: $(VENV)/.tools  ## Fuzz the table readers for ten minutes, under a memory cap
 	$(PIP) install --upgrade --target build/atheris atheris==3.0.0

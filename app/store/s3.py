@@ -29,28 +29,29 @@ class S3Blobs:
         bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
         self._store, self._patient_store = _client(bucket, 3), _client(bucket, 600)
+        self._away_until = 0.0
 
     def get(self, key: str) -> bytes | None:
-        with _reaching(), contextlib.suppress(FileNotFoundError):
+        with self._reaching(), contextlib.suppress(FileNotFoundError):
             return bytes(self._store.get(self._prefix + key).bytes())
         return None
 
     def get_range(self, key: str, offset: int, length: int) -> bytes:
-        with _reaching():
+        with self._reaching():
             return bytes(self._store.get_range(self._prefix + key, start=offset, length=length))
 
     def size(self, key: str) -> int:
         """0 if the key is not there."""
-        with _reaching(), contextlib.suppress(FileNotFoundError):
+        with self._reaching(), contextlib.suppress(FileNotFoundError):
             return self._store.head(self._prefix + key)["size"]
         return 0
 
     def put(self, key: str, content: bytes) -> None:
-        with _reaching():
+        with self._reaching():
             self._writer(content).put(self._prefix + key, content)
 
     def create(self, key: str, content: bytes) -> bool:
-        with _reaching():
+        with self._reaching():
             try:
                 self._writer(content).put(self._prefix + key, content, mode="create")
             except AlreadyExistsError:
@@ -58,14 +59,14 @@ class S3Blobs:
         return True
 
     def delete(self, key: str) -> None:
-        with _reaching(), contextlib.suppress(FileNotFoundError):
+        with self._reaching(), contextlib.suppress(FileNotFoundError):
             self._store.delete(self._prefix + key)
 
     def keys(self, folder: str, after: str = "") -> Iterator[str]:
         return (key for key, _ in self.sizes(folder, after))
 
     def sizes(self, folder: str = "", after: str = "") -> Iterator[tuple[str, int]]:
-        with _reaching():
+        with self._reaching():
             for chunk in self._store.list(self._prefix + folder, offset=self._prefix + after if after else None):
                 yield from ((item["path"].removeprefix(self._prefix), item["size"]) for item in chunk)
 
@@ -88,8 +89,21 @@ class S3Blobs:
     def check(self) -> None:
         next(self.keys("locks"), None)  # a listing, unlike a read, tells a missing bucket from a missing key
 
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        """After one call has waited in vain, those queued behind it fail at once."""
+        detail = "The object store did not answer, or refused. Try again; if it lasts, check the bucket and its keys."
+        if time.monotonic() < self._away_until:
+            raise Unavailable("store_away", detail)
+        try:
+            yield
+        except (BaseError, OSError) as error:
+            self._away_until = time.monotonic() + 0.5
+            log("store_away", "error", error=type(error).__name__)
+            raise Unavailable("store_away", detail) from error
+
     def _is_alone(self, key: str) -> bool:
-        with _reaching():
+        with self._reaching():
             times = {item["path"]: item["last_modified"] for item in self._store.list(self._prefix + "locks").collect()}
         own = times.pop(self._prefix + key)  # ages are by the store's clock, so ours may be wrong
         for path in [path for path, written in times.items() if own - written > _LEASE]:
@@ -115,13 +129,3 @@ def _client(bucket: str, silence_seconds: int) -> S3Store:
         },
         retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=2)},
     )
-
-
-@contextlib.contextmanager
-def _reaching() -> Iterator[None]:
-    try:
-        yield
-    except (BaseError, OSError) as error:
-        log("store_away", "error", error=type(error).__name__)
-        detail = "The object store did not answer, or refused. Try again; if it lasts, check the bucket and its keys."
-        raise Unavailable("store_away", detail) from error

@@ -33,7 +33,7 @@ class ArrowTable(Table):
             self.columns = columns_of(schema, empty.__contains__)
 
     def blocks(self, wanted: Wanted, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        step = max(wanted.block_rows(len(wanted.features) + len(wanted.labels)), 256 if wanted.growth == 1 else 1)
+        step = wanted.columnar_rows(len(wanted.features) + len(wanted.labels))
         with reading_errors("Arrow IPC"):
             for batch in self._batches():
                 for start in range(0, len(batch), step):

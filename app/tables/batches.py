@@ -86,9 +86,10 @@ def _numbers(array: pa.Array, name: str, index: int, markers: Markers, locate: L
 
 def _texts(array: pa.Array) -> list[str | None]:
     if pa.types.is_dictionary(array.type):  # each entry once, so that a long one repeated costs no memory
-        codes = array.indices.to_pylist()
-        entries = {code: _texts(array.dictionary.slice(code, 1))[0] for code in set(codes) if code is not None}
-        return list(map(entries.get, codes))
+        used, dictionary = pc.unique(array.indices.drop_null()), array.dictionary
+        dictionary = dictionary.cast(pa.large_string()) if dictionary.type == pa.string_view() else dictionary
+        entries = dict(zip(used.to_pylist(), _texts(dictionary.take(used)), strict=True))
+        return list(map(entries.get, array.indices.to_pylist()))
     if pa.types.is_temporal(array.type) or pa.types.is_decimal(array.type):
         with contextlib.suppress(pa.ArrowNotImplementedError):
             array = pc.cast(array, pa.string())

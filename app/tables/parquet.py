@@ -37,15 +37,15 @@ class ParquetTable(Table):
         counts = Counter(self._schema.names)
         if repeated := [name for name in names.values() if counts[name] > 1]:
             raise InvalidInput("repeated_name", f"Two columns are named {quote(repeated[0])}. Give each its own name.")
-        # Text stays as codes into a dictionary: a tiny file can hold one long string a million times.
-        text = [name for index, name in names.items() if _is_text(self._schema.field(index).type)]
+        unsized = {name for index, name in names.items() if not _has_fixed_size(self._schema.field(index).type)}
+        buffer = max((16 << 20) // len(names), 1 << 12)
         with reading_errors("Parquet"), self._source.open() as file:
-            buffer = max((16 << 20) // len(names), 1 << 12)
-            parquet = pq.ParquetFile(
-                file, metadata=self._metadata, read_dictionary=text, buffer_size=buffer, pre_buffer=False
-            )
-            rows = max(wanted.block_rows(len(names)), 256 if wanted.growth == 1 else 1)
             for group in groups:
+                coded, most_rows = self._guard_text(self._groups[group], unsized)
+                parquet = pq.ParquetFile(
+                    file, metadata=self._metadata, read_dictionary=coded, buffer_size=buffer, pre_buffer=False
+                )
+                rows = min(wanted.columnar_rows(len(names)), most_rows)
                 for batch in parquet.iter_batches(rows, [group], list(names.values()), use_threads=False):
                     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
                     arrays = {index: columns[name] for index, name in names.items()}
@@ -60,6 +60,26 @@ class ParquetTable(Table):
                 start, first_row, rows = stop, first_row + rows, 0
         return sections
 
+    def _guard_text(self, group: pq.RowGroupMetaData, unsized: set[str]) -> tuple[list[str], int]:
+        """The columns to keep as codes into a dictionary, and the most rows that are safe to decode at once.
+
+        A tiny file can hold one long string a million times, or a list of a billion zeros. Where pyarrow cannot keep
+        the codes, a value is known only to be no longer than its whole column.
+        """
+        limits, coded, longest = self._reading.limits, [], 1
+        for chunk in (group.column(leaf) for path, leaf in self._leaves.items() if unsized and _is_in(path, unsized)):
+            limits.check("max_cells", chunk.num_values - group.num_rows, "A column of lists", "Leave it out")
+            if chunk.physical_type != "BYTE_ARRAY":
+                continue
+            if (
+                not any(encoding.startswith("DELTA") for encoding in chunk.encodings)
+                and chunk.path_in_schema in unsized
+            ):
+                coded.append(chunk.path_in_schema)
+            else:
+                longest = max(longest, chunk.total_uncompressed_size)
+        return coded, max(limits.max_upload_bytes // longest, 1)
+
     def _check_size(self) -> None:
         """The footer says how large the rows are once decoded, before any of them is."""
         decoded = max(self.row_count * len(self.columns) * 8, sum(group.total_byte_size for group in self._groups))
@@ -73,8 +93,13 @@ class ParquetTable(Table):
         return all(statistics is not None and statistics.null_count == rows for statistics, rows in counts)
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+def _has_fixed_size(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_primitive(kind) or pa.types.is_decimal(kind))
+
+
+def _is_in(path: str, names: set[str]) -> bool:
+    """Whether a leaf's dotted path is one of the columns, or lies within one."""
+    return path in names or path.partition(".")[0] in names
 
 
 open_table = ParquetTable

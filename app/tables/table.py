@@ -52,6 +52,10 @@ class Wanted:
         cells = max(BLOCK_CELLS, 4 * width**2 if width <= 1024 else 0)
         return max(int(cells / self.growth) // max(width, 1), 1)
 
+    def columnar_rows(self, width: int) -> int:
+        """The same, for a format that pays for each column of each block, so that a wide table needs more rows."""
+        return max(self.block_rows(width), int(128 / self.growth))
+
 
 @dataclass(frozen=True, eq=False)
 class Block:

@@ -46,6 +46,9 @@ def as_arrow(table, new=pa.ipc.new_stream, **options):
 
 WRITERS = {
     "parquet": lambda: saved(FRAME.write_parquet, row_group_size=30_000),
+    "parquet with delta text": lambda: as_parquet(
+        FRAME.to_arrow(), use_dictionary=False, column_encoding={"site": "DELTA_BYTE_ARRAY"}
+    ),
     "arrow file": lambda: saved(FRAME.write_ipc),
     "arrow file, compressed": lambda: saved(FRAME.write_ipc, compression="zstd"),
     "arrow stream of categories": lambda: saved(
@@ -134,6 +137,7 @@ def test_a_typed_table_is_transposed_under_the_names_in_its_label_column():
         (as_npy(np.ones((2, 2)))[:-1], "unreadable_file"),
         (as_parquet(pa.table({"a": [1]}))[:-9], "unreadable_file"),
         (as_arrow(pa.table({"a": range(100)}))[:-50], "unreadable_file"),
+        (as_arrow(pa.table({"a": [1]}), pa.ipc.new_file).replace(b"\xff\xff\xff\xff", bytes(4)), "unreadable_file"),
         (gzip.compress(b"a,b\n1,2\n")[:-5], "unreadable_file"),
     ],
     ids=lambda value: repr(value[:30]),
@@ -168,6 +172,7 @@ ZEROS = pa.table({"a": np.zeros(200_000)})
             {"max_upload_bytes": 100_000},
         ),
         (as_arrow(ZEROS, compression="zstd"), {}, {"max_cells": 1000}),
+        (as_parquet(pa.table({"a": [1], "list": [np.zeros(5000)]})), {}, {"max_cells": 1000}),
         (as_npy(np.zeros((20_000, 1), "i1")), {}, {"max_upload_bytes": 100_000}),
         (gzip.compress(b"[" + b"[1]," * 1000 + b"[1]]"), {}, {"max_json_bytes": 1000}),
         (b"1," * 60 + b"1\n", {}, {"max_columns": 50}),

@@ -28,14 +28,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
         return marks[0] if marks else BLANKS if has_blanks else ","
     splits = {mark: _Split.of(lines, mark) for mark in marks}
     best = max(marks, key=lambda mark: splits[mark].score)
-    if not has_blanks or splits[best].is_sure or (best == "\t" and splits[best].is_even and splits[best].digits):
-        return best
-    # Labels are full of blanks, so blanks win only if the other mark then stands within numbers, as a rule.
-    by_blanks = _Split.of(lines, BLANKS)
-    strays = sum(any(best in cell and not is_number(cell) for cell in row) for row in by_blanks.rows)
-    if strays * 2 > len(by_blanks.rows) and splits[best].is_even:
-        return best
-    return BLANKS if by_blanks.score > splits[best].score else best
+    return BLANKS if has_blanks and _blanks_win(_Split.of(lines, BLANKS), splits[best], best) else best
 
 
 def usual_width(rows: Sequence[Record]) -> int:
@@ -79,9 +72,13 @@ class _Split:
     def score(self) -> tuple[int, int]:
         return self.digits, len(self.rows)
 
-    @property
-    def is_sure(self) -> bool:
-        return self.is_even and self.has_header and self.digits > 0
+
+def _blanks_win(blanks: _Split, other: _Split, mark: str) -> bool:
+    """Labels are full of blanks and numbers, so a mark that makes a sound table wins even with fewer digits."""
+    stands_outside_numbers = sum(any(mark in cell and not is_number(cell) for cell in row) for row in blanks.rows)
+    is_sound = mark == "\t" or stands_outside_numbers * 2 > len(blanks.rows)
+    is_sound |= other.has_header and other.digits * 4 > blanks.digits
+    return blanks.score > other.score and not (other.is_even and other.digits and is_sound)
 
 
 def _ends(items: Sequence[str], count: int) -> list[str]:

@@ -71,7 +71,7 @@ def _parse_by_columns(
     types = {str(index): pa.float64() for index in numbers} | {str(index): pa.string() for index in texts}
     table = _parse(piece, data, delimiter, len(piece.layout.columns), types, decimal)
     if not table.num_rows:
-        return None
+        return np.empty((0, len(numbers))), {index: [] for index in texts}
     (batch,) = table.combine_chunks().to_batches()
     values = np.empty((len(batch), 0))
     if numbers:

@@ -8,7 +8,8 @@ from app.tables.table import Column, Reading
 from app.tables.text.delimiter import declared_delimiter, find_delimiter
 from app.tables.text.header import Survey
 from app.tables.text.lines import Record, Sample, records
-from app.tables.text.numbers import Notation, judge_columns
+from app.tables.text.notations import judge_columns
+from app.tables.text.numbers import Notation
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*(\(.*\)|:)?\s*", re.IGNORECASE)
 
