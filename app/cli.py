@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from app import __version__
 from app.errors import ServiceError
+from app.logs import LOG_CONFIG
 from app.settings import Settings
 
 
@@ -75,16 +76,7 @@ def _serve(settings: Settings) -> None:
             proxy_headers=False,
             timeout_keep_alive=75,  # longer than clients and proxies keep an idle connection, so that they close first
             timeout_worker_healthcheck=30,
-            log_config={
-                "version": 1,
-                "handlers": {"json": {"class": "app.logs.JsonHandler"}},
-                "disable_existing_loggers": False,
-                "root": {"handlers": ["json"]},
-                "loggers": {
-                    "uvicorn": {"level": "INFO"},
-                    "python_multipart": {"level": "CRITICAL"},
-                },  # it quotes bodies
-            },
+            log_config=LOG_CONFIG,
         )
 
 

@@ -10,6 +10,14 @@ from datetime import UTC, datetime
 
 import orjson
 
+LOG_CONFIG = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "handlers": {"json": {"class": "app.logs.JsonHandler"}},
+    "root": {"handlers": ["json"]},
+    "loggers": {"uvicorn": {"level": "INFO"}, "python_multipart": {"level": "CRITICAL"}},  # the latter quotes bodies
+}
+
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 

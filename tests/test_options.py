@@ -190,3 +190,7 @@ def test_format_overrides_accept_and_no_accept_is_refused(client, model, accept,
     response = client.apply(model, "transform", TABLE, headers={"accept": accept}, **options)
     assert (response.status_code, response.headers["content-type"]) == (200, expected)
     assert response.headers["pca-model-id"] == model["id"]
+
+
+def test_a_public_route_ignores_the_parameters_that_links_and_probes_add(client):
+    assert all(client.get(path, params={"utm_source": "mail"}).is_success for path in ("/", "/health/ready"))

@@ -44,7 +44,8 @@ def is_light_body(request: Request, operation: Operation, body: Source) -> bool:
 def take_in(request: Request, operation: Operation, body: Source, call: Call[Any]) -> None:
     """Fill in the call's upload or document, its options and its format."""
     limits, scratch = call.service.settings, call.scratch
-    texts = request.query_params.multi_items() if request.scope["query_string"] else []
+    # A public route has no options, and links and probes add parameters of their own.
+    texts = request.query_params.multi_items() if operation.access != "public" and request.scope["query_string"] else []
     members: dict[str, Any] = {}
     if operation.body == "table":
         media_type, parameters = content_type(request)

@@ -1,0 +1,38 @@
+"""The README's commands work, and the docs' links lead somewhere."""
+
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.support import ROOT, WINE_ROWS
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_readmes_commands_do_the_main_job(server, tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
+    script = "".join(block for block in blocks if "curl" in block).replace("http://127.0.0.1:8000", server.url)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    printed = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+
+    model = json.loads((tmp_path / "model.json").read_text())
+    assert (model["n_components"], round(model["retained_variance_ratio"], 2)) == (10, 0.96)
+    assert (tmp_path / "scores.csv").read_text().startswith("cultivar,PC1,PC2")
+    restored = np.loadtxt(tmp_path / "restored.csv", delimiter=",", skiprows=1, usecols=range(1, 14))
+    lost = ((restored - WINE_ROWS) / WINE_ROWS.std(axis=0)).var()
+    assert lost == pytest.approx(1 - model["retained_variance_ratio"])
+    assert "PC1,4.7324" in printed
+    assert json.loads(printed.splitlines()[-1])["columns"] == ["PC1"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
