@@ -21,6 +21,7 @@ CASES = {
     "start-up": footprint.start_up,
     "store": footprint.store,
     "job": jobs.job,
+    "dask-ml": jobs.dask_ml,
 }
 DEFAULT = ["one-row", "transform", "fit"]
 

@@ -8,36 +8,44 @@ import orjson
 from benchmarks import servers
 from benchmarks.data import COMPONENTS, table_file
 from benchmarks.environments import OUR_BIN, bin_of
-from benchmarks.measuring import timed
+from benchmarks.measuring import check_alike, timed
 from benchmarks.processes import OUR_CAP_MB, PEER_CAP_MB, free_port, memory_mb, output_of, running, wait_until
 from benchmarks.report import FLAT, Row, faster
 
-FILES = 100
 ONE_THREAD = {"OMP_NUM_THREADS": 1, "OPENBLAS_NUM_THREADS": 1}  # the first holds for pyarrow too
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 
 def job(plan):
-    size = plan.sized(20_000_000 // FILES)
-    files = [table_file(size, 50, "parquet", seed) for seed in range(FILES)]
-    folder = files[0].parent
-    every, tenth = (f"{folder}/part-*.parquet", size * FILES), (f"{folder}/part-0*.parquet", size * FILES // 10)
-    whole, part = (f"Fit {count:,} × 50" for _, count in (every, tenth))
+    size = plan.sized(200_000)
+    folder = _folder_of(100, size)
+    every, tenth = (f"{folder}/part-*.parquet", 100 * size), (f"{folder}/part-0*.parquet", 10 * size)
+    with _service(folder, workers=1) as (one, _), _service(folder, workers=2) as (two, workers):
+        check_alike({"one worker": _fit(one, *tenth), "two workers": _fit(two, *tenth)})
+        peak_of_tenth = _peak_mb(workers)
+        sides = {"one": timed(partial(_fit, one, *every)), "two": timed(partial(_fit, two, *every))}
+        took, work = plan.race(sides, rounds=3, warm_up=False), f"Fit {100 * size:,} × 50"
+        yield Row(f"{work}, two workers", took["two"], "ours, one worker", took["one"], "s", faster(1.6))
+        yield Row(f"{work}, a worker's peak", _peak_mb(workers), "ours, a tenth", peak_of_tenth, "MB", FLAT)
 
-    with _service(folder, workers=2) as (two, our_workers):
-        with _cluster(bin_of("dask-ml"), 2, PEER_CAP_MB) as (address, their_workers):
-            sides = {"ours": timed(partial(_fit, two, *tenth)), "dask-ml": partial(_dask_ml, address, tenth[0])}
-            took = plan.race(sides, rounds=2)
-            peak_of_tenth, their_peak = _peak_mb(our_workers), _peak_mb(their_workers)
-        yield Row(f"{part}, two workers", took["ours"], "dask-ml", took["dask-ml"], "s")
-        yield Row(f"{part}, a worker's peak", peak_of_tenth, "dask-ml", their_peak, "MB")
 
-        with _service(folder, workers=1) as (one, _):
-            _fit(one, *every)  # brings the files into the page cache, and the code into the worker
-            sides = {"one": timed(partial(_fit, one, *every)), "two": timed(partial(_fit, two, *every))}
-            took = plan.race(sides, rounds=3, warm_up=False)
-        yield Row(f"{whole}, two workers", took["two"], "ours, one worker", took["one"], "s", faster(1.6))
-        yield Row(f"{whole}, a worker's peak", _peak_mb(our_workers), "ours, a tenth", peak_of_tenth, "MB", FLAT)
+def dask_ml(plan):
+    size = plan.sized(50_000)
+    folder = _folder_of(10, size)
+    source = f"{folder}/part-0*.parquet"
+    with (
+        _service(folder, workers=2) as (server, ours),
+        _cluster(bin_of("dask-ml"), 2, PEER_CAP_MB) as (address, theirs),
+    ):
+        sides = {"ours": timed(partial(_fit, server, source, 10 * size)), "peer": partial(_dask_ml, address, source)}
+        took, work = plan.race(sides, rounds=2), f"Fit {10 * size:,} × 50"
+        yield Row(f"{work}, two workers", took["ours"], "dask-ml", took["peer"], "s")
+        yield Row(f"{work}, a worker's peak", _peak_mb(ours), "dask-ml", _peak_mb(theirs), "MB")
+
+
+def _folder_of(files, size):
+    paths = [table_file(size, 50, "parquet", seed) for seed in range(files)]
+    return paths[0].parent
 
 
 def _fit(server, source, count):
