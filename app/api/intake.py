@@ -11,7 +11,8 @@ from fastapi import Request
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from app.api.answers import MEDIA_TYPES
-from app.api.body import content_type, split_form
+from app.api.body import content_type
+from app.api.form import split_form
 from app.api.operations import Call, Operation
 from app.errors import InvalidInput, clip, listing, quote
 from app.service.portable import MATRICES

@@ -108,6 +108,8 @@ def inverse_transform(
     wanted, notices = match_scores(table.columns, model.pca.n_components, options.label_columns)
     wanted = replace(wanted, growth=max(len(model.facts.columns) / len(table.columns), 1))
     scan = Scan(table, wanted, reading, [*table.notices, *notices])
+    if source and not options.missing:  # our own answer, in which a row that was not scored is all nulls
+        options = options.model_copy(update={"missing": "drop"})
     step = _step(model.pca.inverse_transform, model, options, fill=0.0)
     return _write_table(service, model, scan, step, model.facts.columns, upload, form)
 

@@ -56,7 +56,9 @@ def survey(
     judge: bool,
 ) -> Survey:
     """The rows' scores on the axes, if there are any, and their T² and Q if they are to be judged."""
-    scan, color_by = _with_labels(scan_for_model(upload.open, model.facts, options, service.settings), color_by)
+    scan, color_by = _with_labels(
+        scan_for_model(upload.open, model.facts, options, service.settings, every_row=False), color_by
+    )
     pca, limits, steps = model.pca, limits_for(model, options), {}
     if axes:
         steps["scores"] = Step(partial(_place, pca, axes), options.missing or model.facts.missing, pca.mean)

@@ -2,7 +2,7 @@
 
 import contextlib
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ def reading_errors(format_name: str) -> Iterator[None]:
         KeyError,
         struct.error,
     ) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):  # the machine's fault, not the file's
+            raise
         detail = f"The file cannot be read as {format_name}: {clip(str(error), 200)} Check that it is whole."
         raise InvalidInput("unreadable_file", detail) from None
 
@@ -58,12 +60,11 @@ def block_of(column: Callable[[int], pa.Array], wanted: Wanted, markers: Markers
     with reading_errors("Arrow data"):
         arrays = [_numbers(column(index), name, index, markers, locate) for name, index in wanted.features.items()]
         labels = {name: _texts(column(index)) for name, index in wanted.labels.items()}
-        return Block(as_matrix(arrays), labels, locate)
+        return Block(as_matrix(pa.RecordBatch.from_arrays(arrays, names=[""] * len(arrays))), labels, locate)
 
 
-def as_matrix(arrays: Sequence[pa.Array]) -> Matrix:
+def as_matrix(batch: pa.RecordBatch) -> Matrix:
     """Columns of float64 as one array, with NaN for null."""
-    batch = pa.RecordBatch.from_arrays(list(arrays), names=[""] * len(arrays))
     return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy())
 
 

@@ -22,7 +22,8 @@ class BadCell(Exception):
     def __init__(
         self,
         code: str = "not_a_number",
-        reason: str = "which is not a number. Correct it, list it in na_values, or put the column in label_columns",
+        reason: str = "which is not a number. Correct it, put the column in label_columns, "
+        "or list it in na_values, repeating that option for each such word",
     ) -> None:
         self.code = code
         self.reason = reason
@@ -85,7 +86,11 @@ def find_gaps(block: Block, wanted: Wanted, markers: Markers, *, allowed: bool) 
             block, wanted, infinite, "not_finite", "has an infinite value in {}. Correct it, or list it in na_values"
         )
     if not allowed:
-        raise error_at(block, wanted, gaps, "missing_value", "has no value in {}. Send missing=drop or missing=mean")
+        is_note = gaps[gaps.any(axis=1)][0].all() and gaps.shape[1] > 1
+        remedy = ", or in any other. If it is a note, remove it; if not, send" if is_note else ". Send"
+        raise error_at(
+            block, wanted, gaps, "missing_value", f"has no value in {{}}{remedy} missing=drop or missing=mean"
+        )
     return gaps
 
 

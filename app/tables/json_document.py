@@ -78,9 +78,11 @@ def _plain(value: Any) -> Any:
         _distinct_keys(value)
         return value.as_dict()
     if isinstance(value, simdjson.Array):
-        if isinstance(first := next(iter(value), None), simdjson.Object):
-            _distinct_keys(first)
-        return value.as_list()
+        items = value.as_list()
+        for item, parsed in zip(items, value, strict=True) if items and isinstance(items[0], dict) else ():
+            if isinstance(item, dict) and len(item) < len(parsed):  # type: ignore[arg-type]
+                _distinct_keys(parsed)
+        return items
     return value
 
 
@@ -103,7 +105,11 @@ def _brackets_in(members: dict[str, Any]) -> int:
 
 
 def _count_brackets(body: bytes) -> int:
+    """Those in strings too, where one may be escaped."""
+    escaped = body.count(b"\\u005b") + body.count(b"\\u005B") if b"\\" in body else 0
     if len(body) < 1 << 14:
-        return body.count(b"[")
+        return escaped + body.count(b"[")
     codes, step = np.frombuffer(body, np.uint8), 1 << 18  # NumPy compares many bytes at once; `count` takes one
-    return sum(int(np.count_nonzero(codes[start : start + step] == ord("["))) for start in range(0, len(codes), step))
+    return escaped + sum(
+        int(np.count_nonzero(codes[start : start + step] == ord("["))) for start in range(0, len(codes), step)
+    )

@@ -1,15 +1,18 @@
-"""The cells that stand for a missing value."""
+"""The cells that stand for a missing value, or mark a total."""
 
 import contextlib
+import re
 import struct
 from collections.abc import Iterable
+
+TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*(\(.*\)|:)?\s*", re.IGNORECASE)
 
 _ALWAYS = ("", "NA", "N/A", "NaN", "-NaN", "null")
 
 # These often mean "missing" too, but only `na_values` makes them so. They count as neither numbers nor words.
 _PLACEHOLDERS = frozenset([
-    "?", "-", "--", "---", "–", "—", ".", "..", "...", "*", "none", "nil", "missing", "nd", "n.d.", "n.a.", "<na>",
-    "\\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!",
+    "?", "-", "--", "---", "–", "—", ".", "..", "...", "*", "none", "nil", "missing", "nd", "n.d.", "n/d", "n.a.",
+    "<na>", "\\n", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!",
 ])  # fmt: skip
 
 
@@ -24,8 +27,10 @@ class Markers:
                 self.spellings.append(value)
                 continue
             self.numbers.append(number)
-            with contextlib.suppress(OverflowError):  # a float32 column holds the marker rounded
-                self.numbers += struct.unpack("f", struct.pack("f", number))
+            # A float32 column holds the marker rounded. A whole number could round to a value that is real.
+            if not number.is_integer() or abs(number) > 1e18:
+                with contextlib.suppress(OverflowError):
+                    self.numbers += struct.unpack("f", struct.pack("f", number))
         self._folded = frozenset(spelling.casefold() for spelling in self.spellings)
 
     def is_missing(self, cell: str) -> bool:

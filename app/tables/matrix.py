@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from app.errors import InvalidInput, Place, clip
 from app.tables.cells import find_gaps
-from app.tables.roles import assign_roles
+from app.tables.roles import Names
 from app.tables.table import Block, Column, Reading, Section, Table, Wanted
 from app.tables.values import as_text
 
@@ -58,20 +58,25 @@ class MatrixTable(Table):
 
 def flipped(table: Table, reading: Reading) -> Table:
     """A typed table with its rows as columns. Its first label column names them, and its own names become `index`."""
-    roles = assign_roles(table.columns, None, None)
-    width = len(roles.wanted.features)
+    old = Names(table.columns)
+    labels = [index for index, column in enumerate(table.columns) if column.is_label or index in old.saved_indexes]
+    labels = [0, *labels] if table.columns[0].kind == "text" else labels
+    features = old.require([name for index, name in enumerate(old.all) if index not in labels], "The table")
+    if not (width := len(features)):
+        raise InvalidInput("no_rows", "The table has only labels, so once flipped it has no rows. Send numbers too.")
+    wanted = Wanted(features, {"name": labels[0]} if labels else {})
     reading.limits.check("max_cells", (table.row_count or 0) * width, "A table to transpose")
     parts = []
     names: list[str | None] = []
-    for read in table.blocks(roles.wanted):
+    for read in table.blocks(wanted):
         block = read()
-        find_gaps(block, roles.wanted, reading.markers, allowed=True)
+        find_gaps(block, wanted, reading.markers, allowed=True)
         parts.append(block.values)
         names += next(iter(block.labels.values()), [None] * len(block.values))
         reading.limits.check("max_cells", len(names) * width, "A table to transpose")
         reading.limits.check("max_columns", len(names), "The number of rows to transpose")
     matrix = np.concatenate(parts or [np.empty((0, width))]).T
     columns = [Column(name or None, "number") for name in names]
-    labels = [] if roles.unnamed_width is not None else [list(roles.wanted.features)]
-    columns += [Column("index", "text", is_label=True) for _ in labels]
-    return MatrixTable(columns, width, lambda start, stop: matrix[start:stop], labels)
+    index = [] if old.unnamed else [list(features)]
+    columns += [Column("index", "text", is_label=True) for _ in index]
+    return MatrixTable(columns, width, lambda start, stop: matrix[start:stop], index)

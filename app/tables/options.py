@@ -1,5 +1,6 @@
 """The options that say how to read a table."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -27,6 +28,12 @@ def _thousands(value: str) -> str:
     return value
 
 
+def _marker(value: str) -> str:
+    if re.fullmatch(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*", value):
+        raise ValueError("It can mean two numbers. Write it with a decimal point, and no mark between thousands")
+    return value
+
+
 def _number_as_text(value: object) -> object:
     return str(value) if type(value) in (int, float) else value
 
@@ -42,11 +49,11 @@ class Options(BaseModel):
 
 
 class MarkerOptions(Options):
-    na_values: list[Text] | None = Field(
+    na_values: list[Annotated[Text, AfterValidator(_marker)]] | None = Field(
         default=None,
         max_length=1000,
         description="More cells that mean 'missing', besides an empty one, NA, N/A, NaN and null in any case. "
-        "A number matches by value. A model keeps these and applies them to later tables.",
+        "A plain number matches by value. A model keeps these and applies them to later tables.",
     )
 
 

@@ -6,6 +6,7 @@ import os
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import IO, Any
 
 CHUNK_BYTES = 1 << 20
@@ -96,6 +97,26 @@ class Scratch:
                 self._spools.pop().close()
             except OSError:  # on a full disk the last buffer cannot be flushed, but the file closes all the same
                 continue
+
+
+class Window(Source):
+    """A stretch of another source."""
+
+    def __init__(self, whole: Source, start: int, size: int, scratch: Scratch) -> None:
+        self._whole, self._start, self.size, self._scratch = whole, start, size, scratch
+
+    def read(self, offset: int, length: int) -> bytes:
+        return self._whole.read(self._start + offset, max(min(length, self.size - offset), 0))
+
+    def view(self) -> bytes | mmap.mmap:
+        return self._copy.view()  # since a map must start on a page
+
+    @cached_property
+    def _copy(self) -> Spool:
+        spool = self._scratch.spool()
+        for chunk in self.chunks():
+            spool.write(chunk)
+        return spool
 
 
 class _Cursor(io.RawIOBase):

@@ -112,8 +112,12 @@ def test_json_labels_stay_as_typed():
 
 
 def test_a_typed_table_is_transposed_under_the_names_in_its_label_column():
-    table = read('[{"gene": "p", "s1": 1, "s2": 2}, {"gene": "q", "s1": 3, "s2": 5}]', transpose=True)
-    assert (table.names, table.values.tolist(), table.labels) == (["p", "q"], [[1, 3], [2, 5]], {"index": ["s1", "s2"]})
+    table = read('[{"gene": "p", "s1": 1, "ctrl_id": 2}, {"gene": "q", "s1": 3, "ctrl_id": 5}]', transpose=True)
+    assert (table.names, table.values.tolist(), table.labels) == (
+        ["p", "q"],
+        [[1, 3], [2, 5]],
+        {"index": ["s1", "ctrl_id"]},
+    )
 
 
 @pytest.mark.parametrize(
@@ -121,6 +125,8 @@ def test_a_typed_table_is_transposed_under_the_names_in_its_label_column():
     [
         ("[[1,2],[3,[4]]]", "not_a_number"),
         ('{"columns":["[","b"],"data":[[1,2],[[3],4]]}', "not_a_number"),
+        ('{"data":[[1,[2]],[3,4]],"description":"\\u005b"}', "not_a_number"),
+        ('[{"a":1},{"a":1,"a":2}]', "repeated_name"),
         ("[[1,2],[3],[4,5,6]]", "ragged_row"),
         ('[[1,2],{"a":1}]', "ragged_row"),
         ('[[1,2],[3,"4"]]', "not_a_number"),

@@ -134,6 +134,9 @@ def test_formatted_numbers_keep_their_values(cells, values):
         ("s,a,b,c\n" + "x,1,2,3\n" * 5 + "a,b\n" + "1,2\n" * 20, "skip_rows", {"skip_rows": 6}, [1, 2]),
         ("1,2\n3,4,5\n6,7,9\n", "2 fields", {"skip_rows": 1}, [3, 4, 5]),
         ("a,b\n1,12%\n2,0.5\n3,7%\n", "sign", {"features": ["a"]}, [1]),
+        ("Exported by,Ann\na,b\n1,2\n3,5\n", "skip_rows", {"skip_rows": 1}, [1, 2]),
+        ("a,b\nBDL,LOD\n1,2\n3,5\n", "Line 2", {"na_values": ["BDL", "LOD"]}, [np.nan, np.nan]),
+        ("a\tb\n4.25,305,2\t1\n1\t2\n3\t5\n", "not a number", {"features": ["b"]}, [1]),
         ("a,a,b\n1,2,3\n4,5,7\n", "'a'", {"features": ["b"]}, [3]),
         ("é,b\n1,2\n3,5\n".encode("cp1252"), "encoding", {"encoding": "cp1252"}, [1, 2]),
         ("a,b\n1,2\n3,5\n".encode("utf-16"), "encoding", {"encoding": "utf-16"}, [1, 2]),
@@ -156,6 +159,7 @@ def test_an_open_quote_does_not_swallow_rows(text):
     ("header", "row", "late", "code"),
     [
         ("a;b", "1;2", "3;2,5", "ambiguous_number"),
+        ("a;b", "1;2", "3;1.200", "ambiguous_number"),
         ("a;b", "1,5;2", "3;1.200", "ambiguous_number"),
         ("a,b", "1,2", "3,5%", "mixed_signs"),
         ("a,b", "1,2", "3,1_000", "not_a_number"),
@@ -195,3 +199,21 @@ def test_identifiers_are_not_analysed(name, is_label):
 def test_a_transposed_file_is_flipped_and_then_read_as_usual(top):
     table = read(top + "site;x;y;z;w\na;1,5;2,5;3,5;4,25\nb;20,25;10,5;40,75;30,5\nc;-3;7;5;2\n", transpose=True)
     assert (table.names, table.values.tolist(), table.labels) == (["a", "b", "c"], ROWS, {"site": list("xyzw")})
+
+
+@pytest.mark.parametrize(("first", "for_model"), [("NA,NA,NA", False), ("NA,NA,NA", True), (",,", True)])
+def test_a_first_row_of_gaps_is_still_a_row(first, for_model):
+    table = read(f"{first}\n{BODY}", features=["x1", "x2", "x3"], for_model=for_model)
+    np.testing.assert_array_equal(table.values, [[np.nan] * 3, *ROWS])
+
+
+@pytest.mark.parametrize("small_bytes", [0, 1000])
+def test_both_readers_take_the_same_odd_spellings(small_bytes):
+    table = read("a;b\n1,5;2,5\n2,;-nan(ind)\n3,5;4,5\n", piece_bytes=1000, small_bytes=small_bytes)
+    np.testing.assert_array_equal(table.values, [[1.5, 2.5], [2, np.nan], [3.5, 4.5]])
+
+
+def test_a_marker_takes_no_other_value_with_it():
+    assert read("a\n100000000\n1\n", na_values=["99999999"]).values.tolist() == [[1e8], [1]]
+    with pytest.raises(ValueError, match="two numbers"):
+        read("a\n1\n", na_values=["1,000"])

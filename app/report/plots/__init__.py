@@ -24,7 +24,9 @@ _PLOTS = {
 
 def draw(kind: str, scene: Scene, form: ImageFormat) -> bytes:
     with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout not applied"
+        )
         figure = Figure(layout="constrained")
         FigureCanvasAgg(figure)
         _PLOTS[kind](figure, scene)

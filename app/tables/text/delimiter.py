@@ -69,8 +69,8 @@ class _Split:
         return cls(rows, len(rows) * 2 > len(last), sum(map(str.isdigit, numbers)), has_header)
 
     @property
-    def score(self) -> tuple[int, int]:
-        return self.digits, len(self.rows)
+    def score(self) -> tuple[bool, int, int]:
+        return self.is_even and self.digits > 0, self.digits, len(self.rows)
 
 
 def _blanks_win(blanks: _Split, other: _Split, mark: str) -> bool:

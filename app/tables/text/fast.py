@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv as pacsv
 
+from app.tables.batches import as_matrix
 from app.tables.cells import RowError, read_cells
 from app.tables.table import Block, Wanted
 from app.tables.text.lines import BLANKS
@@ -41,6 +42,9 @@ def _read(piece: Piece, data: bytes, delimiter: bytes, wanted: Wanted) -> Block 
         for index in wanted.features.values()
         if not notations[index].is_plain or notations[index].decimal != decimal
     }
+    unsure = {index for index in wanted.features.values() if not notations[index].decimal_is_sure}
+    if unsure and re.search(rf"[{decimal}][0-9]{{3}}(?![0-9])".encode(), data):
+        texts |= unsure
     numbers = [index for index in wanted.features.values() if index not in texts]
     if len(notations) > _WIDE:
         parsed = _parse_as_one_column(piece, data, delimiter, numbers, sorted(texts), decimal)
@@ -73,9 +77,7 @@ def _parse_by_columns(
     if not table.num_rows:
         return np.empty((0, len(numbers))), {index: [] for index in texts}
     (batch,) = table.combine_chunks().to_batches()
-    values = np.empty((len(batch), 0))
-    if numbers:
-        values = batch.select(range(len(numbers))).to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    values = as_matrix(batch.select(range(len(numbers)))) if numbers else np.empty((len(batch), 0))
     return values, {index: batch.column(str(index)).to_pylist() for index in texts}
 
 

@@ -8,9 +8,9 @@ from itertools import pairwise
 from app.errors import InvalidInput, Notice, Place, counted, quote
 from app.tables.roles import folded
 from app.tables.table import Reading
-from app.tables.text.delimiter import probed_places, usual_width
 from app.tables.text.lines import BLANKS, Record
 from app.tables.text.numbers import UNIT, is_number, parse
+from app.tables.text.shape import Shape, is_hashed, trimmed
 
 _UNIT = re.compile(rf"[(\[].*[)\]]|[^\d]*[/%‰°µ$€£].{{0,8}}|(?i:{UNIT})")
 _YEARS = range(1800, 2200)
@@ -22,30 +22,25 @@ class Top:
 
     header: int | None
     first_row: int
+    width: int
     names: list[str] | None = None
     notices: list[Notice] = field(default_factory=list)
 
 
-class Survey:
-    """The rows of a sample, bare ones left out, with the shape that most of them have."""
-
+class HeaderFinder(Shape):
     def __init__(self, rows: Sequence[Record], delimiter: str, reading: Reading, first_line: int) -> None:
-        self.rows, self._delimiter, self._reading, self._first_line = rows, delimiter, reading, first_line
-        plain = [row for row in rows if not _is_hashed(row)]
-        plain = plain if any(is_number(cell) for row in plain for cell in row.cells[:64]) else list(rows)
-        self.width = usual_width(plain)
-        self._body = [row for row in plain if len(row.cells) == self.width]
-        self._numeric = self._numeric_places(self._body[len(self._body) // 2 :]) or self._numeric_places(self._body[1:])
+        super().__init__(rows, reading)
+        self._delimiter, self._first_line = delimiter, first_line
 
     def find_top(self) -> Top:
-        options = self._reading.options
+        options = self.reading.options
         header = self._by_expected_names() if options.header is not False else None
         if header is None and options.skip_rows is None:
             header = self._by_words()
-        start = header if header is not None else 0 if options.skip_rows is not None else self._first_with_numbers()
+        start = header if header is not None else 0 if options.skip_rows is not None else self.first_row()
         if header is None and options.skip_rows is None and options.header is not False:
             header = self._by_comment(start)
-        top = Top(header, start)
+        top = Top(header, start, self.width)
         if options.header is False:
             top.header = None
         elif header is None and (options.header or self._is_header(start, top.notices)):
@@ -56,36 +51,9 @@ class Survey:
             top.first_row = self._after_units(top)
         return top
 
-    def _numeric_places(self, rows: Sequence[Record]) -> list[int]:
-        rows = rows[:: max(len(rows) // 12, 1)]
-        census = {place: self._census([row.cells[place] for row in rows]) for place in probed_places(self.width)}
-        return [place for place, (numbers, words) in census.items() if numbers and numbers >= words]
-
-    def _census(self, cells: Sequence[str]) -> tuple[int, int]:
-        """How many of the cells are numbers, and how many words."""
-        telling = [cell for cell in cells if not self._reading.markers.says_nothing(cell)]
-        numbers = sum(map(is_number, telling))
-        return numbers, len(telling) - numbers
-
-    def _over_numbers(self, row: Record) -> list[str]:
-        """The row's cells in the columns where the other rows have numbers."""
-        return [row.cells[place].strip() for place in self._numeric if place < len(row.cells)]
-
-    def _is_comment(self, row: Record) -> bool:
-        is_row = len(row.cells) == self.width and 0 not in self._numeric and self._census(self._over_numbers(row))[0]
-        return _is_hashed(row) and not is_row
-
-    def _first_with_numbers(self, share: float = 0) -> int:
-        for index, row in enumerate(self.rows):
-            fits = len(_trimmed(row.cells)) <= self.width <= len(row.cells) + 1 and not self._is_comment(row)
-            full = len(row.cells) >= self.width or not any(other.cells[-1].strip() for other in self._body)
-            if fits and full and self._census(self._over_numbers(row))[0] > share * len(self._numeric):
-                return index
-        return self._first_with_numbers() if share else self.rows.index(self._body[0])
-
     def _by_expected_names(self) -> int | None:
-        expected = set(map(folded, self._reading.expected))
-        for index, row in enumerate(self.rows[: self._first_with_numbers(0.5) + 1] if expected else ()):
+        expected = set(map(folded, self.reading.expected))
+        for index, row in enumerate(self.rows[: self.first_with_numbers(0.5) + 1] if expected else ()):
             cells = {folded(cell.strip()) for cell in (*row.cells, row.cells[0].lstrip("#"))}
             if len(cells & expected) * 2 > len(expected) and len(row.cells) >= self.width - 1:
                 return index
@@ -93,7 +61,7 @@ class Survey:
 
     def _by_words(self) -> int | None:
         """The line above the numbers that has words where they stand."""
-        first = self._first_with_numbers(0.5)
+        first = self.first_with_numbers(0.5)
         wordy = [index for index in range(first) if self._could_name(self.rows[index])]
         full = [index for index in wordy if len(self.rows[index].cells) >= self.width]
         if not full:
@@ -104,30 +72,31 @@ class Survey:
         return header
 
     def _could_name(self, row: Record) -> bool:
-        numbers, words = self._census(self._over_numbers(row))
+        numbers, words = self.census(self.over_numbers(row))
         named = sum(bool(cell.strip()) for cell in row.cells[1:]) + 1
-        used = len(_trimmed(self._body[-1].cells))
-        fits = len(_trimmed(row.cells)) <= self.width and len(row.cells) >= min(self.width, used) - 1
-        wordy = words > numbers and (not numbers or not self._reading.for_model)
-        wordy |= len(row.cells) < self.width and not numbers and self._numeric == [len(row.cells)]
-        return fits and wordy and (named * 2 > used or len(row.cells) < used) and not _is_hashed(row)
+        used = len(trimmed(self.body[-1].cells))
+        fits = len(trimmed(row.cells)) <= self.width and len(row.cells) >= min(self.width, used) - 1
+        wordy = words > numbers and (not numbers or not self.reading.for_model)
+        wordy |= len(row.cells) < self.width and not numbers and self.numeric == [len(row.cells)]
+        return fits and wordy and (named * 2 > used or len(row.cells) < used) and not is_hashed(row)
 
     def _is_under_header(self, index: int) -> bool:
         """The line reads as units or notes, and the one above it as names."""
-        above = _trimmed(self.rows[index - 1].cells)[1:]
+        above = trimmed(self.rows[index - 1].cells)[1:]
         distinct = len(set(above)) == len(above) and all(map(str.strip, above))
-        as_wide = len(above) + 1 >= len(_trimmed(self.rows[index].cells))
-        return distinct and as_wide and (self._is_units(self.rows[index]) or self.width > 2)
+        as_wide = len(above) + 1 >= len(trimmed(self.rows[index].cells))
+        is_setting = self.width <= 2 and (index > 1 or self.rows[0].cells[0].endswith(":"))  # such as "Operator:,Ann"
+        return distinct and as_wide and (self._is_units(self.rows[index]) or not is_setting)
 
     def _is_short_header(self, index: int) -> bool:
         """A line short of a field is a header over rows that end in a separator, or over R's row names."""
-        row, below = self.rows[index], [other for other in self._body if other.line > self.rows[index].line]
+        row, below = self.rows[index], [other for other in self.body if other.line > self.rows[index].line]
         if not any(cell.strip() for other in below for cell in other.cells[len(row.cells) :]):
             return True
         if not self._touches_next(index):
             return False
         firsts = [other.cells[0].strip() for other in below]
-        if 0 not in self._numeric:
+        if 0 not in self.numeric:
             return True
         if self.width > 2:
             return all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)
@@ -141,20 +110,20 @@ class Survey:
 
     def _by_comment(self, start: int) -> int | None:
         """A last `#` line that names the columns, as NumPy writes it."""
-        if start == 0 or not _is_hashed(row := self.rows[start - 1]):
+        if start == 0 or not is_hashed(row := self.rows[start - 1]):
             return None
         names = self._without_hash(row)
-        numbers, words = self._census(names)
-        return start - 1 if len(_trimmed(names)) <= self.width <= len(names) and words > numbers else None
+        numbers, words = self.census(names)
+        return start - 1 if len(trimmed(names)) <= self.width <= len(names) and words > numbers else None
 
     def _is_header(self, index: int, notices: list[Notice]) -> bool:
         """Whether a table's first line is its header, when nothing above it is."""
         row, line = self.rows[index], self._first_line + self.rows[index].line
-        numbers, words = self._census(self._over_numbers(row))
-        if not numbers and (words or not self._numeric) and self._census(row.cells)[1]:
+        numbers, words = self.census(self.over_numbers(row))
+        if not numbers and (words or not self.numeric) and self.census(row.cells)[1]:
             return True
         below = self.rows[index + 1] if index + 1 < len(self.rows) else row
-        if not self._reading.for_model and _count_off(row.cells, below.cells, after_words=words > 0):
+        if not self.reading.for_model and _numbers_are_names(row.cells, below.cells, after_words=words > 0):
             message = f"Line {line} holds numbers, but they look like names, so it was read as the header."
             notices.append(Notice("numeric_header", f"{message} If it is a row, send header=false."))
             return True
@@ -172,13 +141,13 @@ class Survey:
     def _check_lines_above(self, top: Top) -> None:
         """Lines above the table are left out with a warning, unless one of them may be part of it."""
         above = self.rows[: top.first_row if top.header is None else top.header]
-        census = [self._census(row.cells) for row in above]
+        census = [self.census(row.cells) for row in above]
         is_a_table = sum(numbers > max(words, 1) for numbers, words in census) > 3
         for index, (row, (numbers, words)) in enumerate(zip(above, census, strict=True)):
             could_be_row = numbers > max(words, 1) and (is_a_table or not words)
             could_be_header = top.header is None and index == len(above) - 1 and self._touches_next(index)
             could_be_header &= numbers + words > 1 and (self._delimiter != BLANKS or numbers > words)
-            if (could_be_row or could_be_header) and not _is_hashed(row):
+            if (could_be_row or could_be_header) and not is_hashed(row):
                 raise self._misfit(row)
         if above:
             message = f"Left out {counted(len(above), 'line')} above the table, starting with {self._shown(above[0])}."
@@ -186,17 +155,17 @@ class Survey:
 
     def _names(self, top: Top) -> list[str]:
         row = self.rows[top.header or 0]
-        names = self._without_hash(row) if _is_hashed(row) else row.cells
+        names = self._without_hash(row) if is_hashed(row) else row.cells
         below = [other.cells for other in self.rows if other.line > row.line and len(other.cells) == self.width]
         if not below:
-            self.width = len(names)
+            top.width = len(names)
         elif len(names) == self.width - 1 and any(cells[-1].strip() for cells in below):
             message = "The header is one field short, so the first column was read as row names, the way R writes them."
             top.notices.append(Notice("row_names", message))
             names = ["", *names]
-        elif len(_trimmed(names)) > self.width or any(_trimmed(cells)[len(names) :] for cells in below):
+        elif len(trimmed(names)) > self.width or any(trimmed(cells)[len(names) :] for cells in below):
             raise self._misfit(row)
-        return [name.strip() for name in (names + [""] * self.width)[: self.width]]
+        return [name.strip() for name in (names + [""] * top.width)[: top.width]]
 
     def _after_units(self, top: Top) -> int:
         index = (top.header or 0) + 1
@@ -206,18 +175,24 @@ class Survey:
             )
             top.notices.append(Notice("units_row", message))
             index += 1
+        if index < len(self.rows) - 1 and not self.reading.expected:
+            row = self.rows[index]
+            if self.census(self.over_numbers(row))[1] == len(self.numeric) > 1:
+                raise self._refusal(
+                    row, "has words where the rows have numbers. Correct it or, if it is the header, send skip_rows"
+                )
         return index
 
     def _is_units(self, row: Record) -> bool:
-        cells = [cell for cell in self._over_numbers(row) if not self._reading.markers.says_nothing(cell)]
+        cells = [cell for cell in self.over_numbers(row) if not self.reading.markers.says_nothing(cell)]
         units = sum(bool(_UNIT.fullmatch(cell[:200])) for cell in cells)
         return units * 2 > len(cells) and not any(map(is_number, cells))
 
     def _is_note(self, row: Record) -> bool:
-        cells = self._over_numbers(row)
-        numbers, words = self._census(list(set(cells)))
-        dashes = sum(set(cell) == {"-"} and not self._reading.markers.is_missing(cell) for cell in cells)
-        return not numbers and (max(words, dashes) >= 3 or (_is_hashed(row) and len(row.cells) != self.width))
+        cells = self.over_numbers(row)
+        numbers, words = self.census(list(set(cells)))
+        dashes = sum(set(cell) == {"-"} and not self.reading.markers.is_missing(cell) for cell in cells)
+        return not numbers and (max(words, dashes) >= 3 or (is_hashed(row) and len(row.cells) != self.width))
 
     def _without_hash(self, row: Record) -> list[str]:
         first = row.cells[0].lstrip("#").strip()
@@ -231,7 +206,7 @@ class Survey:
         return gaps[0] <= max([1, *gaps[1:]])
 
     def _shown(self, row: Record) -> str:
-        return quote(self._delimiter.join(_trimmed(row.cells[:40])))
+        return quote(self._delimiter.join(trimmed(row.cells[:40])))
 
     def _misfit(self, row: Record) -> InvalidInput:
         fields = f"has {counted(len(row.cells), 'field')}, but the rows below have {self.width}"
@@ -242,7 +217,7 @@ class Survey:
         return InvalidInput("unclear_layout", f"Line {line}, {self._shown(row)}, {complaint}.", [Place(line=line)])
 
 
-def _count_off(cells: Sequence[str], below: Sequence[str], *, after_words: bool) -> bool:
+def _numbers_are_names(cells: Sequence[str], below: Sequence[str], *, after_words: bool) -> bool:
     """Whether a line's numbers run the way names do: 0, 1, 2, …, consecutive years, or wavelengths in order."""
     places = [place for place, cell in enumerate(cells) if is_number(cell)]
     values = _values(cells, places)
@@ -263,14 +238,3 @@ def _values(cells: Sequence[str], places: Sequence[int]) -> list[float]:
 
 def _in_order(values: Sequence[float]) -> bool:
     return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
-
-
-def _is_hashed(row: Record) -> bool:
-    return row.cells[0].startswith("#")
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    stop = len(cells)
-    while stop and not cells[stop - 1].strip():
-        stop -= 1
-    return cells[:stop]

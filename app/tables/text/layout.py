@@ -1,17 +1,15 @@
 """The judge: a sample of lines in, a layout out. Every guess about a text file is made from here."""
 
-import re
 from dataclasses import dataclass
 
 from app.errors import InvalidInput, Notice
+from app.tables.markers import TOTAL
 from app.tables.table import Column, Reading
 from app.tables.text.delimiter import declared_delimiter, find_delimiter
-from app.tables.text.header import Survey
+from app.tables.text.header import HeaderFinder
 from app.tables.text.lines import Record, Sample, records
 from app.tables.text.notations import judge_columns
 from app.tables.text.numbers import Notation
-
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*(\(.*\)|:)?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,16 +31,12 @@ def judge(sample: Sample, reading: Reading) -> Layout:
     reading.limits.check(
         "max_columns", min(len(row.cells) for row in rows[-2:]) - 1, "The number of columns", "Send fewer"
     )
-    survey = Survey(rows, delimiter, reading, sample.first_line)
-    top = survey.find_top()
-    width = survey.width
-
-    # Bare separators right under the header are rows too, where each row sent must get one back.
-    last_above = rows[top.first_row - 1].line if top.first_row else -1
-    below = (
-        row.line for row in everything if row.line > last_above and (top.names or row.line >= rows[top.first_row].line)
-    )
-    lines_above = next(below, len(sample.lines))
+    top = HeaderFinder(rows, delimiter, reading, sample.first_line).find_top()
+    width = top.width
+    first_row = rows[top.first_row].line if top.first_row < len(rows) else len(sample.lines)
+    if top.names or not top.first_row:  # then bare separators before the first row are rows too
+        last_above = rows[top.first_row - 1].line if top.first_row else -1
+        first_row = next((row.line for row in everything if row.line > last_above), first_row)
 
     body = [(row.cells + [""] * width)[:width] for row in rows[top.first_row :] if len(row.cells) >= width - 1]
     # Where several rows are labelled Total, it is a category like any other.
@@ -56,7 +50,7 @@ def judge(sample: Sample, reading: Reading) -> Layout:
     ]
     fewest = max((place for place, column in enumerate(columns, 1) if column.name or column.kind != "empty"), default=1)
     notations = [notation for _, notation, _ in judged]
-    return Layout(delimiter, lines_above, columns, notations, fewest, may_end_in_total, top.notices)
+    return Layout(delimiter, first_row, columns, notations, fewest, may_end_in_total, top.notices)
 
 
 def split_sample(sample: Sample, reading: Reading) -> tuple[str, list[Record]]:
@@ -70,4 +64,4 @@ def split_sample(sample: Sample, reading: Reading) -> tuple[str, list[Record]]:
 
 
 def is_total(cells: list[str]) -> bool:
-    return any(map(_TOTAL.fullmatch, [*cells[:4], cells[-1]]))
+    return any(map(TOTAL.fullmatch, [*cells[:4], cells[-1]]))

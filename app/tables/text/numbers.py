@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from app.errors import quote
 from app.tables.cells import BadCell
-from app.tables.markers import Markers
+from app.tables.markers import TOTAL, Markers
 
 UNIT = (
     r"[kcdmµμn]?(?:g|m|s|l|L|V|W|J|N|Pa|Hz|mol|Wh)[23²³]?|[MG](?:Pa|Hz|W|Wh|J|B)|hPa|m?bar|psi|mmHg|dB|pp[mb]|k?cal|rpm"
@@ -31,11 +31,14 @@ PLAIN = {
 _UNGROUPED = {mark: re.compile(rf"[0-9]*(?:[{mark}][0-9]*)?") for mark in ".,"}
 _GROUPED = {
     mark: re.compile(
-        rf"[1-9][0-9]{{0,2}}([{OTHER_MARK[mark]}'’ \xa0\u202f\u2009])"
-        rf"(?:(?:[0-9]{{3}}\1)*|(?:[0-9]{{2}},)*)[0-9]{{3}}(?:[{mark}][0-9]*)?"
+        rf"(?:[1-9][0-9]{{0,2}}([{OTHER_MARK[mark]}'’ \xa0\u202f\u2009])(?:[0-9]{{3}}\1)*{in_lakhs})"
+        rf"[0-9]{{3}}(?:[{mark}][0-9]*)?"
     )
-    for mark in ".,"
+    for mark, in_lakhs in ((".", "|[1-9][0-9]?(?:,[0-9]{2})+,"), (",", ""))
 }
+# What pyarrow takes for a number, so that both readers agree.
+_STRICT = {mark: re.compile(rf"[+-]?(?:[0-9]++[{mark}]?[0-9]*+|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?") for mark in ".,"}
+_NAN = re.compile(r"[+-]?nan(\(\w*\))?", re.IGNORECASE | re.ASCII)
 
 
 class Written(NamedTuple):
@@ -81,12 +84,14 @@ class Notation:
     is_plain: bool = True  # the sample held nothing that a strict parser would refuse or misread
 
     def read(self, cell: str, markers: Markers) -> float:
-        if self.is_plain and PLAIN[self.decimal].fullmatch(cell):
+        cell = cell.strip()
+        is_beyond_doubt = self.is_plain and (self.decimal_is_sure or not _TWO_MEANINGS.search(cell))
+        if is_beyond_doubt and _STRICT[self.decimal].fullmatch(cell):
             return float(cell.replace(",", "."))
-        if markers.is_missing(cell):
+        if markers.is_missing(cell) or _NAN.fullmatch(cell):
             return math.nan
-        if not (written := parse(cell.strip())):
-            raise BadCell
+        if not (written := parse(cell)):
+            raise BadCell(reason="so it is a row of totals. Remove it") if TOTAL.fullmatch(cell) else BadCell
         sure = self.decimal_is_sure if self.decimal in cell.rstrip(".") else self.thousands_is_sure
         if written.two_meanings and not sure:
             reason = "which can mean two numbers. Say which mark is which, with thousands or decimal"

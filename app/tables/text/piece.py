@@ -33,7 +33,8 @@ class Piece:
     def locate(self, row: int, name: str, column: int) -> Place:
         record = self._records[row]
         value = record.cells[column].strip() if column < len(record.cells) else ""
-        return Place(row + 1, self._first_line + record.line, clip(name), clip(value))
+        line = None if self.reading.options.transpose else self._first_line + record.line  # a flipped row has none
+        return Place(row + 1, line, clip(name), clip(value))
 
     def text(self) -> str:
         return decoded(self.data, lambda: self._first_line)

@@ -26,7 +26,10 @@ class TextTable(Table):
         self.columns, self.notices = self._layout.columns, self._layout.notices
         start = sample.offsets[self._layout.lines_above]
         self._span = range(start, self._end_of_content(start, source.size))
-        if self._layout.may_end_in_total and not reading.every_row and (total := self._start_of_total()):
+        total = self._start_of_total() if self._layout.may_end_in_total else None
+        if total and reading.every_row:
+            self.notices = [*self.notices, Notice("total_row", "The last row is labelled Total, but got a result too.")]
+        elif total:
             self._span = range(start, self._end_of_content(start, total))
             self.notices = [*self.notices, Notice("total_row", "Left out the last row, because it is labelled Total.")]
 

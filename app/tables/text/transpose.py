@@ -42,7 +42,7 @@ def open_transposed(source: Source, reading: Reading, scratch: Scratch) -> Table
         text = io.StringIO()
         csv.writer(text, delimiter=delimiter).writerows(zip(*(part.split("\0") for part in bands.pop(0)), strict=True))
         spool.write(text.getvalue().encode())
-    options = reading.options.model_copy(update={"delimiter": delimiter, "skip_rows": None, "transpose": False})
+    options = reading.options.model_copy(update={"delimiter": delimiter, "skip_rows": None})
     table = TextTable(spool, replace(reading, options=options))
     if titles:
         message = f"Left out {counted(titles, 'line')} above the table. To choose yourself, send skip_rows."
