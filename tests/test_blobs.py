@@ -80,6 +80,13 @@ def test_a_dead_process_holds_the_lock_only_until_its_lease_ends(bucket, monkeyp
         assert blobs.get("locks/dead") is None
 
 
+def test_a_failure_inside_the_lock_does_not_strand_it(bucket):
+    blobs = s3.S3Blobs(bucket, instance_role=False)
+    with pytest.raises(Unavailable, match="did not answer"), blobs.lock():
+        blobs.get_range("absent", 0, 1)
+    assert list(s3.S3Blobs(bucket, instance_role=False).keys("locks")) == []
+
+
 def test_a_missing_bucket_is_not_taken_for_an_empty_one(bucket):
     with pytest.raises(Unavailable):
         s3.S3Blobs("s3://no-such-bucket", instance_role=False).check()

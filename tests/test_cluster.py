@@ -66,6 +66,14 @@ def test_jobs_in_a_bucket_stay_under_their_prefix(tmp_path, settings, bucket, la
         problem(server.client.post("/v1/jobs/transform", json=request), 409, "destination_not_empty")
 
 
+def test_a_key_that_looks_like_a_glob_is_taken_as_it_stands(tmp_path, settings, bucket, lake):
+    lake.put("run[1].csv", WINE)
+    lake.put("run1.csv", b"a,b\n1,2\n2,1\n3,5\n")
+    with Server(tmp_path, **settings) as server:
+        model_id = run(server.client, "fit", source=f"{bucket}/rows/run[1].csv")["model_id"]
+        assert answer(server.client.get(f"/v1/models/{model_id}"))["n_samples"] == 178
+
+
 def test_a_cluster_equals_a_single_fit_even_when_a_worker_is_killed(tmp_path, settings, bucket, lake, object_store):
     expected, scores = oracle(ROWS)
     with (

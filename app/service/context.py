@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from app.errors import Unavailable
 from app.service.capacity import Capacity, Workers
-from app.service.jobs.files import Roots
+from app.service.jobs.roots import Roots
 from app.service.jobs.runner import Runner
 from app.settings import Settings
 from app.store.aliases import Aliases

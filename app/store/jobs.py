@@ -9,10 +9,11 @@ import time
 from collections.abc import Iterator
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from app import errors
-from app.errors import Conflict, NotFound, Notice, Place, ServiceError, Unavailable, quote
+from app.errors import Conflict, Damaged, NotFound, Notice, Place, ServiceError, Unavailable, quote
+from app.logs import log
 from app.store.blobs import Blobs
 from app.store.ids import Shelf
 
@@ -69,10 +70,9 @@ class Jobs:
             return
         claim = f"claims/{hashlib.sha256(job.destination.encode()).hexdigest()}"
         with self._blobs.lock():
-            if (holder := self._blobs.get(claim)) and not self.get(holder.decode()).has_ended:
-                raise Conflict(
-                    "destination_in_use", f"Job {holder.decode()} is writing there. Choose another destination."
-                )
+            holder = self._readable((self._blobs.get(claim) or b"").decode(errors="replace"))
+            if holder and not holder.has_ended:
+                raise Conflict("destination_in_use", f"Job {holder.id} is writing there. Choose another destination.")
             self.beat(job)
             self._blobs.put(claim, job.id.encode())
 
@@ -89,10 +89,23 @@ class Jobs:
     def get(self, job_id: str) -> Job:
         if not (content := self._outcomes.get(job_id) or self._records.get(job_id)):
             raise NotFound("job_not_found", f"There is no job {quote(job_id)}. GET /v1/jobs lists them.")
-        job = Job.model_validate_json(content)
+        try:
+            job = Job.model_validate_json(content)
+        except ValidationError:
+            raise Damaged("damaged_job", f"The record of job {job_id} is damaged. Start the job again.") from None
         if job.has_ended or time.time() < job.alive_until:
             return job
         return self.end(job.failed(Unavailable("job_lost", "The process that ran this job has died. Start it again.")))
 
     def newest_first(self, cursor: str | None) -> Iterator[Job]:
-        return map(self.get, self._records.ids(cursor))
+        return filter(None, map(self._readable, self._records.ids(cursor)))
+
+    def _readable(self, job_id: str) -> Job | None:
+        """A record that was removed or damaged must not stand in the way of other jobs."""
+        try:
+            return self.get(job_id)
+        except NotFound:
+            return None
+        except Damaged as error:
+            log(error.code, "error", job_id=job_id)
+            return None

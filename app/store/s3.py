@@ -18,6 +18,7 @@ from app.store.ids import new_id
 _LEASE = timedelta(seconds=60)  # after which a lock is taken to be a dead process's
 _LOCK_WAIT_SECONDS = 10
 _SMALL_BYTES = 1 << 20
+_AWAY = "The object store did not answer, or refused. Try again; if it lasts, check the bucket and its keys."
 
 
 class S3Blobs:
@@ -76,31 +77,38 @@ class S3Blobs:
         deadline = time.monotonic() + _LOCK_WAIT_SECONDS
         while time.monotonic() < deadline:
             key = f"locks/{new_id('l')}"
+            self._fail_if_away()
             try:
                 self.put(key, b"held")
                 if self._is_alone(key):
                     yield
                     return
-            finally:
-                self.delete(key)
+            finally:  # tried even just after a failure, since a lock left behind stands for its whole lease
+                with self._trying(), contextlib.suppress(FileNotFoundError):
+                    self._store.delete(self._prefix + key)
             time.sleep(random.uniform(0.005, 0.1))
         raise Unavailable("store_busy", "Another process is changing aliases or deleting a model. Try again shortly.")
 
     def check(self) -> None:
         next(self.keys("locks"), None)  # a listing, unlike a read, tells a missing bucket from a missing key
 
-    @contextlib.contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _reaching(self) -> contextlib.AbstractContextManager[None]:
+        self._fail_if_away()
+        return self._trying()
+
+    def _fail_if_away(self) -> None:
         """After one call has waited in vain, those queued behind it fail at once."""
-        detail = "The object store did not answer, or refused. Try again; if it lasts, check the bucket and its keys."
         if time.monotonic() < self._away_until:
-            raise Unavailable("store_away", detail)
+            raise Unavailable("store_away", _AWAY)
+
+    @contextlib.contextmanager
+    def _trying(self) -> Iterator[None]:
         try:
             yield
         except (BaseError, OSError) as error:
             self._away_until = time.monotonic() + 0.5
             log("store_away", "error", error=type(error).__name__)
-            raise Unavailable("store_away", detail) from error
+            raise Unavailable("store_away", _AWAY) from error
 
     def _is_alone(self, key: str) -> bool:
         with self._reaching():

@@ -103,7 +103,9 @@ class Runner:
     def _beat(self, seconds: float) -> None:
         while not self._closed.wait(seconds):
             for run in list(self._runs.values()):
-                with contextlib.suppress(ServiceError, OSError):  # the store may be back for the next beat
+                try:
                     self.jobs.beat(run.job)
                     if self.jobs.get(run.job.id).has_ended:
                         run.stop.set()
+                except Exception as error:  # the next beat may work, and the other jobs need theirs
+                    explained(error)

@@ -15,9 +15,10 @@ from app.service.fitting import fit_rows, keep
 from app.service.gaps import Gaps
 from app.service.jobs import parts
 from app.service.jobs.executors import Executor, open_executor
-from app.service.jobs.files import Location
+from app.service.jobs.locations import Location
 from app.service.jobs.runner import Run
 from app.service.options import FitTableOptions, TransformOptions
+from app.service.scanning import no_rows
 from app.service.tally import Pass, Tally, combine
 from app.store.ids import new_id, now
 from app.store.jobs import Job
@@ -71,6 +72,7 @@ def start_transform(service: Service, options: TransformJobOptions) -> Job:
     plan, step = parts.Plan(model.facts, options, service.settings.limits), scoring(model, count, options)
 
     def work(run: Run) -> None:
+        destination.check_empty()  # again, since the job may have waited
         with open_executor(service.settings) as executor:
             found, notices = _split(service, executor, run, plan, files)
             write = partial(parts.transform_part, plan, step, component_names(count), destination)
@@ -95,7 +97,9 @@ def _split(
 ) -> tuple[list[parts.Part], list[Notice]]:
     split = partial(parts.split, plan, service.settings.job_part_bytes)
     found, notices = executor.reduce(split, files, _joined, run.stage(len(files), share=0.05))
-    return found or [parts.Part(files[0], None)], notices[:_MOST_WARNINGS]  # read whole, no rows is the usual error
+    if not found:
+        raise no_rows().in_file(files[0].url)
+    return found, notices[:_MOST_WARNINGS]
 
 
 def _joined(splits: Iterable[tuple[list[parts.Part], list[Notice]]]) -> tuple[list[parts.Part], list[Notice]]:
