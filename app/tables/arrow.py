@@ -37,7 +37,7 @@ class ArrowTable(Table):
         with reading_errors("Arrow IPC"):
             for batch in self._batches():
                 for start in range(0, len(batch), step):
-                    yield partial(block_of, batch.slice(start, step).column, wanted, self._markers)
+                    yield partial(block_of, batch.slice(start, step), range(len(self.columns)), wanted, self._markers)
                     if isinstance(self._view, mmap.mmap):  # pages already read need not stay resident
                         self._view.madvise(mmap.MADV_DONTNEED)
 

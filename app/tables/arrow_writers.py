@@ -1,6 +1,7 @@
 """Answers as Parquet and as an Arrow stream."""
 
 import io
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,9 @@ class _ArrowWriter(Writer):
     def encode(self, rows: Rows) -> Any:
         numbers = np.ascontiguousarray(rows.values.T)
         columns = [*rows.labels.values(), *numbers, *rows.extras()]
-        # `from_pandas` is pyarrow's name for "NaN means null".
-        arrays = [
-            pa.array(cells, kind, from_pandas=True) for cells, kind in zip(columns, self._schema.types, strict=True)
-        ]
+        # `from_pandas` is pyarrow's name for "NaN means null". It costs a slow pass, so it is asked only where needed.
+        as_array = partial(pa.array, from_pandas=bool(self.heading.extras or np.isnan(numbers).any()))
+        arrays = list(map(as_array, columns, self._schema.types))
         return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
 
     def append(self, encoded: pa.RecordBatch) -> None:

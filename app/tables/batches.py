@@ -2,7 +2,7 @@
 
 import contextlib
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,16 +51,24 @@ def columns_of(schema: pa.Schema, is_empty: Callable[[int], bool]) -> list[Colum
     ]
 
 
-def block_of(column: Callable[[int], pa.Array], wanted: Wanted, markers: Markers) -> Block:
-    """A block from the arrays that `column` gives for places in the table."""
+def block_of(
+    batch: pa.RecordBatch, in_batch: Sequence[int] | dict[int, int], wanted: Wanted, markers: Markers
+) -> Block:
+    """`in_batch` gives, for a column's place in the table, its place in the batch."""
+
+    def column(index: int) -> pa.Array:
+        return batch.column(in_batch[index])
 
     def locate(row: int, name: str, index: int) -> Place:
         return Place(row + 1, column=clip(name), value=clip(_texts(column(index).slice(row, 1))[0] or "null"))
 
     with reading_errors("Arrow data"):
-        arrays = [_numbers(column(index), name, index, markers, locate) for name, index in wanted.features.items()]
+        features = batch.select([in_batch[index] for index in wanted.features.values()])
+        if not all(map(pa.float64().equals, features.schema.types)):
+            arrays = [_numbers(column(index), name, index, markers, locate) for name, index in wanted.features.items()]
+            features = pa.RecordBatch.from_arrays(arrays, names=features.schema.names)
         labels = {name: _texts(column(index)) for name, index in wanted.labels.items()}
-        return Block(as_matrix(pa.RecordBatch.from_arrays(arrays, names=[""] * len(arrays))), labels, locate)
+        return Block(as_matrix(features), labels, locate)
 
 
 def as_matrix(batch: pa.RecordBatch) -> Matrix:
@@ -73,8 +81,6 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 
 def _numbers(array: pa.Array, name: str, index: int, markers: Markers, locate: Locate) -> pa.Array:
-    if array.type == pa.float64():
-        return array
     if pa.types.is_decimal(array.type):
         array = pc.cast(array, pa.string())  # through its digits, since the direct cast does not round to nearest
     elif pa.types.is_dictionary(array.type) and _is_numeric(array.type.value_type):

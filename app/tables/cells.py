@@ -74,11 +74,11 @@ def check_still_empty(
 
 def find_gaps(block: Block, wanted: Wanted, markers: Markers, *, allowed: bool) -> Mask | None:
     """Which values are missing, or None if none is. Infinity is always an error, and a gap is unless `allowed`."""
-    gaps = ~np.isfinite(block.values)
+    finite = np.isfinite(block.values)
     marked = np.isin(block.values, markers.numbers) if markers.numbers else None
-    if not gaps.any() and (marked is None or not marked.any()):
+    if finite.all() and (marked is None or not marked.any()):
         return None
-    infinite = np.isinf(block.values)
+    gaps, infinite = ~finite, np.isinf(block.values)
     if marked is not None:
         gaps, infinite = gaps | marked, infinite & ~marked
     if infinite.any():

@@ -1,6 +1,6 @@
 """Parsing JSON so that a matrix of numbers becomes an array without ever being Python objects."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,24 +13,41 @@ import simdjson
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, quote
 
+_spare_parsers: deque[simdjson.Parser] = deque(maxlen=1)  # a new one spends a third of its time on fresh memory
+_MOST_SPARE_BYTES = 16 << 20
+
 
 @dataclass(frozen=True, eq=False)
 class JsonMatrix:
     """An array of equally long arrays of numbers."""
 
     values: Matrix
-    _parsed: simdjson.Array
+    _body: bytes
+    _key: str
 
     @cached_property
     def cells(self) -> list[Any]:
         """The numbers as they were typed, integers apart from floats."""
-        return self._parsed.as_list()
+        root: Any = simdjson.Parser().parse(self._body)
+        return list((root if isinstance(root, simdjson.Array) else root[self._key]).as_list())
 
 
 def parse_object(body: bytes, matrices: Collection[str] = (), bare: str | None = None) -> dict[str, Any]:
     """The members of an object. Those in `matrices` become a JsonMatrix if they can; an array is member `bare`."""
     try:
-        root: Any = simdjson.Parser().parse(body)
+        parser = _spare_parsers.pop()
+    except IndexError:
+        parser = simdjson.Parser()
+    members = _members(parser, body, matrices, bare)
+    if len(body) <= _MOST_SPARE_BYTES:
+        _spare_parsers.append(parser)
+    return members
+
+
+def _members(parser: simdjson.Parser, body: bytes, matrices: Collection[str], bare: str | None) -> dict[str, Any]:
+    """Nothing that it returns refers to the parser, which could not be used again otherwise."""
+    try:
+        root: Any = parser.parse(body)
     except (ValueError, RuntimeError):
         root = _parse_slowly(body)  # which says where the fault is, and reads integers past 64 bits
     if bare and isinstance(root, simdjson.Array | list):
@@ -44,11 +61,12 @@ def parse_object(body: bytes, matrices: Collection[str] = (), bare: str | None =
         raise InvalidInput("invalid_json", "A member's name holds a NUL character. Remove it.")
     lazy = {key: value for key in keys if key in matrices and isinstance(value := root[key], simdjson.Array)}
     members = {key: _plain(root[key]) for key in keys if key not in lazy}
-    found = {key: matrix for key, value in lazy.items() if (matrix := _as_matrix(value))}
+    arrays = {key: _as_matrix(value) for key, value in lazy.items()}
+    found = {key: JsonMatrix(values, body, key) for key, values in arrays.items() if values is not None}
     members |= {key: _plain(value) for key, value in lazy.items() if key not in found}
     # simdjson flattens a nested array without a word, so every opening bracket in the body must be accounted for.
     if found and _count_brackets(body) != _brackets_in(members) + sum(len(m.values) + 1 for m in found.values()):
-        return members | {key: matrix.cells for key, matrix in found.items()}
+        return members | {key: lazy[key].as_list() for key in found}
     return members | found
 
 
@@ -86,7 +104,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _as_matrix(rows: Any) -> JsonMatrix | None:
+def _as_matrix(rows: Any) -> Matrix | None:
     try:
         lengths = [len(row) for row in rows]
         values = np.frombuffer(rows.as_buffer(of_type="d"))
@@ -94,7 +112,7 @@ def _as_matrix(rows: Any) -> JsonMatrix | None:
         return None
     if len(set(lengths)) != 1 or not 0 < values.size == len(lengths) * lengths[0]:
         return None
-    return JsonMatrix(values.reshape(len(lengths), -1), rows)
+    return values.reshape(len(lengths), -1)
 
 
 def _brackets_in(members: dict[str, Any]) -> int:

@@ -47,9 +47,9 @@ class ParquetTable(Table):
                 )
                 rows = min(wanted.columnar_rows(len(names)), most_rows)
                 for batch in parquet.iter_batches(rows, [group], list(names.values()), use_threads=False):
-                    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-                    arrays = {index: columns[name] for index, name in names.items()}
-                    yield partial(block_of, arrays.__getitem__, wanted, self._reading.markers)
+                    places = {name: place for place, name in enumerate(batch.schema.names)}
+                    in_batch = {index: places[name] for index, name in names.items()}
+                    yield partial(block_of, batch, in_batch, wanted, self._reading.markers)
 
     def sections(self, size: int) -> list[Section]:
         sections, start, first_row, rows = [], 0, 0, 0

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from app.tables.text import fast
+from app.tables.text.grid import parse_grid
 from tests.tables.support import read
 
 LABELS = [
@@ -81,3 +82,30 @@ def test_ordinary_files_stay_on_the_quick_reader(monkeypatch, width, delimiter, 
     assert table.values.shape == (201, width + 1)
     assert outcomes
     assert None not in outcomes
+
+
+def grid_of(text, numbers=(1, 2), decimal="."):
+    return parse_grid(text.encode(), b";", 3, list(numbers), [0], decimal, {"", "NA"})
+
+
+def test_the_grid_reads_quotes_gaps_and_columns_in_any_order():
+    values, cells = grid_of('"é";"1,5";NA\r\n; -2e3;\r\n"";3;4', numbers=(2, 1), decimal=",")
+    np.testing.assert_array_equal(values, [[np.nan, 1.5], [np.nan, -2000], [4, 3]])
+    assert cells == {0: ["é", "", ""]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a;1\n2;b;3;4\n",
+        "a;1;2\n\nb;3;4\n",
+        '"a;1";2\n',
+        '"a;1;2\nb";3;4\n',
+        '"a""b";1;2\n',
+        "a;1;x\n",
+        "a;1;1-2\n",
+        "a;1;1,5",
+    ],
+)
+def test_the_grid_gives_up_where_it_could_misread(text):
+    assert grid_of(text) is None

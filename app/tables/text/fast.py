@@ -1,6 +1,7 @@
-"""The quick reader of a piece: pyarrow's strict parser. It gives up on anything unusual and never reports an error."""
+"""The quick reader of a piece, on two strict parsers. It gives up on anything unusual and never reports an error."""
 
 import re
+from collections.abc import Set
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +10,11 @@ import pyarrow.csv as pacsv
 from app.tables.batches import as_matrix
 from app.tables.cells import RowError, read_cells
 from app.tables.table import Block, Wanted
+from app.tables.text.grid import Parsed, parse_grid
 from app.tables.text.lines import BLANKS
 from app.tables.text.piece import Piece
 
-_WIDE = 1000  # with more columns than this, pyarrow's cost for each column outweighs that for each cell
+_WIDE = 10_000  # with more columns, pyarrow's cost for each makes its CSV parser slower than the careful reader
 
 
 def read_quickly(piece: Piece, wanted: Wanted) -> Block | None:
@@ -46,11 +48,9 @@ def _read(piece: Piece, data: bytes, delimiter: bytes, wanted: Wanted) -> Block 
     if unsure and re.search(rf"[{decimal}][0-9]{{3}}(?![0-9])".encode(), data):
         texts |= unsure
     numbers = [index for index in wanted.features.values() if index not in texts]
-    if len(notations) > _WIDE:
-        parsed = _parse_as_one_column(piece, data, delimiter, numbers, sorted(texts), decimal)
-    else:
-        parsed = _parse_by_columns(piece, data, delimiter, numbers, sorted(texts), decimal)
-    if parsed is None:
+    missing = {form for word in piece.reading.markers.spellings for form in (word, word.lower(), word.upper())}
+    task = data, delimiter, len(notations), numbers, sorted(texts), decimal, missing
+    if not (parsed := parse_grid(*task) or _parse_as_csv(*task)):
         return None
     values, cells = parsed
     if any(not all(map(piece.reading.markers.is_missing, set(cells[index]))) for index in wanted.empty.values()):
@@ -66,63 +66,30 @@ def _read(piece: Piece, data: bytes, delimiter: bytes, wanted: Wanted) -> Block 
     )
 
 
-Parsed = tuple[np.ndarray, dict[int, list[str]]]
-
-
-def _parse_by_columns(
-    piece: Piece, data: bytes, delimiter: bytes, numbers: list[int], texts: list[int], decimal: str
+def _parse_as_csv(
+    data: bytes, delimiter: bytes, width: int, numbers: list[int], texts: list[int], decimal: str, missing: Set[str]
 ) -> Parsed | None:
+    """As `parse_grid`, but slower, and fields may hold delimiters, line ends and quotes."""
+    if width > _WIDE:
+        return None
     types = {str(index): pa.float64() for index in numbers} | {str(index): pa.string() for index in texts}
-    table = _parse(piece, data, delimiter, len(piece.layout.columns), types, decimal)
+    table = pacsv.read_csv(
+        pa.BufferReader(data),
+        pacsv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(width)))),
+        pacsv.ParseOptions(delimiter=delimiter.decode(), newlines_in_values=True),
+        pacsv.ConvertOptions(
+            column_types=types,
+            include_columns=list(types),
+            null_values=list(missing),
+            decimal_point=decimal,
+            check_utf8=False,
+        ),
+    )
     if not table.num_rows:
         return np.empty((0, len(numbers))), {index: [] for index in texts}
     (batch,) = table.combine_chunks().to_batches()
     values = as_matrix(batch.select(range(len(numbers)))) if numbers else np.empty((len(batch), 0))
     return values, {index: batch.column(str(index)).to_pylist() for index in texts}
-
-
-def _parse_as_one_column(
-    piece: Piece, data: bytes, delimiter: bytes, numbers: list[int], texts: list[int], decimal: str
-) -> Parsed | None:
-    """Split each line here, and give pyarrow all the numbers as one long column."""
-    rows = [line.split(delimiter) for line in data.splitlines() if line]
-    if not numbers or {len(row) for row in rows} != {len(piece.layout.columns)}:
-        return None
-    if b'"' in data and not all(re.fullmatch(rb'"[^"]*"', cell) for row in rows for cell in row if b'"' in cell):
-        return None
-    is_run = numbers == list(range(numbers[0], numbers[-1] + 1))
-    picked = (row[numbers[0] : numbers[-1] + 1] if is_run else [row[index] for index in numbers] for row in rows)
-    column = b"".join(b"\n".join(cells) + b"\n" for cells in picked)
-    values = _parse(piece, column, delimiter, 1, {"0": pa.float64()}, decimal, keep_empty_lines=True).column(0)
-    cells = {index: [row[index].strip(b'"').decode() for row in rows] for index in texts}
-    return values.to_numpy().reshape(len(rows), len(numbers)), cells
-
-
-def _parse(
-    piece: Piece,
-    data: bytes,
-    delimiter: bytes,
-    width: int,
-    types: dict[str, pa.DataType],
-    decimal: str,
-    *,
-    keep_empty_lines: bool = False,
-) -> pa.Table:
-    spellings = {form for word in piece.reading.markers.spellings for form in (word, word.lower(), word.upper())}
-    return pacsv.read_csv(
-        pa.BufferReader(data),
-        pacsv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(width)))),
-        pacsv.ParseOptions(
-            delimiter=delimiter.decode(), newlines_in_values=True, ignore_empty_lines=not keep_empty_lines
-        ),
-        pacsv.ConvertOptions(
-            column_types=types,
-            include_columns=list(types),
-            null_values=list(spellings),
-            decimal_point=decimal,
-            check_utf8=False,
-        ),
-    )
 
 
 def _has_blanks_that_matter(data: bytes, delimiter: str) -> bool:

@@ -1,0 +1,79 @@
+"""The quickest way to read a piece: find every field's ends with NumPy, and convert all the numbers where they lie."""
+
+from collections.abc import Set
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from app.core.arrays import Mask, Matrix
+
+Spans = NDArray[np.int32]  # (rows, columns, 2): where each field starts and stops
+Parsed = tuple[Matrix, dict[int, list[str]]]
+
+_SWAP_MARKS = bytes.maketrans(b",.", b".,")
+
+
+def parse_grid(
+    data: bytes, delimiter: bytes, width: int, numbers: list[int], texts: list[int], decimal: str, missing: Set[str]
+) -> Parsed | None:
+    """The columns of numbers and of text, or None unless each delimiter and each line end separates two fields."""
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data += b"" if data.endswith(b"\n") else b"\n"
+    if (spans := _field_spans(data, ord(delimiter), width)) is None:
+        return None
+    is_run = numbers and numbers == list(range(numbers[0], numbers[-1] + 1))
+    in_order = spans[:, numbers[0] : numbers[-1] + 1] if is_run else spans[:, sorted(numbers)]
+    if (values := _numbers(data, in_order, decimal, missing)) is None:
+        return None
+    cells = {index: _fields(data, spans[:, index]).drop_null().to_pylist() for index in texts}
+    return values if is_run else values[:, np.argsort(np.argsort(numbers))], cells
+
+
+def _field_spans(data: bytes, delimiter: int, width: int) -> Spans | None:
+    codes = np.frombuffer(data, np.uint8)
+    is_stop = codes == ord("\n")
+    count = np.count_nonzero(is_stop)
+    is_stop |= codes == delimiter
+    stops = np.flatnonzero(is_stop)
+    if width < 2 or len(stops) != count * width or (codes[stops[width - 1 :: width]] != ord("\n")).any():
+        return None  # with one column, a blank line could not be told from an empty field
+    spans = np.zeros((len(stops), 2), np.int32)
+    spans[1:, 0], spans[:, 1] = stops[:-1] + 1, stops
+    if delimiter != ord(" ") and b" " in data:
+        spans[:, 0] += codes[spans[:, 0]] == ord(" ")
+    if b'"' in data:
+        quoted = (codes[spans[:, 0]] == ord('"')) & (codes[stops - 1] == ord('"')) & (stops - spans[:, 0] > 1)
+        if 2 * np.count_nonzero(quoted) != np.count_nonzero(codes == ord('"')):
+            return None
+        spans[:, 0] += quoted
+        spans[:, 1] -= quoted
+    return spans.reshape(count, width, 2)
+
+
+def _numbers(data: bytes, spans: Spans, decimal: str, missing: Set[str]) -> Matrix | None:
+    pointed = data if decimal == "." else data.translate(_SWAP_MARKS)
+    last = np.frombuffer(pointed, np.uint8).take(spans[..., 1] - 1)
+    is_word = (last < ord(".")) | (last > ord("9"))
+    has_words = is_word.any()
+    if has_words and not missing >= set(pc.unique(_fields(data, spans[is_word])).drop_null().to_pylist()):
+        return None
+    try:
+        converted = _fields(pointed, spans, skipped=is_word.ravel()).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    values = np.frombuffer(converted.buffers()[1] or b"", count=len(converted))[::2].reshape(is_word.shape)
+    return np.where(is_word, np.nan, values) if has_words else values.copy()
+
+
+def _fields(data: bytes, spans: Spans, skipped: Mask | bool = False) -> pa.Array:
+    """The fields, without copying them. Arrow's strings must touch, so a null stands for what lies between two."""
+    offsets = np.ascontiguousarray(spans).ravel()
+    if not offsets.size:
+        return pa.array([], pa.string())
+    valid = np.zeros(len(offsets), bool)
+    valid[::2] = np.logical_not(skipped)
+    buffers = (np.packbits(valid, bitorder="little"), offsets, data)
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, list(map(pa.py_buffer, buffers)))
