@@ -149,6 +149,7 @@ def test_fields_after_the_file_count(client):
         pytest.param(form(("file", CSV)), "multipart/form-data", id="no boundary"),
         pytest.param(form(("file", CSV)), "multipart/form-data; boundary=other", id="wrong boundary"),
         pytest.param(form(("table", CSV)), FORM, id="no file"),
+        pytest.param(form(("file", "data/my table.csv")), FORM, id="a name in place of the file"),
         pytest.param(form(("file", CSV), ("file", CSV)), FORM, id="two files"),
         pytest.param(form(("file", CSV), ("description", "x" * (17 << 20))), FORM, id="huge field"),
         pytest.param("--edge\r\nnot a header\r\n\r\n", FORM, id="bad header"),

@@ -1,5 +1,6 @@
 """Taking a multipart form apart."""
 
+import re
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from python_multipart.multipart import MultipartCallbacks
 
 _FIELD_BYTES = 16 << 20  # of all a form's options together
+_FILE_NAME = re.compile(rb"[\w ./~-]{1,900}\.[a-z]{2,7}")
 
 
 @dataclass
@@ -48,6 +50,10 @@ def split_form(body: Source, boundary: str, scratch: Scratch) -> tuple[FormPart,
     if not form.file:
         raise InvalidInput(
             "invalid_form", "The form has no field 'file'. Send the table in it: curl -F file=@table.csv"
+        )
+    if _FILE_NAME.fullmatch(form.file.content.read(0, 1000)):
+        raise InvalidInput(
+            "invalid_form", "The field 'file' holds a file's name, not its content. Add an @: curl -F file=@table.csv"
         )
     return form.file, form.fields
 
