@@ -196,6 +196,13 @@ def test_a_model_is_not_exact_just_when_its_fills_or_drops_would_now_be_others(c
     assert [warning_codes(model).count("not_exact") for model in exact + inexact] == [0] * 5 + [1] * 6
 
 
+def test_a_model_is_not_exact_when_a_parent_took_a_marker_for_a_number(client):
+    plain, marked = client.fit(named(ROWS)), client.fit(named(ROWS), na_values=["-200"])
+    exact = [derive(client, plain, na_values=["unknown"]), derive(client, marked, na_values=["-200.0"])]
+    inexact = [derive(client, plain, na_values=["-200"]), merge(client, [marked, plain])]
+    assert [warning_codes(model) for model in exact + inexact] == [[], [], ["not_exact"], ["not_exact"]]
+
+
 def test_tiny_eigenvalues_draw_a_warning_once_the_rows_are_gone(client):
     rows = ill_conditioned(60, 6)
     parent = client.fit(rows, n_components=6)

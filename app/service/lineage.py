@@ -16,6 +16,7 @@ from app.service.scanning import Scan, scan_for_model
 from app.service.tally import Pass, check_shape, tally
 from app.store.model import Facts, Model
 from app.tables.formats import Upload
+from app.tables.markers import Markers
 from app.tables.roles import Names
 from app.tables.table import Column
 
@@ -127,7 +128,8 @@ def _summary_of(service: Service, parent: Facts, columns: list[str]) -> Summary:
 
 
 def _inexactness(parents: Sequence[Facts], facts: Facts, *, grown: bool) -> list[Notice]:
-    """Fills and drops are final, so they can make a model differ from one fit of all its rows under its options."""
+    """How old rows were read is final, so a model can differ from one fit of all its rows under its options."""
+    marked = set(Markers(facts.na_values).numbers)
     if grown and facts.n_values_filled:
         reason = "Missing values were filled with the mean of only some rows"
     elif facts.missing == "drop" and facts.n_values_filled:
@@ -136,6 +138,8 @@ def _inexactness(parents: Sequence[Facts], facts: Facts, *, grown: bool) -> list
         reason = "Rows that were dropped stay dropped"
     elif any(parent.n_rows_dropped and len(parent.columns) > len(facts.columns) for parent in parents):
         reason = "Rows that were dropped stay dropped, even if their gaps were in columns that are now left out"
+    elif any(marked - set(Markers(parent.na_values).numbers) for parent in parents):
+        reason = "Numbers that na_values now marks as missing stay numbers in the rows fitted before"
     else:
         return [notice for parent in parents for notice in parent.warnings if notice.code == _NOT_EXACT][:1]
     return [Notice(_NOT_EXACT, f"{reason}, so this model may differ from one fit of all the rows.")]
