@@ -35,6 +35,7 @@ class Service:
 def open_service(settings: Settings) -> Iterator[Service]:
     _check_extras(settings)
     roots, blobs = Roots(settings), _open_blobs(settings)
+    _keep_freed_memory()
     # Blocks are the unit of parallel work. BLAS threads on top of ours would only fight them for the cores.
     with (
         threadpool_limits(1, "blas"),
@@ -45,6 +46,14 @@ def open_service(settings: Settings) -> Iterator[Service]:
         yield Service(
             settings, blobs, Models(blobs, settings.cache_bytes), Aliases(blobs), workers, capacity, roots, runner
         )
+
+
+def _keep_freed_memory() -> None:
+    """Spare each block the page faults of fresh memory, a sixth of a CSV fit's time.
+
+    glibc keeps up to twice the largest allocation that it has seen freed: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(12 << 20)
 
 
 def _open_blobs(settings: Settings) -> Blobs:

@@ -35,7 +35,7 @@ def fit(plan):
             sides[name] = timed(server.fit(body, "text/csv").send, eigenvalues_in)
             as_form = server.fit(form, "multipart/form-data; boundary=edge", "/v1/models/file")
             sides[f"{name}, form"] = timed(as_form.send, eigenvalues_in)
-        took = plan.race(sides, rounds=3)
+        took = plan.race(sides, rounds=7)
     work = f"Fit a {count:,} × 100 CSV ({len(body) / 1e6:.0f} MB)"
     yield Row(work, took["ours"], "plain", took["plain"], "s", faster(1.5))
     yield Row(f"{work}, as a form", took["ours, form"], "plain", took["plain, form"], "s", faster(1.5))

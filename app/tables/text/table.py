@@ -12,7 +12,7 @@ from app.tables.text.layout import is_total, judge
 from app.tables.text.lines import records, take_sample
 from app.tables.text.piece import Piece
 
-PIECE_BYTES = 2 << 20
+PIECE_BYTES = 1 << 20
 
 
 class TextTable(Table):
