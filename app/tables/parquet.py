@@ -1,8 +1,13 @@
-"""Parquet, read a batch at a time and only in the columns that are wanted."""
+"""Parquet, read a batch at a time and only in the columns that are wanted.
+
+pyarrow aborts the process if asked about a damaged column chunk. So chunks come from `_chunks` alone, and their
+statistics, which nothing can check beforehand, are never read.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,8 +29,10 @@ class ParquetTable(Table):
             self._metadata, self._schema = parquet.metadata, parquet.schema_arrow
             self._groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
             self.row_count = sum(group.num_rows for group in self._groups)
-            self._leaves = {self._metadata.schema.column(i).path: i for i in range(self._metadata.num_columns)}
-            self.columns = columns_of(self._schema, self._is_empty)
+            self._paths = [parquet.schema.column(leaf).path for leaf in range(self._metadata.num_columns)]
+            self._unsized = {field.name for field in self._schema if not _has_fixed_size(field.type)}
+            empty = self._find_empty(file)
+            self.columns = columns_of(self._schema, lambda index: self._schema.field(index).name in empty)
 
     def blocks(self, wanted: Wanted, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         groups = range(section.start, section.stop) if section else range(len(self._groups))
@@ -37,16 +44,9 @@ class ParquetTable(Table):
         counts = Counter(self._schema.names)
         if repeated := [name for name in names.values() if counts[name] > 1]:
             raise InvalidInput("repeated_name", f"Two columns are named {quote(repeated[0])}. Give each its own name.")
-        unsized = {name for index, name in names.items() if not _has_fixed_size(self._schema.field(index).type)}
-        buffer = max((16 << 20) // len(names), 1 << 12)
         with reading_errors("Parquet"), self._source.open() as file:
             for group in groups:
-                coded, most_rows = self._guard_text(self._groups[group], unsized)
-                parquet = pq.ParquetFile(
-                    file, metadata=self._metadata, read_dictionary=coded, buffer_size=buffer, pre_buffer=False
-                )
-                rows = min(wanted.columnar_rows(len(names)), most_rows)
-                for batch in parquet.iter_batches(rows, [group], list(names.values()), use_threads=False):
+                for batch in self._batches(file, group, list(names.values()), wanted.columnar_rows(len(names))):
                     places = {name: place for place, name in enumerate(batch.schema.names)}
                     in_batch = {index: places[name] for index, name in names.items()}
                     yield partial(block_of, batch, in_batch, wanted, self._reading.markers)
@@ -60,15 +60,32 @@ class ParquetTable(Table):
                 start, first_row, rows = stop, first_row + rows, 0
         return sections
 
-    def _guard_text(self, group: pq.RowGroupMetaData, unsized: set[str]) -> tuple[list[str], int]:
+    def _batches(self, file: BinaryIO, group: int, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+        coded, most_rows = self._guard_text(file, group, self._unsized.intersection(names))
+        buffer = max((16 << 20) // len(names), 1 << 12)
+        parquet = pq.ParquetFile(
+            file, metadata=self._metadata, read_dictionary=coded, buffer_size=buffer, pre_buffer=False
+        )
+        yield from parquet.iter_batches(min(rows, most_rows), [group], names, use_threads=False)
+
+    def _chunks(self, file: BinaryIO, group: int, leaves: list[int]) -> list[pq.ColumnChunkMetaData]:
+        """Reading no rows of them first turns damage into an exception."""
+        if leaves:
+            parquet = pq.ParquetFile(file, metadata=self._metadata, buffer_size=1, pre_buffer=False)
+            next(parquet.reader.iter_batches(0, [group], leaves, use_threads=False), None)
+        return [self._groups[group].column(leaf) for leaf in leaves]
+
+    def _guard_text(self, file: BinaryIO, group: int, unsized: set[str]) -> tuple[list[str], int]:
         """The columns to keep as codes into a dictionary, and the most rows that are safe to decode at once.
 
         A tiny file can hold one long string a million times, or a list of a billion zeros. Where pyarrow cannot keep
         the codes, a value is known only to be no longer than its whole column.
         """
         limits, coded, longest = self._reading.limits, [], 1
-        for chunk in (group.column(leaf) for path, leaf in self._leaves.items() if unsized and _is_in(path, unsized)):
-            limits.check("max_cells", chunk.num_values - group.num_rows, "A column of lists", "Leave it out")
+        leaves = [leaf for leaf, path in enumerate(self._paths) if unsized and _is_in(path, unsized)]
+        for chunk in self._chunks(file, group, leaves):
+            repeats = chunk.num_values - self._groups[group].num_rows
+            limits.check("max_cells", repeats, "A column of lists", "Leave it out")
             if chunk.physical_type != "BYTE_ARRAY":
                 continue
             if (
@@ -85,12 +102,23 @@ class ParquetTable(Table):
         decoded = max(self.row_count * len(self.columns) * 8, sum(group.total_byte_size for group in self._groups))
         self._reading.limits.check("max_upload_bytes", decoded, f"The Parquet file, at {decoded:,} bytes decoded,")
 
-    def _is_empty(self, index: int) -> bool:
-        field = self._schema.field(index)
-        if (leaf := self._leaves.get(field.name)) is None or pa.types.is_null(field.type):
-            return bool(pa.types.is_null(field.type))
-        counts = ((group.column(leaf).statistics, group.num_rows) for group in self._groups)
-        return all(statistics is not None and statistics.null_count == rows for statistics, rows in counts)
+    def _find_empty(self, file: BinaryIO) -> set[str]:
+        """The columns of nulls alone. A null takes about a bit, so only small chunks need to be read."""
+        flat = set(self._schema.names)
+        leaves = [leaf for leaf, path in enumerate(self._paths) if path in flat]
+        for group, metadata in enumerate(self._groups):
+            sizes = [chunk.total_uncompressed_size for chunk in self._chunks(file, group, leaves)]
+            leaves = [leaf for leaf, size in zip(leaves, sizes, strict=True) if size < metadata.num_rows // 4 + 1024]
+        if self.row_count * len(leaves) * 8 > self._reading.limits.max_upload_bytes:
+            return set()
+        empty = {self._paths[leaf] for leaf in leaves}
+        for group in range(len(self._groups)):
+            for batch in self._batches(file, group, list(empty), (1 << 20) // len(empty) + 1) if empty else ():
+                filled = zip(batch.schema.names, batch.columns, strict=True)
+                empty -= {name for name, column in filled if column.null_count < len(column)}
+                if not empty:
+                    return empty
+        return empty
 
 
 def _has_fixed_size(kind: pa.DataType) -> bool:

@@ -1,0 +1,40 @@
+"""What a Parquet footer may say, truly or not."""
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from app.errors import ServiceError
+from tests.tables.support import read
+from tests.tables.test_formats import as_parquet, saved
+
+
+def test_a_damaged_footer_is_read_or_refused_and_never_ends_the_process():
+    table = pa.table({"a": [1.5, 2.5], "site": ["x", None], "lists": [[1], [2, 3]]})
+    whole, refusals = as_parquet(table, store_schema=False), []
+    for place in range(len(whole) - 8 - int.from_bytes(whole[-8:-4], "little"), len(whole) - 8):
+        for byte in 0, whole[place] ^ 2:
+            try:
+                read(whole[:place] + bytes([byte]) + whole[place + 1 :])
+            except ServiceError as refusal:
+                refusals.append(str(refusal))
+    assert any("histogram size mismatch" in refusal for refusal in refusals)
+
+
+@pytest.mark.parametrize("count", [3, 200_000])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda table: as_parquet(table, row_group_size=len(table) // 2),
+        lambda table: as_parquet(table, write_statistics=False, data_page_version="2.0"),
+        lambda table: saved(pl.from_arrow(table).write_parquet),
+    ],
+    ids=["groups", "no statistics", "polars"],
+)
+def test_a_column_is_empty_only_if_every_row_is_null(write, count):
+    late = [None] * (count - 1) + [7.0]
+    table = pa.table({"a": np.arange(count), "nothing": pa.nulls(count, pa.float64()), "late": late})
+    result = read(write(table))
+    np.testing.assert_array_equal(result.values, np.column_stack([np.arange(count), np.array(late, float)]))
+    assert list(result.labels) == ["nothing"]
