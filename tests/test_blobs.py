@@ -32,8 +32,16 @@ def test_what_is_put_can_be_got_replaced_and_deleted(blobs):
 
 
 def test_of_many_that_create_one_key_just_one_succeeds(blobs):
+    def create(number):
+        try:
+            return blobs.create("a/b", b"%d" % number)
+        except Unavailable:  # SeaweedFS keeps some of the losers waiting for longer than we wait
+            return None
+
     with ThreadPoolExecutor(8) as pool:
-        won = list(pool.map(lambda number: blobs.create("a/b", b"%d" % number), range(8)))
+        won = list(pool.map(create, range(8)))
+    time.sleep(0.6 * (None in won))  # after a timeout, calls fail at once for half a second
+    assert blobs.create("a/b", b"late") is False
     assert won.count(True) == 1
     assert blobs.get("a/b") == b"%d" % won.index(True)
 
