@@ -213,6 +213,12 @@ def test_both_readers_take_the_same_odd_spellings(small_bytes):
     np.testing.assert_array_equal(table.values, [[1.5, 2.5], [2, np.nan], [3.5, 4.5]])
 
 
+@pytest.mark.parametrize("small_bytes", [0, 1000])
+def test_a_blank_at_the_end_of_the_file_does_not_fill_a_short_row(small_bytes):
+    with pytest.raises(InvalidInput, match="has 2 fields"):
+        read('site a b\n"x" 1 2\n"y" 3 5\n"z" 4 ', delimiter=" ", piece_bytes=1000, small_bytes=small_bytes)
+
+
 def test_a_marker_takes_no_other_value_with_it():
     assert read("a\n100000000\n1\n", na_values=["99999999"]).values.tolist() == [[1e8], [1]]
     with pytest.raises(ValueError, match="two numbers"):

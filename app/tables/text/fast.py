@@ -97,7 +97,8 @@ def _has_blanks_that_matter(data: bytes, delimiter: str) -> bool:
     if data.startswith(b"\xef\xbb\xbf"):
         return True
     if delimiter == BLANKS:
-        return data.startswith(b" ") or any(run in data for run in (b"  ", b"\t", b" \n", b" \r", b"\n ", b"\r "))
+        runs = b"  ", b"\t", b" \n", b" \r", b"\n ", b"\r "
+        return data.startswith(b" ") or data.endswith(b" ") or any(run in data for run in runs)
     return b'"' in data and b' "' in data and bool(re.search(rf'(?<![^{re.escape(delimiter)}\r\n]) +"'.encode(), data))
 
 
