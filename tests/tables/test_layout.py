@@ -219,6 +219,13 @@ def test_a_blank_at_the_end_of_the_file_does_not_fill_a_short_row(small_bytes):
         read('site a b\n"x" 1 2\n"y" 3 5\n"z" 4 ', delimiter=" ", piece_bytes=1000, small_bytes=small_bytes)
 
 
+@pytest.mark.parametrize("small_bytes", [0, 1000])
+@pytest.mark.parametrize("blank", ["\x1d", "\f", "\N{NO-BREAK SPACE}"])
+def test_a_line_of_any_white_space_is_not_a_row(blank, small_bytes):
+    table = read(f"a\n77.\n{blank}\n78.\n", piece_bytes=1000, small_bytes=small_bytes)
+    assert table.values.tolist() == [[77], [78]]
+
+
 def test_a_marker_takes_no_other_value_with_it():
     assert read("a\n100000000\n1\n", na_values=["99999999"]).values.tolist() == [[1e8], [1]]
     with pytest.raises(ValueError, match="two numbers"):

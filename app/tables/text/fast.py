@@ -30,7 +30,7 @@ def read_quickly(piece: Piece, wanted: Wanted) -> Block | None:
         block = _read(piece, data, delimiter, wanted)
     except (pa.ArrowInvalid, RowError):
         return None
-    if block and np.isnan(block.values[:, 0]).any() and _has_row_unlike_pyarrow(piece, delimiter):
+    if block and np.isnan(block.values[:, 0]).any() and _has_row_unlike_pyarrow(piece):
         return None
     return block
 
@@ -102,8 +102,9 @@ def _has_blanks_that_matter(data: bytes, delimiter: str) -> bool:
     return b'"' in data and b' "' in data and bool(re.search(rf'(?<![^{re.escape(delimiter)}\r\n]) +"'.encode(), data))
 
 
-def _has_row_unlike_pyarrow(piece: Piece, delimiter: bytes) -> bool:
+def _has_row_unlike_pyarrow(piece: Piece) -> bool:
     """pyarrow reads a line of bare separators as a row of gaps, which it is only when a model is applied."""
     if piece.reading.every_row and len(piece.layout.columns) > 1:
         return False
-    return any(line and not line.strip(delimiter + b' \t"') for line in piece.data.splitlines())
+    bare = re.compile(rf'[\s"{re.escape(piece.layout.delimiter)}]+')
+    return any(bare.fullmatch(line.decode()) for line in piece.data.splitlines())
