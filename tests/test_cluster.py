@@ -1,6 +1,7 @@
 """Replicas over one bucket, and jobs on Dask."""
 
 import io
+import os
 import signal
 
 import polars as pl
@@ -44,6 +45,7 @@ def test_while_the_store_is_away_answers_are_503_and_readiness_fails(tmp_path, s
     with Server(tmp_path, **settings) as server:
         model = server.client.fit(WINE)
         object_store.process.send_signal(signal.SIGSTOP)
+        os.waitpid(object_store.process.pid, os.WUNTRACED)  # until all its threads have stopped
         try:
             problem(server.client.get("/health/ready"), 503, "store_away")
             assert server.client.apply(model, "transform", WINE).headers["retry-after"]
