@@ -109,11 +109,11 @@ class ParquetTable(Table):
         for group, metadata in enumerate(self._groups):
             sizes = [chunk.total_uncompressed_size for chunk in self._chunks(file, group, leaves)]
             leaves = [leaf for leaf, size in zip(leaves, sizes, strict=True) if size < metadata.num_rows // 4 + 1024]
-        if self.row_count * len(leaves) * 8 > self._reading.limits.max_upload_bytes:
+        if not leaves or self.row_count * len(leaves) * 8 > self._reading.limits.max_upload_bytes:
             return set()
         empty = {self._paths[leaf] for leaf in leaves}
         for group in range(len(self._groups)):
-            for batch in self._batches(file, group, list(empty), (1 << 20) // len(empty) + 1) if empty else ():
+            for batch in self._batches(file, group, list(empty), (1 << 20) // len(empty) + 1):
                 filled = zip(batch.schema.names, batch.columns, strict=True)
                 empty -= {name for name, column in filled if column.null_count < len(column)}
                 if not empty:
