@@ -45,7 +45,7 @@ def main() -> None:
 def _serve(settings: Settings) -> None:
     import uvicorn
 
-    from app.api.access import is_loopback
+    from app.api.http.access import is_loopback
     from app.service.context import open_service
 
     if not (settings.has_keys or settings.allow_anonymous or is_loopback(settings.host)):

@@ -25,6 +25,14 @@ class Place:
     value: str | None = None
     file: str | None = None
 
+    def __str__(self) -> str:
+        """How a message about this place begins."""
+        if self.row and self.line:
+            where = f"Row {self.row} (line {self.line})"
+        else:
+            where = f"Row {self.row}" if self.row else f"Line {self.line}"
+        return f"{self.file}: {where}" if self.file else where
+
 
 class ServiceError(Exception):
     """A failure with a stable code, and a detail that gives the cause and the remedy."""
@@ -47,6 +55,27 @@ class InvalidInput(ServiceError):
     """A table or an option that cannot be used."""
 
 
+class RowError(InvalidInput):
+    """Bad rows. The detail is built from the first place, since a block counts rows from its own start."""
+
+    def __init__(self, code: str, places: Sequence[Place], complaint: str) -> None:
+        super().__init__(code, f"{places[0]} {complaint}.", places)
+        self.complaint = complaint
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.code, self.places, self.complaint)
+
+    def moved(self, places: Sequence[Place]) -> Self:
+        return type(self)(self.code, places, self.complaint)
+
+    def after(self, rows: int | None) -> Self:
+        """The same error, counted from `rows` earlier; None leaves only the lines."""
+        return self.moved([replace(p, row=None if rows is None or not p.row else p.row + rows) for p in self.places])
+
+    def in_file(self, file: str) -> Self:
+        return self.moved([replace(place, file=file) for place in self.places])
+
+
 class TooLarge(ServiceError):
     """Past one of the operator's limits."""
 
@@ -61,6 +90,10 @@ class NotFound(ServiceError):
 
 class Conflict(ServiceError):
     """At odds with what is stored."""
+
+
+class PreconditionFailed(ServiceError):
+    """What is stored is not what the caller said it must be."""
 
 
 class Unauthenticated(ServiceError):

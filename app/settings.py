@@ -12,7 +12,16 @@ from app.errors import TooLarge
 
 MIB = 1 << 20
 
-Limit = Literal["max_upload_bytes", "max_json_bytes", "max_columns", "max_rank", "max_cells"]
+Limit = Literal[
+    "max_upload_bytes",
+    "max_json_bytes",
+    "max_columns",
+    "max_rank",
+    "max_cells",
+    "max_workbook_bytes",
+    "max_levels",
+    "max_truncated",
+]
 
 
 def _split_commas(value: object) -> object:
@@ -36,6 +45,9 @@ class Limits(BaseSettings):
     max_columns: PositiveInt = 100_000
     max_rank: PositiveInt = 5_000
     max_cells: PositiveInt = 100_000_000
+    max_workbook_bytes: PositiveInt = 256 * MIB
+    max_levels: PositiveInt = 1_000
+    max_truncated: PositiveInt = 500
 
     def check(self, limit: Limit, amount: int, what: str, remedy: str = "Send less at a time") -> None:
         if amount > (most := getattr(self, limit)):
@@ -51,6 +63,7 @@ class Settings(Limits):
     store_url: str | None = Field(default=None, pattern="^s3://[^/]+")
     s3_instance_role: bool = False
     cache_bytes: NonNegativeInt = 256 * MIB
+    sweep_seconds: PositiveFloat = 60
 
     api_keys: Keys = []
     read_only_api_keys: Keys = []

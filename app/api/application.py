@@ -9,12 +9,12 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from app.api.access import Access
-from app.api.endpoint import Endpoint
-from app.api.openapi import describe
-from app.api.problems import no_route
+from app.api.http.access import Access
+from app.api.http.endpoint import Endpoint
+from app.api.http.openapi import describe
+from app.api.http.problems import no_route
+from app.api.http.telemetry import Telemetry
 from app.api.routes import aliases, applying, health, insight, jobs, lineage, models, page, pictures
-from app.api.telemetry import Telemetry
 from app.service.context import Service, open_service
 from app.settings import Settings
 

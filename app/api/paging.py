@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import Field
 
-from app.tables.options import Options
+from app.options import Options
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import GetPydanticSchema
 
 from app.errors import Notice, Place
-from app.store.model import Facts
+from app.model.model import Facts
 
 
 def _described_as(kind: Any) -> GetPydanticSchema:

@@ -24,7 +24,7 @@ class Painter:
         self._child: subprocess.Popen[bytes] | None = None
         atexit.register(self.close)
 
-    def paint(self, kind: str, scene: Scene, form: ImageFormat) -> bytes:
+    def paint(self, kind: str, scene: Scene, answer_format: ImageFormat) -> bytes:
         with self._turn:
             if not self._child or self._child.poll() is not None:
                 self.close()
@@ -32,7 +32,7 @@ class Painter:
             assert self._child.stdin
             assert self._child.stdout
             try:
-                pickle.dump((kind, scene, form), self._child.stdin)
+                pickle.dump((kind, scene, answer_format), self._child.stdin)
                 self._child.stdin.flush()
                 picture = pickle.load(self._child.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):

@@ -10,12 +10,12 @@ import numpy as np
 from app.core.anomalies import BLAMED_COLUMNS, DEFAULT_ALPHA, Anomalies, ControlLimits, control_limits, find_anomalies
 from app.core.arrays import Matrix
 from app.errors import Notice
+from app.model.model import Missing, Model
+from app.pipeline.scan import scan_for_model
 from app.service.applying import Result, Step, write_rows
 from app.service.context import Service
 from app.service.options import AnomalyOptions
-from app.service.scanning import scan_for_model
-from app.store.model import Missing, Model
-from app.tables.formats import Upload
+from app.tables.readers.formats import Upload
 from app.tables.table import Labels
 from app.tables.writers import AnswerFormat, Heading, Rows, writer_for
 
@@ -66,7 +66,7 @@ class AnomalyRows(Rows):
 
 
 def detect_anomalies(
-    service: Service, model: Model, upload: Upload, options: AnomalyOptions, form: AnswerFormat
+    service: Service, model: Model, upload: Upload, options: AnomalyOptions, answer_format: AnswerFormat
 ) -> Result:
     scan = scan_for_model(upload.open, model.facts, options, service.settings)
     limits = limits_for(model, options)
@@ -76,7 +76,9 @@ def detect_anomalies(
         return AnomalyRows(labels, np.column_stack([found.t2, found.q]), found, limits, model.facts.columns)
 
     step = Step(compute, missing_policy(model, options), model.pca.mean)
-    writer = writer_for(form, Heading(list(scan.wanted.labels), ["t2", "q"], _FLAT_COLUMNS), upload.scratch.spool())
+    writer = writer_for(
+        answer_format, Heading(list(scan.selected.labels), ["t2", "q"], _FLAT_COLUMNS), upload.scratch.spool()
+    )
     warnings = step.notices(write_rows(scan, step, writer, service.workers), scan)
     if limits.q is None:
         warnings = [

@@ -10,17 +10,17 @@ import numpy as np
 from app.core.arrays import Mask, Matrix, Vector
 from app.core.pca import component_names
 from app.errors import Conflict, InvalidInput, Notice, quote
-from app.service.capacity import Workers
+from app.model.markers import Markers
+from app.model.model import Missing, Model
+from app.pipeline.gaps import Gaps
+from app.pipeline.scan import Scan, scan_for_model
+from app.pipeline.threads import Workers
 from app.service.context import Service
-from app.service.gaps import Gaps
 from app.service.options import ApplyOptions, TransformOptions
-from app.service.scanning import Scan, scan_for_model
-from app.store.model import Missing, Model
-from app.tables.cells import error_at, find_gaps
-from app.tables.formats import Upload
-from app.tables.markers import Markers
 from app.tables.matching import match_scores
-from app.tables.table import Block, Labels, Reading
+from app.tables.readers.cells import error_at, find_gaps
+from app.tables.readers.formats import Upload
+from app.tables.table import Block, Labels, ReadContext
 from app.tables.writers import AnswerFormat, Heading, Rows, Writer, writer_for
 
 
@@ -43,7 +43,7 @@ class Step:
     fill: Vector | float
 
     def __call__(self, scan: Scan, block: Block) -> tuple[Rows, Gaps]:
-        gaps = find_gaps(block, scan.wanted, scan.reading.markers, allowed=self.missing != "error")
+        gaps = find_gaps(block, scan.selected, scan.context.markers, allowed=self.missing != "error")
         values, skipped = block.values, None
         if gaps is not None and self.missing == "mean":
             values = np.where(gaps, self.fill, values)
@@ -56,7 +56,7 @@ class Step:
         return rows, Gaps.of(gaps)
 
     def notices(self, gaps: Gaps, scan: Scan) -> list[Notice]:
-        return scan.notices + self.gap_notices(gaps, list(scan.wanted.features)) if gaps.rows else scan.notices
+        return scan.notices + self.gap_notices(gaps, list(scan.selected.features)) if gaps.rows else scan.notices
 
     def gap_notices(self, gaps: Gaps, columns: list[str]) -> list[Notice]:
         if self.missing == "mean":
@@ -64,9 +64,11 @@ class Step:
         return gaps.dropped(columns, "Gave nulls for")
 
 
-def transform(service: Service, model: Model, upload: Upload, options: TransformOptions, form: AnswerFormat) -> Result:
+def transform(
+    service: Service, model: Model, upload: Upload, options: TransformOptions, answer_format: AnswerFormat
+) -> Result:
     scan = scan_for_model(upload.open, model.facts, options, service.settings)
-    return write_scores(service, model, scan, upload, form, options)
+    return write_scores(service, model, scan, upload, answer_format, options)
 
 
 def write_scores(
@@ -74,11 +76,13 @@ def write_scores(
     model: Model,
     scan: Scan,
     upload: Upload,
-    form: AnswerFormat,
+    answer_format: AnswerFormat,
     options: TransformOptions,
 ) -> Result:
     count = first_components(model, options.n_components)
-    return _write_table(service, model, scan, scoring(model, count, options), component_names(count), upload, form)
+    return _write_table(
+        service, model, scan, scoring(model, count, options), component_names(count), upload, answer_format
+    )
 
 
 def scoring(model: Model, count: int, options: ApplyOptions) -> Step:
@@ -86,16 +90,16 @@ def scoring(model: Model, count: int, options: ApplyOptions) -> Step:
 
 
 def reconstruct(
-    service: Service, model: Model, upload: Upload, options: TransformOptions, form: AnswerFormat
+    service: Service, model: Model, upload: Upload, options: TransformOptions, answer_format: AnswerFormat
 ) -> Result:
     count = first_components(model, options.n_components)
     scan = scan_for_model(upload.open, model.facts, options, service.settings)
     step = _step(partial(model.pca.reconstruct, n_components=count), model, options, model.pca.mean)
-    return _write_table(service, model, scan, step, model.facts.columns, upload, form)
+    return _write_table(service, model, scan, step, model.facts.columns, upload, answer_format)
 
 
 def inverse_transform(
-    service: Service, model: Model, upload: Upload, options: ApplyOptions, form: AnswerFormat
+    service: Service, model: Model, upload: Upload, options: ApplyOptions, answer_format: AnswerFormat
 ) -> Result:
     if (source := upload.members.get("model_id")) not in (None, "", model.id):
         detail = (
@@ -103,15 +107,15 @@ def inverse_transform(
         )
         raise Conflict("wrong_model", detail)
     markers = Markers(options.na_values or ())  # the model's own are for its features, not for scores
-    reading = Reading(options, service.settings, markers, ["PC1"], for_model=True, every_row=True)
-    table = upload.open(reading)
-    wanted, notices = match_scores(table.columns, model.pca.n_components, options.label_columns)
-    wanted = replace(wanted, growth=max(len(model.facts.columns) / len(table.columns), 1))
-    scan = Scan(table, wanted, reading, [*table.notices, *notices])
+    context = ReadContext(options, service.settings, markers, ["PC1"], for_model=True, every_row=True)
+    table = upload.open(context)
+    selected, notices = match_scores(table.columns, model.pca.n_components, options.label_columns)
+    selected = replace(selected, growth=max(len(model.facts.columns) / len(table.columns), 1))
+    scan = Scan(table, selected, context, [*table.notices, *notices])
     if source and not options.missing:  # our own answer, in which a row that was not scored is all nulls
         options = options.model_copy(update={"missing": "drop"})
     step = _step(model.pca.inverse_transform, model, options, fill=0.0)
-    return _write_table(service, model, scan, step, model.facts.columns, upload, form)
+    return _write_table(service, model, scan, step, model.facts.columns, upload, answer_format)
 
 
 def first_components(model: Model, asked: int | None) -> int:
@@ -124,7 +128,7 @@ def first_components(model: Model, asked: int | None) -> int:
 
 def write_rows(scan: Scan, step: Step, writer: Writer, workers: Workers | None) -> Gaps:
     """Take every block through the step and into the writer."""
-    limits, total, written = scan.reading.limits, Gaps(), 0
+    limits, total, written = scan.context.limits, Gaps(), 0
     row_bytes = 8 * len(writer.heading.numbers)
     if scan.table.row_count and not scan.section:
         limits.check("max_upload_bytes", scan.table.row_count * row_bytes, "The answer")
@@ -148,9 +152,15 @@ def _step(function: Callable[[Matrix], Matrix], model: Model, options: ApplyOpti
 
 
 def _write_table(
-    service: Service, model: Model, scan: Scan, step: Step, columns: list[str], upload: Upload, form: AnswerFormat
+    service: Service,
+    model: Model,
+    scan: Scan,
+    step: Step,
+    columns: list[str],
+    upload: Upload,
+    answer_format: AnswerFormat,
 ) -> Result:
-    writer = writer_for(form, Heading(list(scan.wanted.labels), columns), upload.scratch.spool())
+    writer = writer_for(answer_format, Heading(list(scan.selected.labels), columns), upload.scratch.spool())
     gaps = write_rows(scan, step, writer, service.workers)
     return Result(model, writer, {"model_id": model.id, "columns": columns}, step.notices(gaps, scan))
 
@@ -161,5 +171,9 @@ def _refuse_overflow(scan: Scan, block: Block, rows: Rows, skipped: Mask | None)
         size = np.nan_to_num(np.abs(block.values))
         largest = broken[:, np.newaxis] & (size == size.max(axis=1, keepdims=True))
         raise error_at(
-            block, scan.wanted, largest, "overflow", "has a value in {} so large that the result overflows. Correct it"
+            block,
+            scan.selected,
+            largest,
+            "overflow",
+            "has a value in {} so large that the result overflows. Correct it",
         )

@@ -1,9 +1,9 @@
 """Find and delete models, and move the aliases that name them."""
 
 from app.errors import Conflict, NotFound, listing
+from app.model.model import Model
 from app.service.context import Service
 from app.store.aliases import check_name
-from app.store.model import Model
 from app.store.models import no_such_model
 
 

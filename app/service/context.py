@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from threadpoolctl import threadpool_limits
 
 from app.errors import Unavailable
-from app.service.capacity import Capacity, Workers
+from app.pipeline.threads import Capacity, Workers
 from app.service.jobs.roots import Roots
 from app.service.jobs.runner import Runner
 from app.settings import Settings

@@ -8,8 +8,8 @@ import numpy as np
 from app.core.adequacy import Adequacy, adequacy_of, rank_of
 from app.core.selection import Rule, count_by_rule
 from app.errors import InvalidInput, Notice, listing
+from app.model.model import Model
 from app.service.context import Service
-from app.store.model import Model
 
 
 @dataclass(frozen=True)

@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from app.cancellation import check_cancelled
 from app.core import fitting as core
 from app.core.arrays import Matrix, Vector
 from app.core.selection import DEFAULT_THRESHOLD
 from app.core.summary import Summary
 from app.errors import InvalidInput, Notice, listing
+from app.model.markers import Markers
+from app.model.model import Facts, Model
+from app.pipeline.scan import Opener, Scan, no_rows
+from app.pipeline.summarise import Pass, Totals, check_shape, tally
 from app.service.applying import Result, write_scores
-from app.service.capacity import check_still_wanted
 from app.service.context import Service
 from app.service.options import FitOptions, FitTableOptions, TransformOptions
-from app.service.scanning import Opener, Scan, no_rows
-from app.service.tally import Pass, Tally, check_shape, tally
 from app.settings import Limits
 from app.store.ids import new_id, now
-from app.store.model import Facts, Model
-from app.tables.formats import Upload
-from app.tables.markers import Markers
+from app.tables.readers.formats import Upload
 from app.tables.roles import assign_roles
-from app.tables.table import Reading
+from app.tables.table import ReadContext
 from app.tables.writers import AnswerFormat
 
 
@@ -45,8 +45,8 @@ def fit_transform(service: Service, upload: Upload, options: FitTableOptions, an
     """The model is stored last, so that an answer that cannot be given leaves nothing behind."""
     scan, facts = open_for_fit(upload.open, options, service.settings)
     fitted = fit_rows(partial(tally, scan, workers=service.workers), facts, service.settings)
-    reading = replace(scan.reading, every_row=True)
-    again = replace(scan, table=upload.open(reading), reading=reading, wanted=replace(scan.wanted, empty={}))
+    context = replace(scan.context, every_row=True)
+    again = replace(scan, table=upload.open(context), context=context, selected=replace(scan.selected, empty={}))
     # The fit refused any gap that it could not take; those that remain are in rows that it left out, such as a Total.
     lenient = TransformOptions(missing="drop" if facts.missing == "error" else None)
     result = write_scores(service, fitted.model, again, upload, answer_format, lenient)
@@ -56,10 +56,10 @@ def fit_transform(service: Service, upload: Upload, options: FitTableOptions, an
 
 def open_for_fit(open_table: Opener, options: FitTableOptions, limits: Limits) -> tuple[Scan, Facts]:
     """Open a training table, and settle all that is known of its model before the rows are read."""
-    reading = Reading(options, limits, Markers(options.na_values or ()), expected=options.feature_columns or ())
-    table = open_table(reading)
+    context = ReadContext(options, limits, Markers(options.na_values or ()), expected=options.feature_columns or ())
+    table = open_table(context)
     roles = assign_roles(table.columns, options.feature_columns, options.label_columns)
-    scan = Scan(table, roles.wanted, reading, [*table.notices, *roles.notices])
+    scan = Scan(table, roles.selected, context, [*table.notices, *roles.notices])
     defaults = Facts(
         id=new_id("m"),
         created_at=now(),
@@ -67,8 +67,8 @@ def open_for_fit(open_table: Opener, options: FitTableOptions, limits: Limits) -
         n_samples=0,
         n_rows_dropped=0,
         n_values_filled=0,
-        columns=list(roles.wanted.features),
-        label_columns=list(roles.wanted.labels),
+        columns=list(roles.selected.features),
+        label_columns=list(roles.selected.labels),
         unnamed_width=roles.unnamed_width,
         variance_threshold=DEFAULT_THRESHOLD,
         scaling="standard",
@@ -92,7 +92,7 @@ def with_options(facts: Facts, options: FitOptions) -> Facts:
     return facts.model_copy(update=given)
 
 
-def fit_rows(read: Callable[[Pass], Tally], facts: Facts, limits: Limits) -> Fitted:
+def fit_rows(read: Callable[[Pass], Totals], facts: Facts, limits: Limits) -> Fitted:
     """Fit to whatever `read` passes over: one pass as a rule, another to fill gaps, another for tiny eigenvalues."""
     how = Pass(facts.missing)
     found = read(how)
@@ -121,7 +121,7 @@ def fit_rows(read: Callable[[Pass], Tally], facts: Facts, limits: Limits) -> Fit
     return fit_summary(found.summary, with_gaps(facts, found, "the column's mean"), limits, rescan)
 
 
-def with_gaps(facts: Facts, found: Tally, fill_source: str) -> Facts:
+def with_gaps(facts: Facts, found: Totals, fill_source: str) -> Facts:
     update: dict[str, Any]
     if facts.missing == "mean":
         update = {"n_values_filled": facts.n_values_filled + found.gaps.cells}
@@ -145,7 +145,7 @@ def fit_summary(
 
 def keep(service: Service, fitted: Fitted) -> Model:
     summary = fitted.summary.rotated()
-    check_still_wanted()
+    check_cancelled()
     service.models.add(fitted.model, summary)
     return fitted.model
 

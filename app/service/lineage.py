@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from app.cancellation import check_cancelled
 from app.core.summary import Summary, merge
 from app.errors import InvalidInput, Notice, listing
-from app.service.capacity import check_still_wanted
+from app.model.markers import Markers
+from app.model.model import Facts, Model
+from app.pipeline.scan import Scan, scan_for_model
+from app.pipeline.summarise import Pass, check_shape, tally
 from app.service.catalog import find_model
 from app.service.context import Service
 from app.service.fitting import fit_summary, keep, with_gaps, with_options
 from app.service.options import FitOptions, FitTableOptions
-from app.service.scanning import Scan, scan_for_model
-from app.service.tally import Pass, check_shape, tally
-from app.store.model import Facts, Model
-from app.tables.formats import Upload
-from app.tables.markers import Markers
-from app.tables.roles import Names
+from app.tables.names import Names
+from app.tables.readers.formats import Upload
 from app.tables.table import Column
 
 _NOT_EXACT = "not_exact"
@@ -62,8 +62,8 @@ def _scan_new_rows(service: Service, upload: Upload, parent: Facts, facts: Facts
         if facts.columns == parent.columns or error.code not in ("missing_column", "wrong_column_count"):
             raise
         return scan_for_model(upload.open, facts, options, service.settings, every_row=False)
-    features = {name: scan.wanted.features[name] for name in facts.columns}
-    return replace(scan, wanted=replace(scan.wanted, features=features))
+    features = {name: scan.selected.features[name] for name in facts.columns}
+    return replace(scan, selected=replace(scan.selected, features=features))
 
 
 def _inherit(parents: Sequence[Facts], options: FitOptions) -> Facts:
@@ -120,7 +120,7 @@ def _names_of(facts: Facts) -> Names:
 
 
 def _summary_of(service: Service, parent: Facts, columns: list[str]) -> Summary:
-    check_still_wanted()
+    check_cancelled()
     summary = service.models.summary(parent.id)
     if columns == parent.columns:
         return summary

@@ -6,8 +6,9 @@ from pydantic import Field, model_validator
 
 from app.core.decomposition import Scaling
 from app.core.selection import Rule
-from app.store.model import Missing
-from app.tables.options import MarkerOptions, Name, Options, ReadOptions
+from app.model.model import Missing
+from app.options import Name, Options
+from app.tables.options import MarkerOptions, ReadOptions
 
 
 class FitOptions(MarkerOptions):

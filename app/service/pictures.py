@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import Field
 
+from app.cancellation import check_cancelled
 from app.core.pca import PCA
 from app.core.selection import DEFAULT_THRESHOLD
 from app.errors import InvalidInput, NotFound, Notice, listing, quote
+from app.model.model import Model
+from app.options import Name, Options
 from app.report.document import write_report
 from app.report.findings import Findings
 from app.report.painter import Painter
 from app.report.scene import MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Scene
-from app.service.capacity import check_still_wanted
 from app.service.context import Service
 from app.service.diagnostics import diagnose
 from app.service.options import AnomalyOptions
 from app.service.survey import survey
-from app.store.model import Model
-from app.tables.formats import Upload
-from app.tables.options import Name, Options
+from app.tables.readers.formats import Upload
 
 _painter = Painter()
 
@@ -47,13 +47,18 @@ class Picture:
 
 
 def plot(
-    service: Service, model: Model, kind: str, options: PlotOptions, form: ImageFormat, upload: Upload | None = None
+    service: Service,
+    model: Model,
+    kind: str,
+    options: PlotOptions,
+    answer_format: ImageFormat,
+    upload: Upload | None = None,
 ) -> Picture:
     _check_kind(kind, has_rows=upload is not None)
     scene, warnings = _compose(service, model, [kind], options, upload)
     if upload and not (scene.scores or scene.alarms):
         raise InvalidInput("no_rows", "Every row has a missing value, so there is none to draw. Send missing=mean.")
-    return Picture(_painter.paint(kind, scene, form), warnings)
+    return Picture(_painter.paint(kind, scene, answer_format), warnings)
 
 
 def report(service: Service, model: Model, options: PlotOptions, upload: Upload | None = None) -> Picture:
@@ -63,7 +68,7 @@ def report(service: Service, model: Model, options: PlotOptions, upload: Upload 
     rows_for = {"scores": scene.scores, "biplot": scene.scores, "anomalies": scene.alarms}
     plots = {}
     for kind in kinds:
-        check_still_wanted()
+        check_cancelled()
         if rows_for.get(kind, True):
             plots[kind] = _painter.paint(kind, scene, "svg")
 

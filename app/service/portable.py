@@ -15,12 +15,12 @@ from app.core.pca import PCA
 from app.core.selection import count_by_threshold
 from app.core.summary import Summary
 from app.errors import Conflict, InvalidInput, clip
+from app.model.model import Facts, Model
+from app.pipeline.summarise import check_shape
 from app.service.context import Service
-from app.service.tally import check_shape
-from app.store.model import Facts, Model
-from app.tables.json_document import JsonMatrix
+from app.tables.readers.json_document import JsonMatrix
+from app.tables.readers.values import is_number
 from app.tables.source import Spool
-from app.tables.values import is_number
 from app.tables.writers import Answer, to_json
 
 FORMAT = "pca-service-model"

@@ -6,9 +6,9 @@ import numpy as np
 
 from app.core.pca import component_names
 from app.errors import InvalidInput
-from app.store.model import Model
-from app.tables.json_document import JsonMatrix, parse_object
+from app.model.model import Model
 from app.tables.matching import takes_in_order
+from app.tables.readers.json_document import JsonMatrix, parse_object
 from app.tables.writers import to_json
 
 _MOST_PRODUCTS = 1_000_000

@@ -10,17 +10,17 @@ from app.core.anomalies import BLAMED_COLUMNS, ControlLimits, find_anomalies
 from app.core.arrays import Matrix, Vector
 from app.core.pca import PCA
 from app.errors import Notice
+from app.model.model import Model
+from app.pipeline.cloud import Sampler
+from app.pipeline.gaps import Gaps
+from app.pipeline.scan import Scan, scan_for_model
 from app.report.scene import Alarms, Cloud
 from app.service.anomalies import limits_for, missing_policy
 from app.service.applying import Step
 from app.service.context import Service
-from app.service.gaps import Gaps
 from app.service.options import AnomalyOptions
-from app.service.sampling import Sampler
-from app.service.scanning import Scan, scan_for_model
-from app.store.model import Model
-from app.tables.formats import Upload
-from app.tables.roles import Names
+from app.tables.names import Names
+from app.tables.readers.formats import Upload
 from app.tables.table import Labels
 from app.tables.writers import Rows
 
@@ -65,7 +65,7 @@ def survey(
     if judge:
         steps["anomalies"] = Step(partial(_judge, pca, limits), missing_policy(model, options), pca.mean)
 
-    samplers = {name: Sampler(list(scan.wanted.labels)) for name in ("scores", "anomalies")}
+    samplers = {name: Sampler(list(scan.selected.labels)) for name in ("scores", "anomalies")}
     gaps, flagged = Gaps(), 0
     for results in scan.map(lambda block: [step(scan, block) for step in steps.values()], service.workers):
         gaps += results[0][1]  # every step sees the same ones
@@ -86,8 +86,8 @@ def survey(
 def _with_labels(scan: Scan, color_by: str | None) -> tuple[Scan, str | None]:
     """The scan with a few labels and the colouring column, and that column as the table spells it."""
     coloring = Names(scan.table.columns).require([color_by], "color_by") if color_by else {}
-    labels = dict(islice(scan.wanted.labels.items(), _LABELS_READ)) | coloring
-    return replace(scan, wanted=replace(scan.wanted, labels=labels)), next(iter(coloring), None)
+    labels = dict(islice(scan.selected.labels.items(), _LABELS_READ)) | coloring
+    return replace(scan, selected=replace(scan.selected, labels=labels)), next(iter(coloring), None)
 
 
 def _place(pca: PCA, axes: list[int], values: Matrix, labels: Labels) -> _Measured:

@@ -26,7 +26,7 @@ class Aliases:
         if not _NAME.fullmatch(name) or (content := self._blobs.get(f"aliases/{name}")) is None:
             return None
         model_id = content.decode(errors="replace")
-        self._cache.keep(name, model_id, size=1, checked=checked)
+        self._cache.put(name, model_id, size=1, checked=checked)
         return model_id
 
     def get(self, name: str) -> str:

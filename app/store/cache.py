@@ -26,7 +26,7 @@ class Cache(Generic[T]):
         entry = self._entries.get(key)
         return entry[0] if entry else None
 
-    def keep(self, key: str, value: T, *, size: int, checked: float) -> None:
+    def put(self, key: str, value: T, *, size: int, checked: float) -> None:
         """`checked` is the monotonic time just before the store was read."""
         with self._lock:
             self._drop(key)

@@ -27,7 +27,7 @@ def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-class Shelf:
+class RecordIndex:
     """Small JSON records by id, in a folder that lists the newest first however many it holds.
 
     Stores list in ascending order, so a key mirrors its id's digits. Subfolders of 13 days, 4 minutes and 1 second

@@ -15,7 +15,7 @@ from app import errors
 from app.errors import Conflict, Damaged, NotFound, Notice, Place, ServiceError, Unavailable, quote
 from app.logs import log
 from app.store.blobs import Blobs
-from app.store.ids import Shelf
+from app.store.ids import RecordIndex
 
 
 class Failure(BaseModel):
@@ -26,7 +26,7 @@ class Failure(BaseModel):
 
     @classmethod
     def of(cls, error: ServiceError) -> Self:
-        kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+        kind = next(kind for kind in type(error).__mro__ if ServiceError in (kind, *kind.__bases__))
         return cls(kind=kind.__name__, code=error.code, detail=error.detail, places=error.places)
 
     def error(self) -> ServiceError:
@@ -61,7 +61,7 @@ class Jobs:
     def __init__(self, blobs: Blobs, timeout_seconds: float) -> None:
         self._blobs = blobs
         self._timeout_seconds = timeout_seconds
-        self._records, self._outcomes = Shelf(blobs, "jobs", "j"), Shelf(blobs, "outcomes", "j")
+        self._records, self._outcomes = RecordIndex(blobs, "jobs", "j"), RecordIndex(blobs, "outcomes", "j")
 
     def add(self, job: Job) -> None:
         """Record a new job. An empty folder is not free if another job is about to fill it."""

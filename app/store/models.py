@@ -18,10 +18,10 @@ from app.core.pca import PCA
 from app.core.summary import Summary
 from app.errors import Damaged, NotFound, quote
 from app.logs import log
+from app.model.model import Facts, Model
 from app.store.blobs import Blobs
 from app.store.cache import Cache
-from app.store.ids import Shelf
-from app.store.model import Facts, Model
+from app.store.ids import RecordIndex
 
 FORMAT_VERSION = 1
 
@@ -29,7 +29,7 @@ FORMAT_VERSION = 1
 class Models:
     def __init__(self, blobs: Blobs, cache_bytes: int) -> None:
         self._blobs = blobs
-        self._records = Shelf(blobs, "records", "m")
+        self._records = RecordIndex(blobs, "records", "m")
         self._cache: Cache[tuple[Model, str]] = Cache(cache_bytes)  # with the hash of its file
 
     def add(self, model: Model, summary: Summary) -> bool:
@@ -69,7 +69,7 @@ class Models:
             model = Model(Facts.model_validate(part["facts"]), PCA(**part["pca"]))
         # The components, their projection, and some 200 bytes a column for its name and statistics.
         size = 2 * model.pca.components.nbytes + 200 * len(model.facts.columns) + 4096
-        self._cache.keep(model_id, (model, digest), size=size, checked=checked)
+        self._cache.put(model_id, (model, digest), size=size, checked=checked)
         return model
 
     def summary(self, model_id: str) -> Summary:

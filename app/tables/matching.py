@@ -7,12 +7,13 @@ from functools import lru_cache
 
 from app.core.pca import component_names
 from app.errors import InvalidInput, Notice, counted, listing, quote
-from app.tables.roles import Names, guesses_in
-from app.tables.table import Column, Wanted
+from app.tables.names import Names
+from app.tables.roles import guesses_in
+from app.tables.table import Column, ColumnSelection
 
 _SCORE = re.compile(r"pc[1-9][0-9]{0,8}", re.IGNORECASE)
 
-Match = tuple[Wanted, list[Notice]]
+Match = tuple[ColumnSelection, list[Notice]]
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def match_features(columns: Sequence[Column], schema: Schema, labels: Sequence[s
         index = names.find(name)
         if index is not None and index not in taken and not names.is_ignored(index):
             carried[name] = index
-    return Wanted(features, _in_table_order(carried)), notices + guesses_in(columns, features)
+    return ColumnSelection(features, _in_table_order(carried)), notices + guesses_in(columns, features)
 
 
 def match_scores(columns: Sequence[Column], n_components: int, labels: Sequence[str] | None = None) -> Match:
@@ -74,7 +75,7 @@ def match_scores(columns: Sequence[Column], n_components: int, labels: Sequence[
     features = dict(zip(component_names(len(places)), places, strict=True))
     rest = sorted(set(range(len(columns))) - set(places))
     carried = names.require([names.all[index] for index in rest if not names.is_ignored(index)], "The table")
-    return Wanted(features, carried), guesses_in(columns, features)
+    return ColumnSelection(features, carried), guesses_in(columns, features)
 
 
 def takes_in_order(features: Sequence[str], unnamed_width: int | None) -> bool:

@@ -1,9 +1,10 @@
 """The options that say how to read a table."""
 
-import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
+
+from app.options import Marker, Options
 
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -28,28 +29,8 @@ def _thousands(value: str) -> str:
     return value
 
 
-def _marker(value: str) -> str:
-    if re.fullmatch(r"\s*-?[1-9][0-9]{0,2},[0-9]{3}\s*", value):
-        raise ValueError("It can mean two numbers. Write it with a decimal point, and no mark between thousands")
-    return value
-
-
-def _number_as_text(value: object) -> object:
-    return str(value) if type(value) in (int, float) else value
-
-
-Text = Annotated[str, BeforeValidator(_number_as_text)]
-Name = Annotated[Text, AfterValidator(str.strip)]
-
-
-class Options(BaseModel):
-    """Every option is None until it is given, so that a default never hides an inherited value."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-
 class MarkerOptions(Options):
-    na_values: list[Annotated[Text, AfterValidator(_marker)]] | None = Field(
+    na_values: list[Marker] | None = Field(
         default=None,
         max_length=1000,
         description="More cells that mean 'missing', besides an empty one, NA, N/A, NaN and null in any case. "

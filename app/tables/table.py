@@ -3,23 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from app.core.arrays import Matrix
 from app.errors import Notice, Place
+from app.model.markers import Markers
 from app.settings import Limits
-from app.tables.markers import Markers
 from app.tables.options import ReadOptions
 
 BLOCK_CELLS = 1 << 18
 SAMPLE_ROWS = 1000
 
-Kind = Literal["number", "text", "empty"]
+Kind = Literal["number", "text", "empty", "vector"]
 Labels = dict[str, list[str | None]]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadContext:
     """How and why a table is being read."""
 
     options: ReadOptions
@@ -36,16 +36,46 @@ class Column:
     kind: Kind
     is_label: bool = False  # the format itself says so: JSON's `labels`, or a saved pandas index
     guess: str | None = None  # how its numbers were read, if that was a guess: "with decimal commas"
+    length: int = 0  # of each cell, if the kind is vector
+    arrow_type: Any = None  # in a typed format, what `exact_labels` gives it back as
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """The columns to read, each by its name in the answer and its place in the table."""
+class VectorColumn:
+    name: str
+    index: int  # its place in the table
+    length: int
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.name}[{element}]" for element in range(self.length)]
+
+
+@dataclass(frozen=True)
+class ColumnSelection:
+    """The columns to read, each by its name in the answer and its place in the table.
+
+    A block's values are the vector's elements, if there is one, and then the features. Either part may be absent, and
+    so may both. A column can be a feature and a label at once.
+    """
 
     features: dict[str, int]
     labels: dict[str, int] = field(default_factory=dict)
     empty: dict[str, int] = field(default_factory=dict)  # left out for having no values; a number there is an error
     growth: float = 1  # cells answered for each cell read: the more, the smaller the blocks
+    vector: VectorColumn | None = None
+    exact_labels: bool = False  # also give the labels in their own types, where the format has types
+    sparse: bool = False  # a sparse table may give its blocks as CSR arrays
+
+    @property
+    def width(self) -> int:
+        return len(self.features) + (self.vector.length if self.vector else 0)
+
+    @property
+    def value_columns(self) -> list[tuple[str, int]]:
+        """For each column of a block's values: its name, and the table's column that it comes from."""
+        elements = [(name, self.vector.index) for name in self.vector.names] if self.vector else []
+        return [*elements, *self.features.items()]
 
     def block_rows(self, width: int) -> int:
         """Up to a thousand columns a block is far taller than wide, so that its own thread does its costly product."""
@@ -59,9 +89,10 @@ class Wanted:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    values: Matrix  # (rows, features), NaN where a value is missing
+    values: Matrix  # (rows, width), NaN where a value is missing; float32 if the source is no wider, else float64
     labels: Labels
     locate: Callable[[int, str, int], Place]  # from a row of the block, a column's name and its place in the table
+    typed_labels: dict[str, Any] = field(default_factory=dict)  # Arrow arrays, for the columns with an `arrow_type`
 
 
 @dataclass(frozen=True)
@@ -77,9 +108,11 @@ class Table(ABC):
     columns: list[Column]
     notices: Sequence[Notice] = ()
     row_count: int | None = None  # where it is known before the rows are read
+    is_sparse = False
+    is_text = False  # so that reading it again costs far more than copying its numbers
 
     @abstractmethod
-    def blocks(self, wanted: Wanted, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         """The blocks in order, each as a call that does the costly part and may run on any thread."""
 
     def sections(self, size: int) -> Sequence[Section | None]:

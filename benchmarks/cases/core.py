@@ -9,8 +9,8 @@ from threadpoolctl import ThreadpoolController
 
 from app.core.fitting import Recipe, fit
 from app.core.summary import merge, summarise
-from app.service.capacity import Workers
-from app.tables.table import Wanted
+from app.pipeline.threads import Workers
+from app.tables.table import ColumnSelection
 from benchmarks import servers
 from benchmarks.data import COMPONENTS, MEDIA_TYPES, encode, make_rows, pipeline
 from benchmarks.measuring import check_alike, relative_error, timed
@@ -55,7 +55,7 @@ def _wide(plan, rows, as_the_service):
 
 
 def _blocks_of(rows):
-    step = Wanted({}).block_rows(rows.shape[1])
+    step = ColumnSelection({}).block_rows(rows.shape[1])
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.service.scanning import Scan
+from app.model.markers import Markers
+from app.pipeline.scan import Scan
 from app.settings import Limits
-from app.tables.cells import find_gaps
-from app.tables.formats import recognise
-from app.tables.markers import Markers
 from app.tables.matching import Schema, match_features
 from app.tables.options import ReadOptions
+from app.tables.readers.cells import find_gaps
+from app.tables.readers.formats import recognise
+from app.tables.readers.text.table import TextTable
 from app.tables.roles import Roles, assign_roles
 from app.tables.source import Scratch
-from app.tables.table import Reading
-from app.tables.text.table import TextTable
+from app.tables.table import ReadContext
 
 LIMITS = Limits()
 
@@ -33,27 +33,27 @@ def read(
 ):
     """The table's numbers, with NaN for the gaps, and its labels."""
     options = ReadOptions(**options)
-    reading = Reading(options, limits, Markers(options.na_values or ()), features or (), for_model, for_model)
+    context = ReadContext(options, limits, Markers(options.na_values or ()), features or (), for_model, for_model)
     with contextlib.closing(Scratch()) as scratch:
         source = scratch.spool(body.encode() if isinstance(body, str) else body)
         if piece_bytes:
-            table = TextTable(source, reading)
+            table = TextTable(source, context)
             table.piece_bytes, table.small_bytes = piece_bytes, small_bytes
         else:
-            table = recognise(source, scratch, limits, media_type, options.encoding).open(reading)
+            table = recognise(source, scratch, limits, media_type, options.encoding).open(context)
         if for_model:
             roles = Roles(*match_features(table.columns, Schema(features, ["site"])), None)
         else:
             roles = assign_roles(table.columns, features, None)
 
         def with_gaps(block):
-            gaps = find_gaps(block, roles.wanted, reading.markers, allowed=True)
+            gaps = find_gaps(block, roles.selected, context.markers, allowed=True)
             return block.values if gaps is None else np.where(gaps, np.nan, block.values), block.labels
 
-        blocks = list(Scan(table, roles.wanted, reading, []).map(with_gaps, workers=None))
+        blocks = list(Scan(table, roles.selected, context, []).map(with_gaps, workers=None))
     return Read(
-        list(roles.wanted.features),
+        list(roles.selected.features),
         np.concatenate([values for values, _ in blocks]),
-        {name: [cell for _, labels in blocks for cell in labels[name]] for name in roles.wanted.labels},
+        {name: [cell for _, labels in blocks for cell in labels[name]] for name in roles.selected.labels},
         [notice.code for notice in (*table.notices, *roles.notices)],
     )

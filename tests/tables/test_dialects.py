@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from app.tables.text import fast
-from app.tables.text.grid import parse_grid
+from app.tables.readers.text import fast
+from app.tables.readers.text.grid import parse_grid
 from tests.tables.support import read
 
 LABELS = [

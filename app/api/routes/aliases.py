@@ -4,11 +4,11 @@ from fastapi import Response
 from pydantic import Field
 
 from app.api import schemas
-from app.api.answers import respond
-from app.api.operations import Call, Router
+from app.api.http.answers import respond
+from app.api.http.operations import Call, Router
 from app.api.paging import PageOptions, page
+from app.options import Options
 from app.service import catalog
-from app.tables.options import Options
 
 router = Router("aliases")
 

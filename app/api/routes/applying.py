@@ -5,8 +5,8 @@ from functools import partial
 from fastapi import Response
 
 from app.api import schemas
-from app.api.answers import TABLE_FORMATS, respond_with_rows
-from app.api.operations import Call, Router
+from app.api.http.answers import TABLE_FORMATS, respond_with_rows
+from app.api.http.operations import Call, Router
 from app.service import applying
 from app.service.options import ApplyOptions, TransformOptions
 from app.service.shortcut import plain_scores

@@ -3,10 +3,10 @@
 from fastapi import Response
 
 from app.api import schemas
-from app.api.answers import respond
-from app.api.operations import Call, Router
-from app.api.telemetry import metrics_text
-from app.tables.options import Options
+from app.api.http.answers import respond
+from app.api.http.operations import Call, Router
+from app.api.http.telemetry import metrics_text
+from app.options import Options
 
 router = Router("health")
 

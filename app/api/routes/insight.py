@@ -6,15 +6,15 @@ from fastapi import Response
 from pydantic import Field
 
 from app.api import schemas
-from app.api.answers import respond, respond_with_rows
-from app.api.operations import Call, Router
+from app.api.http.answers import respond, respond_with_rows
+from app.api.http.operations import Call, Router
 from app.core.loadings import Rotation, loadings_of
 from app.core.pca import component_names
 from app.core.selection import DEFAULT_THRESHOLD, count_by_threshold, elbow
+from app.options import Options
 from app.service import anomalies, diagnostics
 from app.service.applying import first_components
 from app.service.options import AnomalyOptions, FirstComponents
-from app.tables.options import Options
 from app.tables.writers import to_csv
 
 router = Router("models")

@@ -5,13 +5,13 @@ from functools import partial
 from fastapi import Response
 
 from app.api import schemas
-from app.api.answers import respond
-from app.api.operations import Call, Router
+from app.api.http.answers import respond
+from app.api.http.operations import Call, Router
+from app.api.http.problems import problem_of
 from app.api.paging import PageOptions, page
-from app.api.problems import problem_of
+from app.options import Options
 from app.service.jobs import work
 from app.store.jobs import Job
-from app.tables.options import Options
 
 router = Router("jobs")
 starting_route = partial(router.route, "POST", body="options", answer=schemas.Job, statuses=(202,))

@@ -6,12 +6,12 @@ from fastapi import Response
 from pydantic import Field
 
 from app.api import schemas
-from app.api.answers import respond
-from app.api.operations import Call, Router
+from app.api.http.answers import respond
+from app.api.http.operations import Call, Router
 from app.api.routes.models import respond_with_model
+from app.options import Options
 from app.service import lineage, portable
 from app.service.options import FitOptions, FitTableOptions
-from app.tables.options import Options
 
 router = Router("models")
 making_route = partial(router.route, "POST", answer=schemas.Model, statuses=(201,), work="heavy")

@@ -5,13 +5,13 @@ from operator import itemgetter
 from fastapi import Response
 
 from app.api import schemas
-from app.api.answers import TABLE_FORMATS, respond, respond_with_rows
-from app.api.operations import Call, Router
+from app.api.http.answers import TABLE_FORMATS, respond, respond_with_rows
+from app.api.http.operations import Call, Router
 from app.api.paging import PageOptions, page
+from app.model.model import Model
+from app.options import Options
 from app.service import catalog, fitting
 from app.service.options import FitTableOptions
-from app.store.model import Model
-from app.tables.options import Options
 
 router = Router("models")
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from fastapi import Response
 
-from app.api.operations import Call, Router
+from app.api.http.operations import Call, Router
+from app.options import Options
 from app.report.document import STYLE_HASH
-from app.tables.options import Options
 
 router = Router("page")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from fastapi import Response
 
-from app.api.answers import respond
-from app.api.operations import Call, Router
+from app.api.http.answers import respond
+from app.api.http.operations import Call, Router
 from app.report.document import POLICY
 from app.service import pictures
 from app.service.pictures import Picture, PlotOptions, RowPlotOptions

@@ -22,7 +22,7 @@ _PLOTS = {
 }
 
 
-def draw(kind: str, scene: Scene, form: ImageFormat) -> bytes:
+def draw(kind: str, scene: Scene, answer_format: ImageFormat) -> bytes:
     with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings(
             "ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout not applied"
@@ -31,5 +31,5 @@ def draw(kind: str, scene: Scene, form: ImageFormat) -> bytes:
         FigureCanvasAgg(figure)
         _PLOTS[kind](figure, scene)
         picture = io.BytesIO()
-        figure.savefig(picture, format=form, metadata={"Date": None} if form == "svg" else None)
+        figure.savefig(picture, format=answer_format, metadata={"Date": None} if answer_format == "svg" else None)
     return picture.getvalue()

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from distributed import Client, KilledWorker
 
+from app.cancellation import check_cancelled
 from app.errors import Unavailable
-from app.service.capacity import check_still_wanted
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class Cluster:
         ended = threading.Event()
         level[0].add_done_callback(lambda _: ended.set())
         while not ended.wait(0.25) and self._client.status == "running":
-            check_still_wanted()
+            check_cancelled()
         if not ended.is_set():
             raise CancelledError
         result: T = level[0].result()

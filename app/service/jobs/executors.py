@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Protocol, TypeVar
 
-from app.service.capacity import Workers
+from app.pipeline.threads import Workers
 from app.settings import Settings
 
 Item = TypeVar("Item")

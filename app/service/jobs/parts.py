@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from app.errors import InvalidInput, Notice, ServiceError, listing
+from app.model.model import Facts
+from app.pipeline.gaps import Gaps
+from app.pipeline.scan import Scan, scan_for_model
+from app.pipeline.summarise import Pass, Totals, tally
 from app.service.applying import Step, write_rows
 from app.service.fitting import open_for_fit
-from app.service.gaps import Gaps
 from app.service.jobs.locations import Location
 from app.service.options import FitTableOptions, TransformOptions
-from app.service.scanning import Scan, scan_for_model
-from app.service.tally import Pass, Tally, tally
 from app.settings import Limits
-from app.store.model import Facts
-from app.tables.formats import Upload, recognise
-from app.tables.roles import Names
+from app.tables.names import Names
+from app.tables.readers.formats import Upload, recognise
 from app.tables.source import Scratch
 from app.tables.table import Section
 from app.tables.writers import Heading, writer_for
@@ -45,7 +45,7 @@ def settle_columns(options: FitTableOptions, limits: Limits, files: list[Locatio
         try:
             with _opened(file, options.encoding, limits) as (upload, _):
                 scan, facts = open_for_fit(upload.open, options, limits)
-                return Plan(facts, options, limits, file, frozenset(scan.wanted.empty))
+                return Plan(facts, options, limits, file, frozenset(scan.selected.empty))
         except InvalidInput as error:
             if error.code != "no_rows" or file is files[-1]:
                 raise
@@ -59,10 +59,10 @@ def split(plan: Plan, part_bytes: int, file: Location) -> tuple[list[Part], list
         return [Part(file, section) for section in sections], scan.notices
 
 
-def tally_part(plan: Plan, how: Pass, part: Part) -> Tally:
+def tally_part(plan: Plan, how: Pass, part: Part) -> Totals:
     with _scanned(plan, part.file) as (scan, _, _), _even_without_rows():
         return tally(replace(scan, section=part.section), how, workers=None)
-    return Tally(0, Gaps(), 0.0, None)
+    return Totals(0, Gaps(), 0.0, None)
 
 
 def transform_part(
@@ -70,7 +70,7 @@ def transform_part(
 ) -> Gaps:
     number, part = numbered
     with _scanned(plan, part.file) as (scan, scratch, _):
-        writer = writer_for("parquet", Heading(list(scan.wanted.labels), columns), scratch.spool())
+        writer = writer_for("parquet", Heading(list(scan.selected.labels), columns), scratch.spool())
         gaps = Gaps()
         with _even_without_rows():
             gaps = write_rows(replace(scan, section=part.section), step, writer, workers=None)
@@ -103,8 +103,8 @@ def _like_the_first(plan: Plan, options: FitTableOptions, upload: Upload) -> Sca
         raise InvalidInput(error.code, detail, error.places) from None
     if options.feature_columns:
         return scan
-    names, wanted = Names(scan.table.columns), scan.wanted
-    settled = {index for name, index in (wanted.labels | wanted.features).items() if name not in plan.empty}
+    names, selected = Names(scan.table.columns), scan.selected
+    settled = {index for name, index in (selected.labels | selected.features).items() if name not in plan.empty}
     others = {names.all[index]: index for index in names.plain if index not in settled}
     if further := [name for name, index in others.items() if not names.why_label(index)]:
         raise InvalidInput(
@@ -113,7 +113,7 @@ def _like_the_first(plan: Plan, options: FitTableOptions, upload: Upload) -> Sca
             "Name the columns to analyse in feature_columns.",
         )
     empty = {name: index for name, index in others.items() if names.columns[index].kind == "empty"}
-    return replace(scan, wanted=replace(wanted, empty=empty))
+    return replace(scan, selected=replace(selected, empty=empty))
 
 
 @contextlib.contextmanager

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any
 
+from app.cancellation import check_cancelled, stop_signal
 from app.errors import ServiceError, Unavailable
 from app.logs import log
-from app.service.capacity import check_still_wanted, stop_signal
 from app.service.failures import explained
 from app.settings import Settings
 from app.store.jobs import Job, Jobs
@@ -84,7 +84,7 @@ class Runner:
     def _run(self, run: Run, work: Callable[[Run], None]) -> None:
         stop_signal.set(run.stop)
         try:
-            check_still_wanted()
+            check_cancelled()
             run.update(status="running")
             work(run)
             outcome = run.job.model_copy(update={"status": "succeeded", "progress": 1.0})

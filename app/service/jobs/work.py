@@ -8,21 +8,21 @@ from pydantic import Field
 
 from app.core.pca import component_names
 from app.errors import Notice
+from app.options import Options
+from app.pipeline.gaps import Gaps
+from app.pipeline.scan import no_rows
+from app.pipeline.summarise import Pass, Totals, combine
 from app.service.applying import first_components, scoring
 from app.service.catalog import find_model
 from app.service.context import Service
 from app.service.fitting import fit_rows, keep
-from app.service.gaps import Gaps
 from app.service.jobs import parts
 from app.service.jobs.executors import Executor, open_executor
 from app.service.jobs.locations import Location
 from app.service.jobs.runner import Run
 from app.service.options import FitTableOptions, TransformOptions
-from app.service.scanning import no_rows
-from app.service.tally import Pass, Tally, combine
 from app.store.ids import new_id, now
 from app.store.jobs import Job
-from app.tables.options import Options
 
 _MOST_WARNINGS = 20
 
@@ -45,7 +45,7 @@ class TransformJobOptions(TransformOptions, SourceOptions):
 def start_fit(service: Service, options: FitJobOptions) -> Job:
     files, limits = service.roots.sources(options.source), service.settings.limits
 
-    def merge(tallies: Iterable[Tally]) -> Tally:
+    def merge(tallies: Iterable[Totals]) -> Totals:
         return combine(tallies, limits)
 
     def work(run: Run) -> None:
@@ -53,7 +53,7 @@ def start_fit(service: Service, options: FitJobOptions) -> Job:
             plan = parts.settle_columns(options, limits, files)
             found, notices = _split(service, executor, run, plan, files)
 
-            def read(how: Pass) -> Tally:
+            def read(how: Pass) -> Totals:
                 tick = run.stage(len(found), share=0.9)  # the rest is for any further pass
                 return executor.reduce(partial(parts.tally_part, plan, how), found, merge, tick)
 

@@ -1,0 +1,58 @@
+"""Responses, with the headers that name the model and the warnings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from app.errors import Notice
+from app.model.model import Model
+from app.service.applying import Result
+from app.tables.source import CHUNK_BYTES
+from app.tables.writers import Answer, to_json
+
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv; charset=utf-8",
+    "parquet": "application/vnd.apache.parquet",
+    "arrow": "application/vnd.apache.arrow.stream",
+    "npy": "application/x-npy",
+    "svg": "image/svg+xml",
+    "png": "image/png",
+    "html": "text/html; charset=utf-8",
+}
+TABLE_FORMATS = ("json", "csv", "parquet", "arrow", "npy")
+
+
+def respond(
+    content: Any,
+    answer_format: str = "json",
+    *,
+    status: int = 200,
+    model: Model | None = None,
+    warnings: Sequence[Notice] = (),
+    headers: dict[str, str] | None = None,
+) -> Response:
+    """`content` is a finished body, as bytes or an Answer, or else a value to write as JSON."""
+    headers = dict(headers or ())
+    if model:
+        headers["PCA-Model-Id"] = model.id
+        if status == 201:
+            headers["Location"] = f"/v1/models/{model.id}"
+    if warnings:
+        headers["PCA-Warnings"] = ", ".join(dict.fromkeys(warning.code for warning in warnings))
+    if isinstance(content, Answer):
+        if (size := content.size) > 4 * CHUNK_BYTES:
+            return StreamingResponse(
+                content.chunks(), status, headers | {"Content-Length": str(size)}, MEDIA_TYPES[answer_format]
+            )
+        content = b"".join(content.chunks())
+    return Response(
+        content if isinstance(content, bytes) else to_json(content), status, headers, MEDIA_TYPES[answer_format]
+    )
+
+
+def respond_with_rows(result: Result, answer_format: str, *, status: int = 200, **more: Any) -> Response:
+    answer = result.writer.finish(result.head, {"warnings": result.warnings, **more})
+    return respond(answer, answer_format, status=status, model=result.model, warnings=result.warnings)

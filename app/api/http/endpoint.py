@@ -1,0 +1,152 @@
+"""One request's way to its handler: check the key, receive the body, read the options, and pick a thread."""
+
+import asyncio
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+from fastapi import Request, Response
+from starlette.types import Message, Receive, Scope, Send
+
+from app.api.http import telemetry
+from app.api.http.access import require_full_key
+from app.api.http.answers import respond
+from app.api.http.body import receive_body
+from app.api.http.intake import is_light_body, is_plain_json, take_in
+from app.api.http.operations import Call, Handler, Operation
+from app.cancellation import stop_signal
+from app.errors import Cancelled, Stalled
+from app.pipeline.threads import Capacity
+from app.service.catalog import cached_model, find_model
+from app.service.context import Service
+from app.settings import Settings
+from app.tables.source import Scratch, Spool
+
+T = TypeVar("T")
+
+_LIGHT_CELLS = 20_000
+_LIGHT_PRODUCTS = 1_000_000
+
+
+class Endpoint:
+    def __init__(self, path: str, operation: Operation, handler: Handler) -> None:
+        self.path = path
+        self._operation = operation
+        self._handler = handler
+        self._loads_model = operation.loads_model and "{model}" in operation.path
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        service: Service = scope["state"]["service"]
+        if self._operation.access == "full":
+            require_full_key(scope)
+        call: Call[Any] = Call(service, scope["path_params"], Scratch(), Request(scope, receive))
+        slot = _Slot(service.capacity)
+        try:
+            try:
+                response = await self._answer(call.request, call, slot)
+            finally:
+                slot.leave()
+            await response(scope, receive, _impatient(send, service.settings) if slot.taken else send)
+        finally:
+            if slot.taken:
+                await asyncio.to_thread(call.scratch.close)  # freeing a large file takes a while
+            else:
+                call.scratch.close()
+
+    async def _answer(self, request: Request, call: Call[Any], slot: "_Slot") -> Response:
+        operation, service = self._operation, call.service
+        if self._loads_model:
+            name = call.path["model"]
+            call.model = cached_model(service, name) or await asyncio.to_thread(find_model, service, name)
+        body = await receive_body(request, operation, service.settings, call.scratch, slot.take)
+        if operation.shortcut and is_plain_json(request, body):
+            content = operation.shortcut(call.model, body.read(0, body.size))
+            if content:
+                return respond(content, model=call.model)
+
+        if not is_light_body(request, operation, body):
+
+            def take_in_and_handle() -> Response:
+                take_in(request, operation, body, call)
+                return self._handler(call)
+
+            return await slot.run(take_in_and_handle, request)
+        take_in(request, operation, body, call)
+        if operation.work == "quick":
+            return await asyncio.to_thread(self._handler, call)
+        if operation.work == "instant" or (operation.work == "by_size" and _is_light_work(call, body)):
+            return self._handler(call)
+        return await slot.run(lambda: self._handler(call), request)
+
+
+class _Slot:
+    """A request's slot among the heavy work, taken when it first proves heavy."""
+
+    def __init__(self, capacity: Capacity) -> None:
+        self._capacity = capacity
+        self.taken = False
+
+    def take(self) -> None:
+        if not self.taken:
+            self._capacity.admit()
+            self.taken = True
+            telemetry.HEAVY.inc()
+
+    def leave(self) -> None:
+        if self.taken:
+            self._capacity.leave()
+            telemetry.HEAVY.dec()
+
+    async def run(self, work: Callable[[], T], request: Request) -> T:
+        """Do the work in its turn, and stop it if the client goes away."""
+        self.take()
+        stop, queued = threading.Event(), time.perf_counter()
+
+        def start() -> T:
+            stop_signal.set(stop)
+            telemetry.record_timing(request.scope, "queue", since=queued)
+            return work()
+
+        future = self._capacity.submit(copy_context().run, start)
+        done, gone = asyncio.wrap_future(future), asyncio.create_task(_disconnection(request))
+        try:
+            either: list[asyncio.Future[Any]] = [done, gone]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if done.done():
+                return done.result()
+        finally:
+            gone.cancel()
+            stop.set()
+        if not future.cancel():
+            with contextlib.suppress(Exception):
+                await done  # its spools must outlive it
+        raise Cancelled("client_gone", "The client went away.")
+
+
+async def _disconnection(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+def _impatient(send: Send, settings: Settings) -> Send:
+    """A client that stops reading must not hold its spools for ever."""
+
+    async def send_in_time(message: Message) -> None:
+        try:
+            await asyncio.wait_for(send(message), settings.body_timeout_seconds)
+        except TimeoutError:
+            raise Stalled("body_stalled", "The client stopped reading the answer.") from None
+
+    return send_in_time
+
+
+def _is_light_work(call: Call[Any], body: Spool) -> bool:
+    """Whether applying the model takes less time than handing it to a thread. Each row has a bracket or a line end."""
+    if call.format not in ("json", "csv", "npy") or call.options.transpose:
+        return False
+    rows = body.size - len(body.read(0, body.size).translate(None, b"[{\r\n")) + 1
+    count, width = call.model.pca.components.shape
+    return bool(rows * width <= _LIGHT_CELLS and rows * width * count <= _LIGHT_PRODUCTS)

@@ -1,0 +1,210 @@
+"""The OpenAPI document, written from the operations in a form that SDK generators handle without patches.
+
+The server accepts more than this shows: each operation lists one request type and one kind of answer.
+"""
+
+import inspect
+import re
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from app import __version__
+from app.api import schemas
+from app.api.http.operations import Handler, Operation, Router
+from app.report.scene import MODEL_PLOTS, ROW_PLOTS
+from app.tables.options import MarkerOptions, ReadOptions
+
+Schema = dict[str, Any]
+
+_TEXT = {"type": "string"}
+_TEXTS = {"type": "array", "items": _TEXT}
+_BINARY = {"type": "string", "format": "binary"}
+_TABLE_MEMBERS = {
+    "data": {
+        "type": "array",
+        "items": {"type": "array", "items": {"type": "number", "format": "double"}},
+        "description": "The rows.",
+    },
+    "columns": _TEXTS | {"description": "The columns' names. Without them, columns go by position."},
+    "labels": {"type": "object", "additionalProperties": _TEXTS, "description": "Columns of text to carry along."},
+}
+_SOURCE_MODEL = {"model_id": _TEXT | {"description": "The model that gave the scores, to be checked."}}
+_FILE_OPTIONS = ReadOptions.model_fields.keys() - MarkerOptions.model_fields.keys()
+_PATH_PARAMETERS = {
+    "model": "A model's id, or an alias.",
+    "name": "The alias.",
+    "id": "The job's id.",
+    "kind": "Which plot.",
+}
+_FILE_HEADERS = {
+    "PCA-Model-Id": {"description": "The model's id.", "schema": _TEXT},
+    "PCA-Warnings": {"description": "The codes of any warnings, separated by commas.", "schema": _TEXT},
+}
+_RAW_BODIES = (
+    "With or without `/file`, the path also takes the table as a raw body (JSON, CSV, TSV, JSON Lines, Parquet, "
+    "Arrow IPC or .npy, plain or gzipped), and the options in the query string."
+)
+# SDKs send defaults, and they refuse an answer that a later release has made wider than its enum or its bounds.
+_ANSWER_KEYWORDS = {"$ref", "type", "description", "items", "properties", "additionalProperties", "required"}
+_REQUEST_KEYWORDS = _ANSWER_KEYWORDS | {"enum", "minLength", "maxLength", "minItems", "maxItems", "pattern"}
+_REQUEST_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+
+
+def describe(routers: Sequence[Router]) -> Schema:
+    named: dict[str, Schema] = {}
+    paths: dict[str, Schema] = {}
+    for router in routers:
+        for operation, handler in router.routes:
+            for path in operation.paths if operation.documented else ():
+                entry = _Entry(operation, path, named).describe(handler)
+                paths.setdefault(path, {})[operation.method.lower()] = {"tags": [router.tag], **entry}
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "pca-service",
+            "version": __version__,
+            "description": "Principal component analysis over HTTP: fit a table, keep the model, and apply it.",
+            "license": {"name": "MIT", "identifier": "MIT"},
+        },
+        "security": [{"apiKey": []}, {}],
+        "paths": paths,
+        "components": {
+            "schemas": dict(sorted(named.items())),
+            "securitySchemes": {
+                "apiKey": {"type": "http", "scheme": "bearer", "description": "Needed if the service has keys."}
+            },
+        },
+    }
+
+
+class _Entry:
+    """An operation at one of its paths. The schemas that it refers to are added to `named`."""
+
+    def __init__(self, operation: Operation, path: str, named: dict[str, Schema]) -> None:
+        self._operation = operation
+        self._named = named
+        self._takes_file = path != operation.path
+        self._gives_file = operation.answer is bytes or (self._takes_file and len(operation.formats) > 1)
+        self._id = operation.id + "File" * self._takes_file
+        options = _tidy(operation.options.model_json_schema(), is_request=True)
+        self._options: Schema = options["properties"] | (_format(operation.formats) if self._gives_file else {})
+        self._required: list[str] = options.get("required", [])
+
+    def describe(self, handler: Handler) -> Schema:
+        summary, _, details = (inspect.getdoc(handler) or "").partition("\n\n")
+        entry: Schema = {
+            "operationId": self._id,
+            "summary": summary.rstrip(".") + " (file)" * self._takes_file,
+            "description": f"{details}\n\n{_RAW_BODIES * (self._operation.body == 'table')}".strip() or summary,
+        }
+        if self._operation.access == "public":
+            entry["security"] = []
+        if parameters := self._path_parameters() + self._query_parameters():
+            entry["parameters"] = parameters
+        if self._operation.body:
+            entry["requestBody"] = {"required": True, "content": self._body()}
+        return entry | {"responses": self._responses()}
+
+    def _is_in_query(self, option: Schema) -> bool:
+        # The generated Python client raises a TypeError on a float in a form, but sends one in the query string.
+        return not self._operation.body or (self._takes_file and option["type"] == "number")
+
+    def _path_parameters(self) -> list[Schema]:
+        kinds = _TEXT | {"enum": list(ROW_PLOTS if self._operation.body else MODEL_PLOTS)}
+        return [
+            {"name": name, "in": "path", "required": True, "description": _PATH_PARAMETERS[name]}
+            | {"schema": kinds if name == "kind" else _TEXT}
+            for name in re.findall(r"\{(\w+)\}", self._operation.path)
+        ]
+
+    def _query_parameters(self) -> list[Schema]:
+        return [
+            {"name": name, "in": "query", "description": option.pop("description"), "schema": option}
+            for name, option in self._options.items()
+            if self._is_in_query(option)
+        ]
+
+    def _body(self) -> Schema:
+        if self._operation.body == "export":
+            return {"application/json": {"schema": self._answer(schemas.ModelExport)}}
+        options = {name: option for name, option in self._options.items() if not self._is_in_query(option)}
+        return (
+            {"multipart/form-data": self._form(options)}
+            if self._takes_file
+            else {"application/json": self._json(options)}
+        )
+
+    def _form(self, options: Schema) -> Schema:
+        fields = {name: option | {"examples": [_blank(option)]} for name, option in options.items()}
+        # Without this, some generators join a list with commas in place of repeating the field.
+        lists = {name: {"style": "form", "explode": True} for name in fields if fields[name]["type"] == "array"}
+        file = {"file": _BINARY | {"description": "The table."}}
+        return {"schema": self._request(file | fields, ["file", *self._required]), "encoding": lists}
+
+    def _json(self, options: Schema) -> Schema:
+        least = {name: _blank(options[name]) for name in self._required}
+        if self._operation.body == "table":
+            members = _TABLE_MEMBERS | (_SOURCE_MODEL if self._id == "inverseTransform" else {})
+            options = members | {name: option for name, option in options.items() if name not in _FILE_OPTIONS}
+            least["data"] = [[1.5, 2.0], [2.5, 4.5], [4.0, 3.5]]
+        return {"schema": self._request(options, list(least)), "example": least}
+
+    def _responses(self) -> Schema:
+        success: Schema = {}
+        if self._gives_file:
+            success = {"headers": _FILE_HEADERS, "content": {"application/octet-stream": {"schema": _BINARY}}}
+        elif self._operation.answer:
+            success = {"content": {"application/json": {"schema": self._answer(self._operation.answer)}}}
+        problem = {"application/problem+json": {"schema": self._answer(schemas.Problem)}}
+        return {
+            **{str(code): {"description": HTTPStatus(code).phrase, **success} for code in self._operation.statuses},
+            "4XX": {"description": "The request cannot be served as it is.", "content": problem},
+            "5XX": {"description": "The service cannot serve it now.", "content": problem},
+        }
+
+    def _request(self, properties: Schema, required: list[str]) -> Schema:
+        name = f"{self._id[0].upper()}{self._id[1:]}Request"
+        self._named[name] = {"type": "object", "properties": properties} | ({"required": required} if required else {})
+        return {"$ref": f"#/components/schemas/{name}"}
+
+    def _answer(self, kind: type) -> Schema:
+        if kind.__name__ not in self._named:
+            schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}")
+            for name, definition in (schema.pop("$defs", {}) | {kind.__name__: schema}).items():
+                self._named[name] = _tidy(definition, is_request=False)
+        return {"$ref": f"#/components/schemas/{kind.__name__}"}
+
+
+def _format(formats: Sequence[str]) -> Schema:
+    description = f"The answer's format. {formats[0]} if neither this nor Accept says."
+    return {"format": _TEXT | {"enum": list(formats), "description": description}}
+
+
+def _blank(option: Schema) -> object:
+    """An example that means "not given". With no example, /docs makes up a value for every option and sends them."""
+    return [] if option["type"] == "array" else ""
+
+
+def _tidy(schema: Schema, *, is_request: bool) -> Schema:
+    """Pydantic's schema with only the keywords that suit generators, sized numbers, and room for more members."""
+    keywords = _REQUEST_KEYWORDS if is_request else _ANSWER_KEYWORDS
+    tidy = {key: value for key, value in schema.items() if key in keywords}
+    if "anyOf" in schema:
+        [value] = (_tidy(choice, is_request=is_request) for choice in schema["anyOf"] if choice != {"type": "null"})
+        return (value if is_request else _nullable(value)) | tidy
+    if tidy.get("type") in ("number", "integer"):
+        tidy["format"] = "double" if tidy["type"] == "number" else "int64"
+    for key in "items", "additionalProperties":
+        if isinstance(tidy.get(key), dict):
+            tidy[key] = _tidy(tidy[key], is_request=is_request)
+    if "properties" in tidy:
+        tidy["properties"] = {name: _tidy(item, is_request=is_request) for name, item in tidy["properties"].items()}
+        tidy["additionalProperties"] = True
+    return tidy
+
+
+def _nullable(schema: Schema) -> Schema:
+    return schema | {"type": [schema["type"], "null"]} if "type" in schema else {"anyOf": [schema, {"type": "null"}]}

@@ -1,0 +1,74 @@
+"""How a route is declared. One declaration serves both the endpoint and its part of the OpenAPI document."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+from fastapi import Request, Response
+
+from app.model.model import Model
+from app.options import Options
+from app.service.context import Service
+from app.tables.readers.formats import Upload
+from app.tables.source import Scratch
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+@dataclass
+class Call(Generic[OptionsT]):
+    """All that a handler is given. Each of the last three is there only if the operation asks for it."""
+
+    service: Service
+    path: dict[str, str]
+    scratch: Scratch
+    request: Request
+    options: OptionsT = field(init=False)
+    format: Any = field(init=False)  # one of the operation's `formats`
+    model: Model = field(init=False)
+    upload: Upload = field(init=False)
+    document: dict[str, Any] = field(init=False)
+
+
+Handler = Callable[[Call[Any]], Response]
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    id: str
+    options: type[Options] = Options
+    # table: rows in any format, also at the path plus /file. options: them alone, as JSON. export: a model's document.
+    body: Literal["table", "options", "export"] | None = None
+    answer: type | None = None  # the schema of the JSON answer; `bytes` for a file
+    statuses: tuple[int, ...] = (200,)
+    formats: tuple[str, ...] = ("json",)  # the first is the default
+    # full: only a full key, which is why a new route is closed unless it says otherwise.
+    access: Literal["public", "read", "full"] = "full"
+    # instant: on the event loop. quick: on a thread at once. heavy: in its turn. by_size: instant or heavy.
+    work: Literal["instant", "quick", "heavy", "by_size"] = "quick"
+    loads_model: bool = True  # the {model} in its path, if it has one
+    headers: tuple[str, ...] = ()  # the request headers that it obeys, for the document
+    documented: bool = True
+    # Tried first on a small JSON body with no query string. It gives the JSON answer, or None to pass.
+    shortcut: Callable[[Model, bytes], bytes | None] | None = None
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.path, f"{self.path}/file"] if self.body == "table" else [self.path]
+
+
+class Router:
+    """The operations on one resource. A handler's docstring is its summary and description in the document."""
+
+    def __init__(self, tag: str) -> None:
+        self.tag = tag
+        self.routes: list[tuple[Operation, Handler]] = []
+
+    def route(self, method: str, path: str, operation_id: str, **details: Any) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
+            self.routes.append((Operation(method, path, operation_id, **details), handler))
+            return handler
+
+        return add

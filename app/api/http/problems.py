@@ -1,0 +1,81 @@
+"""Every error as a problem document (RFC 9457)."""
+
+import asyncio
+import contextlib
+from dataclasses import asdict
+from http import HTTPStatus
+
+from fastapi import Request, Response
+from starlette.exceptions import HTTPException
+from starlette.routing import Match, Route
+from starlette.types import Receive, Scope, Send
+
+from app import errors
+from app.api.schemas import Problem
+from app.logs import request_id
+from app.service.failures import explained
+from app.tables.writers import to_json
+
+_STATUSES: dict[type[errors.ServiceError], int] = {
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Stalled: 408,
+    errors.Conflict: 409,
+    errors.PreconditionFailed: 412,
+    errors.TooLarge: 413,
+    errors.UnsupportedFormat: 415,
+    errors.InvalidInput: 422,
+    errors.Cancelled: 499,  # for the log: nobody is left to read it
+    errors.Unavailable: 503,
+    errors.OutOfSpace: 507,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
+_LINGER_SECONDS = 30
+
+
+def problem_of(error: errors.ServiceError, status: int | None = None) -> Problem:
+    status = status or next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+    places = [{name: value for name, value in asdict(place).items() if value is not None} for place in error.places]
+    title = "Client Closed Request" if status == 499 else HTTPStatus(status).phrase
+    return Problem("about:blank", title, status, error.code, error.detail, request_id.get() or "", places)  # type: ignore[arg-type]
+
+
+def problem_response(error: Exception) -> Response:
+    return _response(problem_of(explained(error)))
+
+
+async def no_route(request: Request, error: Exception) -> Response:
+    """The router's own 404 and 405."""
+    assert isinstance(error, HTTPException)
+    code = "method_not_allowed" if error.status_code == 405 else "route_not_found"
+    detail = (
+        f"There is no route {request.method} {errors.quote(request.scope['path'])}. The routes are listed at /docs."
+    )
+    response = _response(problem_of(errors.ServiceError(code, detail), error.status_code))
+    if error.status_code == 405:
+        routes = (route for route in request.app.routes if isinstance(route, Route))
+        matching = [route for route in routes if route.matches(request.scope)[0] != Match.NONE]
+        methods = {method for route in matching for method in route.methods or ()} or {"GET", "HEAD"}  # a file
+        response.headers["Allow"] = ", ".join(sorted(methods))
+    return response
+
+
+def _response(problem: Problem) -> Response:
+    return _Refusal(to_json(problem), problem.status, _HEADERS.get(problem.status), "application/problem+json")
+
+
+class _Refusal(Response):
+    """Closing on a client that is still uploading resets the connection, and it never sees why. So hear it out."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Request(scope).headers
+        closes = scope["http_version"] == "1.0" or "close" in headers.get("connection", "").lower()
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body, "more_body": closes})
+        if closes:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    while (await asyncio.wait_for(receive(), 1)).get("more_body"):
+                        pass
+            await send({"type": "http.response.body"})

@@ -1,0 +1,101 @@
+"""For every request: an id, timings, a log line, metrics, and a problem document if it fails."""
+
+import contextlib
+import os
+import random
+import re
+import time
+from functools import cache
+from pathlib import Path
+
+from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api.http.problems import problem_response
+from app.logs import log, request_id
+
+_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
+_REQUESTS = Counter("pca_requests", "Requests answered.", ["method", "route", "status"])
+_SECONDS = Histogram(
+    "pca_request_seconds", "Time from a request's head to its answer's end.", ["method", "route"], buckets=_BUCKETS
+)
+HEAVY = Gauge(
+    "pca_heavy_requests", "Heavy requests that are uploading, waiting or running.", multiprocess_mode="livesum"
+)
+
+_METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "DELETE"])
+_USABLE_ID = re.compile(rb"[ -~]{1,200}")
+
+
+class Telemetry:
+    """Middleware. It records a route's template and never its path or query, which hold users' names."""
+
+    def __init__(self, app: ASGIApp, access_log: bool) -> None:
+        self._app = app
+        self._access_log = access_log
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started, status = time.perf_counter(), 0
+        given = next((value for name, value in scope["headers"] if name == b"x-request-id"), b"")
+        identifier = given if _USABLE_ID.fullmatch(given) else b"%032x" % random.getrandbits(128)
+        request_id.set(identifier.decode())
+        timings: list[bytes] = []
+        scope["state"]["timings"] = timings
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                record_timing(scope, "total", since=started)
+                ours = (
+                    (b"x-request-id", identifier),
+                    (b"server-timing", b", ".join(timings)),
+                    (b"x-content-type-options", b"nosniff"),
+                )
+                message["headers"] = [*message["headers"], *ours]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_headers)
+        except Exception as error:
+            response = problem_response(error)
+            if not status:
+                await response(scope, receive, send_with_headers)
+        finally:
+            self._record(scope, status, time.perf_counter() - started)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        route = getattr(scope.get("endpoint"), "path", "other")
+        count, duration = _series(method, route, status)
+        count.inc()
+        duration.observe(seconds)
+        if self._access_log:
+            log("request", method=method, route=route, status=status, milliseconds=round(seconds * 1000, 2))
+
+
+def record_timing(scope: Scope, stage: str, *, since: float) -> None:
+    scope["state"]["timings"].append(b"%s;dur=%.2f" % (stage.encode(), (time.perf_counter() - since) * 1000))
+
+
+def metrics_text() -> bytes:
+    """This process's metrics or, with several workers, those of them all."""
+    if not (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")):
+        return generate_latest(REGISTRY)
+    for file in Path(folder).glob("gauge_livesum_*.db"):
+        try:
+            os.kill(pid := int(file.stem.rpartition("_")[2]), 0)  # signal 0 only asks whether the worker lives
+        except ProcessLookupError:
+            with contextlib.suppress(FileNotFoundError):  # another worker was quicker
+                multiprocess.mark_process_dead(pid)
+    registry = CollectorRegistry()
+    multiprocess.MultiProcessCollector(registry)
+    return generate_latest(registry)
+
+
+@cache
+def _series(method: str, route: str, status: int) -> tuple[Counter, Histogram]:
+    return _REQUESTS.labels(method, route, status), _SECONDS.labels(method, route)

@@ -1,0 +1,56 @@
+"""Threads: those that share one table's blocks, and the bound on how much heavy work is taken on."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from itertools import chain, islice
+from typing import TypeVar
+
+from app.cancellation import check_cancelled
+from app.errors import Unavailable
+
+T = TypeVar("T")
+
+
+class Workers(ThreadPoolExecutor):
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads, "block")
+        self._window = threads + 1
+
+    def in_order(self, tasks: Iterable[Callable[[], T]]) -> Iterator[T]:
+        """The tasks' results in order, with only a few under way, so that memory does not grow with their number."""
+        tasks = iter(tasks)
+        first = list(islice(tasks, 2))
+        if len(first) < 2:
+            yield from (task() for task in first)
+            return
+        running: deque[Future[T]] = deque()
+        try:
+            for task in chain(first, tasks):
+                check_cancelled()
+                running.append(self.submit(copy_context().run, task))
+                if len(running) > self._window:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+        finally:
+            wait([future for future in running if not future.cancel()])  # their spools are about to be closed
+
+
+class Capacity(ThreadPoolExecutor):
+    """Runs `active` pieces of heavy work at once, lets `queue` more upload or wait, and turns the rest away."""
+
+    def __init__(self, active: int, queue: int) -> None:
+        super().__init__(active, "request")
+        self._places = threading.BoundedSemaphore(active + queue)
+
+    def admit(self) -> None:
+        if not self._places.acquire(blocking=False):
+            raise Unavailable(
+                "overloaded", "The service has all the work that PCA_MAX_QUEUE allows. Try again shortly."
+            )
+
+    def leave(self) -> None:
+        self._places.release()

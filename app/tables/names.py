@@ -1,0 +1,87 @@
+"""A table's columns by name, and which of them look like labels."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from app.errors import InvalidInput, listing, quote
+from app.tables.table import Column
+
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")
+_IDENTIFIER = re.compile(r"(?i:index|timestamp|#|(.*[\W_\d])?id\W*)|.*[a-z]I[dD]|.*[A-Z]Id", re.DOTALL)
+
+
+class Names:
+    """A table's columns by name. One without a name is x1, x2, … by its place, and a saved row index is `index`."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        self.plain = [index for index, column in enumerate(columns) if not column.is_label]
+        self.unnamed = all(columns[index].name is None for index in self.plain)
+        self.all = [column.name or f"x{index + 1}" for index, column in enumerate(columns)]
+        self.saved_indexes = [index for index, name in enumerate(self.all) if _SAVED_INDEX.fullmatch(name)]
+        if not self.unnamed and not columns[0].name and all(c.name or c.kind == "empty" for c in columns[1:]):
+            self.saved_indexes.insert(0, 0)
+        self.saved_indexes = [index for index in self.saved_indexes if not self.is_ignored(index)]
+        if self.saved_indexes and "index" not in self.all:
+            self.all[self.saved_indexes[0]] = "index"
+        self._exact = _places(self.all)
+        self._loose: dict[str, list[int]] | None = None
+
+    def find(self, name: str) -> int | None:
+        """The column with exactly this name, else the one that has it in another case or Unicode form."""
+        if (places := self._exact.get(name)) is None:
+            self._loose = self._loose or _places(map(folded, self.all))
+            places = self._loose.get(folded(name), [])
+        if len(places) > 1:
+            raise InvalidInput(
+                "repeated_name", f"{len(places)} columns are named {quote(name)}. Give each its own name."
+            )
+        return places[0] if places else None
+
+    def require(self, names: Sequence[str], option: str) -> dict[str, int]:
+        """The columns that an option lists, under the table's own spelling."""
+        found: dict[str, int] = {}
+        for name in names:
+            if (index := self.find(name)) is None:
+                near = difflib.get_close_matches(name[:100], [known[:100] for known in self.all[:2000]], n=1)
+                hint = f"Did you mean {quote(near[0])}?" if near else f"It has {listing(self.all)}."
+                hint += " For several, repeat the option." if "," in name else ""
+                raise InvalidInput("unknown_column", f"{option} names {quote(name)}, which the table lacks. {hint}")
+            if self.all[index] in found:
+                raise InvalidInput("repeated_name", f"{option} names {quote(name)} twice. Name it once.")
+            found[self.all[index]] = index
+        return found
+
+    def is_repeated(self, index: int) -> bool:
+        return len(self._exact[self.all[index]]) > 1
+
+    def is_ignored(self, index: int) -> bool:
+        return not self.columns[index].name and self.columns[index].kind == "empty"
+
+    def why_label(self, index: int) -> str | None:
+        """Why the column is not analysed unless asked for, or None if it is."""
+        column = self.columns[index]
+        if index in self.saved_indexes:
+            return "a saved row index"
+        if column.kind != "number":
+            return "text" if column.kind == "text" else "no values"
+        return "an identifier" if _IDENTIFIER.fullmatch(self.all[index][-100:]) else None
+
+    def without_trailing_blanks(self, places: list[int]) -> list[int]:
+        stop = len(places)
+        while stop and self.is_ignored(places[stop - 1]):
+            stop -= 1
+        return places[:stop]
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def _places(names: Iterable[str]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for index, name in enumerate(names):
+        places.setdefault(name, []).append(index)
+    return places

@@ -1,0 +1,1 @@
+"""A reader for each format. `formats` recognises the bytes and opens the right one."""

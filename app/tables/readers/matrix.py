@@ -1,0 +1,84 @@
+"""A table whose numbers are already an array."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.errors import InvalidInput, Place, clip
+from app.tables.names import Names
+from app.tables.readers.cells import find_gaps
+from app.tables.readers.values import as_text
+from app.tables.table import Block, Column, ColumnSelection, ReadContext, Section, Table
+
+UNNAMED = Column(None, "number")
+
+
+class MatrixTable(Table):
+    """`rows(start, stop)` gives the first columns, and `labels` holds the cells of the rest."""
+
+    row_count: int
+
+    def __init__(
+        self,
+        columns: list[Column],
+        row_count: int,
+        rows: Callable[[int, int], NDArray[Any]],
+        labels: Sequence[Sequence[Any]] = (),
+    ) -> None:
+        self.columns = columns
+        self.row_count = row_count
+        self._rows = rows
+        self._labels = labels
+        self._width = len(columns) - len(labels)
+
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        places = list(selected.features.values())
+        if max(places) >= self._width:
+            raise InvalidInput("not_a_number", "A label cannot be analysed. Send that column with the data instead.")
+        picked = None if places == list(range(self._width)) else places
+        step = selected.block_rows(self._width)
+        for start in range(0, self.row_count, step):
+            yield partial(self._block, selected, picked, start, min(start + step, self.row_count))
+
+    def _block(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
+        rows = self._rows(start, stop)
+
+        def cells(index: int) -> Sequence[Any]:
+            return rows[:, index].tolist() if index < self._width else self._labels[index - self._width][start:stop]
+
+        def locate(row: int, name: str, index: int) -> Place:
+            return Place(row + 1, column=clip(name), value=str(rows[row, index]))
+
+        values = np.asarray(rows[:, picked] if picked else rows, dtype=np.float64)
+        return Block(
+            values, {name: list(map(as_text, cells(index))) for name, index in selected.labels.items()}, locate
+        )
+
+
+def flipped(table: Table, context: ReadContext) -> Table:
+    """A typed table with its rows as columns. Its first label column names them, and its own names become `index`."""
+    old = Names(table.columns)
+    labels = [index for index, column in enumerate(table.columns) if column.is_label or index in old.saved_indexes]
+    labels = [0, *labels] if table.columns[0].kind == "text" else labels
+    features = old.require([name for index, name in enumerate(old.all) if index not in labels], "The table")
+    if not (width := len(features)):
+        raise InvalidInput("no_rows", "The table has only labels, so once flipped it has no rows. Send numbers too.")
+    selected = ColumnSelection(features, {"name": labels[0]} if labels else {})
+    context.limits.check("max_cells", (table.row_count or 0) * width, "A table to transpose")
+    parts = []
+    names: list[str | None] = []
+    for read in table.blocks(selected):
+        block = read()
+        find_gaps(block, selected, context.markers, allowed=True)
+        parts.append(block.values)
+        names += next(iter(block.labels.values()), [None] * len(block.values))
+        context.limits.check("max_cells", len(names) * width, "A table to transpose")
+        context.limits.check("max_columns", len(names), "The number of rows to transpose")
+    matrix = np.concatenate(parts or [np.empty((0, width))]).T
+    columns = [Column(name or None, "number") for name in names]
+    index = [] if old.unnamed else [list(features)]
+    columns += [Column("index", "text", is_label=True) for _ in index]
+    return MatrixTable(columns, width, lambda start, stop: matrix[start:stop], index)

@@ -1,0 +1,55 @@
+"""NumPy's .npy format."""
+
+import tokenize
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from app.errors import InvalidInput
+from app.tables.readers.matrix import UNNAMED, MatrixTable
+from app.tables.source import Source
+from app.tables.table import ReadContext, Table
+
+
+def open_table(source: Source, context: ReadContext) -> Table:
+    (count, width), by_columns, dtype, start = _header(source)
+    context.limits.check("max_upload_bytes", count * width * 8, f"An array of {count:,} × {width:,} as float64")
+    if source.size - start != count * width * dtype.itemsize:
+        raise InvalidInput(
+            "unreadable_file", "The .npy file is cut short, or holds more than one array. Save it again."
+        )
+    if context.options.transpose:  # the same bytes, read in the other order
+        context.limits.check("max_cells", count * width, "A table to transpose")
+        count, width, by_columns = width, count, not by_columns
+    context.limits.check("max_columns", width, f"A table of {width:,} columns", "Send fewer columns")
+
+    def values(offset: int, length: int) -> NDArray[Any]:
+        return np.frombuffer(source.read(start + offset * dtype.itemsize, length * dtype.itemsize), dtype)
+
+    def rows(first: int, stop: int) -> NDArray[Any]:
+        if not by_columns:
+            return values(first * width, (stop - first) * width).reshape(-1, width)
+        if stop - first >= 64:
+            return np.array([values(column * count + first, stop - first) for column in range(width)]).T
+        # With so few rows to a block, a read for each column would cost more than mapping the file.
+        return np.ndarray((count, width), dtype, source.view(), start, order="F")[first:stop].copy()
+
+    return MatrixTable([UNNAMED] * width, count, rows)
+
+
+def _header(source: Source) -> tuple[tuple[int, int], bool, np.dtype[Any], int]:
+    with source.open() as file:
+        try:
+            read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+            shape, by_columns, dtype = read(file)
+        except (ValueError, TypeError, IndexError, SyntaxError, RecursionError, tokenize.TokenError):
+            raise InvalidInput("unreadable_file", "The body is not a .npy file. Write it with numpy.save.") from None
+        start = file.tell()
+    if dtype.kind not in "fiu":
+        raise InvalidInput("not_a_number", f"The array holds {dtype.name}, not real numbers. Save it as float64.")
+    if len(shape) != 2 or min(shape) < 1:
+        detail = f"The array has shape {shape[:8]}, but a table is (rows, columns), with at least one of each."
+        raise InvalidInput("not_a_table", detail)
+    return (int(shape[0]), int(shape[1])), by_columns, dtype, start

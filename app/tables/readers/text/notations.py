@@ -1,0 +1,93 @@
+"""How each column of a sample writes its numbers, judged from its own cells and then from the rest of the file."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from app.errors import quote
+from app.model.markers import Markers
+from app.tables.options import ReadOptions
+from app.tables.readers.text.numbers import OTHER_MARK, PLAIN, Notation, parse
+from app.tables.table import Kind, kind_of
+
+# These two read a column's cells joined by NULs. The second finds a mark that cannot be dividing thousands.
+_PLAIN_COLUMN = {mark: re.compile(rf"(?:(?:{PLAIN[mark].pattern})?+\0)*+") for mark in ".,"}
+_SURE_DECIMAL = {
+    mark: re.compile(rf"[{mark}](?:(?![0-9]{{3}}\0)|(?<![0-9].)|(?<=[\0+-]0.)|(?<=[0-9]{{4}}.))") for mark in ".,"
+}
+
+
+class Verdict(NamedTuple):
+    kind: Kind
+    notation: Notation
+    guess: str | None
+
+
+class _Evidence(NamedTuple):
+    kind: Kind
+    marks: str = ""  # the decimal marks that alone explain some cell, the commoner first
+    doubtful: str = ""  # the marks seen in a number such as 1,200
+    grouped_under: str = ""  # the decimal marks under which the other mark surely divided thousands
+    sign: str = ""
+    is_plain: bool = True
+
+
+def detect_notations(
+    columns: Sequence[Sequence[str]], delimiter: str, options: ReadOptions, markers: Markers
+) -> list[Verdict]:
+    evidence = [_gather(cells, markers) for cells in columns]
+    numeric = [column for column in evidence if column.kind == "number"]
+    votes = Counter(column.marks[:1] for column in numeric)
+    grouped_under = "".join({column.grouped_under for column in numeric})
+    told = options.decimal or OTHER_MARK.get(options.thousands or "")
+
+    def verdict(column: _Evidence) -> Verdict:
+        decimal = told or column.marks[:1] or ("," if votes[","] > votes["."] else ".")
+        other = OTHER_MARK[decimal]
+        # With nothing to go by, a point is a decimal point; but not where semicolons hint at decimal commas.
+        is_sure = bool(told or column.marks) or (not votes[other] and (votes[decimal] > 0 or delimiter != ";"))
+        is_plain = column.is_plain and other not in column.marks + column.doubtful
+        is_plain &= is_sure or decimal not in column.doubtful
+        guesses = {
+            "with decimal commas": not told and decimal == "," and "," in column.marks + column.doubtful,
+            f"with {quote(other)} between thousands": not told and (column.grouped_under or other in column.doubtful),
+            f"without the sign {quote(column.sign)}": column.sign,
+        }
+        notation = Notation(decimal, column.sign, is_sure, bool(told) or decimal in grouped_under, is_plain)
+        return Verdict(column.kind, notation, " and ".join(filter(guesses.get, guesses)) or None)
+
+    verdicts = {column: verdict(column) for column in set(evidence)}  # even a wide table has only a few kinds
+    return [verdicts[column] for column in evidence]
+
+
+def _gather(cells: Sequence[str], markers: Markers) -> _Evidence:
+    if evidence := _of_plain_numbers(cells):
+        return evidence
+    telling = [cell.strip() for cell in cells if not markers.says_nothing(cell)]
+    if evidence := _of_plain_numbers(telling):
+        return evidence
+    numbers = [(cell, written) for cell in telling if (written := parse(cell))]
+    sure = [(cell, min(written.values), written) for cell, written in numbers if len(written.values) == 1]
+    signs = Counter(written.sign for _, written in numbers if not {0, *markers.numbers} >= {*written.values.values()})
+    return _Evidence(
+        kind_of(len(numbers), len(telling) - len(numbers)),
+        marks="".join(mark for mark, _ in Counter(mark for _, mark, _ in sure).most_common()),
+        doubtful="".join({"," if "," in cell else "." for cell, written in numbers if written.two_meanings}),
+        grouped_under="".join(
+            {mark for cell, mark, written in sure if written.grouped and OTHER_MARK[mark] in cell[:-1]}
+        ),
+        sign=max(signs, key=signs.__getitem__, default=""),
+        is_plain=all(PLAIN["."].fullmatch(cell) or PLAIN[","].fullmatch(cell) for cell, _ in numbers),
+    )
+
+
+def _of_plain_numbers(cells: Sequence[str]) -> _Evidence | None:
+    """The usual case, settled without a look at each cell."""
+    joined = "\0".join(("", *cells, ""))
+    for mark in ".,":
+        if _PLAIN_COLUMN[mark].fullmatch(joined):
+            if _SURE_DECIMAL[mark].search(joined):
+                return _Evidence("number", marks=mark)
+            return _Evidence("number" if any(cells) else "empty", doubtful=mark * (mark in joined))
+    return None

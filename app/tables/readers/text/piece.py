@@ -1,0 +1,68 @@
+"""One piece of a text file, and the careful reader that cleans its numbers and locates its errors."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from app.errors import MAX_PLACES, Place, RowError, clip, counted
+from app.tables.readers.cells import CellReader, check_still_empty, read_cells
+from app.tables.readers.text.cutting import line_at
+from app.tables.readers.text.layout import Layout
+from app.tables.readers.text.lines import Record, decoded, records, split_lines
+from app.tables.readers.text.numbers import is_number
+from app.tables.source import Source
+from app.tables.table import Block, ColumnSelection, ReadContext
+
+
+@dataclass(frozen=True)
+class Piece:
+    source: Source
+    offset: int
+    data: bytes
+    layout: Layout
+    context: ReadContext
+
+    def read(self, selected: ColumnSelection) -> Block:
+        rows = self._padded_rows()
+        values = read_cells(rows, selected.features, list(map(self.reader, selected.features.values())), self.locate)
+        check_still_empty(rows, selected, is_number, self.locate)
+        return Block(
+            values, {name: [row[i].strip() for row in rows] for name, i in selected.labels.items()}, self.locate
+        )
+
+    def reader(self, column: int) -> CellReader:
+        return partial(self.layout.notations[column].read, markers=self.context.markers)
+
+    def locate(self, row: int, name: str, column: int) -> Place:
+        record = self._records[row]
+        value = record.cells[column].strip() if column < len(record.cells) else ""
+        line = None if self.context.options.transpose else self._first_line + record.line  # a flipped row has none
+        return Place(row + 1, line, clip(name), clip(value))
+
+    def text(self) -> str:
+        return decoded(self.data, lambda: self._first_line)
+
+    @cached_property
+    def _first_line(self) -> int:
+        return line_at(self.source, self.offset)
+
+    @cached_property
+    def _records(self) -> list[Record]:
+        found = records(split_lines(self.text()), self.layout.delimiter)
+        return [record for record in found if self.context.every_row or not record.is_bare]
+
+    def _padded_rows(self) -> list[list[str]]:
+        width = len(self.layout.columns)
+        rows = [record.cells for record in self._records]
+        ragged: list[tuple[int, Record]] = []
+        for number, record in enumerate(self._records):
+            if (count := len(record.cells)) == width:
+                continue
+            if record.is_bare or (count >= self.layout.fewest_fields and not "".join(record.cells[width:]).strip()):
+                rows[number] = record.cells + [""] * (width - count)
+            elif len(ragged) < MAX_PLACES:
+                ragged.append((number, record))
+        if ragged:
+            places = [Place(number + 1, self._first_line + record.line) for number, record in ragged]
+            complaint = f"has {counted(len(ragged[0][1].cells), 'field')}, but the table has {counted(width, 'column')}"
+            raise RowError("ragged_row", places, f"{complaint}. Correct or remove it, or send the right delimiter")
+        return rows

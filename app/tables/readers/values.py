@@ -1,0 +1,72 @@
+"""Cells that arrive already typed, as Python values: those of JSON, and the odd column of a binary format."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import orjson
+
+from app.errors import Place, clip
+from app.model.markers import Markers
+from app.tables.readers.cells import BadCell, check_still_empty, read_cells
+from app.tables.table import Block, ColumnSelection, Kind, kind_of
+
+_NUMBERS = frozenset([int, float])  # by exact type, since a bool is an int
+
+
+def is_number(cell: object) -> bool:
+    return type(cell) in _NUMBERS
+
+
+def as_text(cell: object) -> str | None:
+    """A value as a label."""
+    if cell is None or isinstance(cell, str):
+        return cell and cell.strip()
+    if isinstance(cell, bool | list | dict):
+        try:
+            return orjson.dumps(cell, default=str).decode()
+        except orjson.JSONEncodeError:  # nested too deeply
+            return "[…]"
+    return str(cell)
+
+
+def kind_of_values(cells: Sequence[Any], markers: Markers) -> Kind:
+    numbers = sum(map(is_number, cells))
+    blanks = sum(cell is None or (isinstance(cell, str) and markers.says_nothing(cell)) for cell in cells)
+    return kind_of(numbers, len(cells) - numbers - blanks)
+
+
+def value_reader(markers: Markers) -> Callable[[Any], float]:
+    def read(cell: Any) -> float:
+        if is_number(cell):
+            return float(cell)
+        if cell is None or (isinstance(cell, str) and markers.is_missing(cell)):
+            return math.nan
+        if isinstance(cell, str):
+            raise BadCell(reason="which is text. Send it as a number, list it in na_values, or use label_columns")
+        raise BadCell
+
+    return read
+
+
+def block_of_values(
+    rows: Sequence[Sequence[Any]],
+    selected: ColumnSelection,
+    markers: Markers,
+    line_of: Callable[[int], int] | None = None,
+) -> Block:
+    def locate(row: int, name: str, index: int) -> Place:
+        return Place(row + 1, line_of(row) if line_of else None, clip(name), clip(as_text(rows[row][index]) or "null"))
+
+    places = list(selected.features.values())
+    cells = [[row[index] for index in places] for row in rows]
+    if set(map(type, chain.from_iterable(cells))) <= _NUMBERS | {type(None)}:
+        values = np.array(cells, dtype=np.float64).reshape(len(rows), len(places))
+    else:
+        values = read_cells(rows, selected.features, [value_reader(markers)] * len(places), locate)
+    check_still_empty(rows, selected, is_number, locate)
+    return Block(
+        values, {name: [as_text(row[index]) for row in rows] for name, index in selected.labels.items()}, locate
+    )

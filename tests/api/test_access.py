@@ -1,0 +1,149 @@
+"""Keys, and the rules for a service without any."""
+
+import asyncio
+import re
+
+import pytest
+
+from app.api.application import ROUTERS
+from app.api.http.access import Access
+from app.api.http.operations import Operation
+from app.errors import Forbidden
+from app.settings import Settings
+from tests.support import ROOT, Server, answer, problem
+
+ROWS = [[1, 2], [2, 1], [3, 5], [4, 3]]
+FULL, SPARE, READ = "full-0123456789", "spare-0123456789", "read-0123456789"
+
+# Written out, so that opening a route takes a change here as well as in its declaration.
+PUBLIC = re.compile(r"GET /(|health/live|health/ready|metrics|page/.*)")
+READ_ONLY = re.compile(
+    r"GET /v1/(models|aliases|jobs)(/\{\w+\})?"
+    r"|GET /v1/models/\{model\}/(variance|components|loadings|diagnostics|plots/\{kind\}|report)"
+    r"|POST /v1/models/\{model\}/(transform|inverse-transform|reconstruct|anomalies|plots/\{kind\}|report)(/file)?"
+)
+ROUTES = [f"{route.method} {path}" for router in ROUTERS for route, _ in router.routes for path in route.paths]
+
+
+def bearer(key):
+    return {"authorization": f"Bearer {key}"}
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    keys = {"PCA_API_KEYS": f"{FULL}, {SPARE},", "PCA_READ_ONLY_API_KEYS": READ}
+    with Server(tmp_path_factory.mktemp("keyed"), **keys) as server:
+        yield server
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_route_needs_a_full_key_unless_it_is_known_to_need_less(keyed, route):
+    method, path = re.sub(r"\{.*?\}", "none", route).split()
+    statuses = [keyed.client.request(method, path, headers=key).status_code for key in ({}, bearer(READ), bearer(FULL))]
+    refusals = [status if status in (401, 403) else None for status in statuses]
+    if PUBLIC.fullmatch(route):
+        assert refusals == [None, None, None]
+    else:
+        assert refusals == [401, None if READ_ONLY.fullmatch(route) else 403, None]
+
+
+def test_a_new_route_is_closed():
+    assert Operation("GET", "/v1/new", "getNew").access == "full"
+
+
+def test_a_read_only_key_applies_what_a_full_key_made(keyed):
+    model = keyed.client.fit(ROWS, headers={"authorization": f"bearer {SPARE}"})
+    assert len(keyed.client.scores(model, ROWS, headers=bearer(READ))) == 4
+    problem(keyed.client.delete(f"/v1/models/{model['id']}", headers=bearer(READ)), 403, "read_only_key")
+
+
+@pytest.mark.parametrize("header", ["", "Bearer", FULL, f"Basic {FULL}", f"Bearer {FULL[:-1]}", b"Bearer \xff"])
+def test_anything_but_a_whole_bearer_key_is_a_401(keyed, header):
+    response = keyed.client.get("/v1/models", headers={"authorization": header})
+    problem(response, 401, "unauthenticated")
+    assert response.headers["www-authenticate"] == "Bearer"
+
+
+def test_the_docs_need_no_key_and_lead_to_nothing_that_does(keyed):
+    for path in "/docs", "/openapi.json", "/docs/static/swagger-ui.css":
+        assert keyed.client.get(path).status_code == 200
+    problem(keyed.client.get("/docs/static/%2e%2e/%2e%2e/v1/models"), 404)
+    problem(keyed.client.get("/v1/unknown"), 401)
+
+
+def test_with_keys_any_host_and_any_site_may_call(keyed):
+    headers = bearer(READ) | {"host": "pca.example", "origin": "https://other.example", "sec-fetch-site": "cross-site"}
+    answer(keyed.client.get("/v1/models", headers=headers))
+
+
+def test_keys_are_never_logged_or_shown(keyed):
+    texts = [keyed.client.get(f"/v1/{key}?key={key}", headers=bearer(key + "x")).text for key in (FULL, READ)]
+    keyed.client.fit(ROWS, headers=bearer(FULL))
+    assert "0123456789" not in "".join([*texts, keyed.client.get("/metrics").text, keyed.output])
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"host": "localhost"},
+        {"host": "LOCALHOST:8000"},
+        {"host": "[::1]:8000"},
+        {"host": "[::1]"},
+        {"sec-fetch-site": "none"},
+        {"host": "localhost:8000", "origin": "http://localhost:8000", "sec-fetch-site": "same-origin"},
+        {"host": "localhost:8000", "origin": "http://localhost:8000"},
+    ],
+)
+def test_without_keys_this_machine_may_call(client, headers):
+    answer(client.get("/v1/models", headers=headers))
+
+
+@pytest.mark.parametrize("host", ["pca.example", "localhost.example", "127.0.0.1.example:8000", "0.0.0.0", ""])
+def test_without_keys_another_host_name_is_refused(client, host):
+    for path in "/v1/models", "/health/live":
+        assert "PCA_API_KEYS" in problem(client.get(path, headers={"host": host}), 403, "not_loopback")["detail"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"sec-fetch-site": "cross-site"},
+        {"sec-fetch-site": "same-site"},
+        {"origin": "https://other.example"},
+        {"origin": "null"},
+        {"host": "localhost:8000", "origin": "http://localhost:3000"},
+    ],
+)
+def test_without_keys_another_site_is_refused(client, headers):
+    problem(client.try_fit(ROWS, headers=headers), 403, "cross_site")
+
+
+def verdict(server="127.0.0.1", client="127.0.0.1", headers=(), **settings):
+    """What the middleware makes of a request between two addresses, with no socket on either."""
+
+    async def application(*_):
+        pass
+
+    scope = {"type": "http", "path": "/v1/models", "server": (server, 8000), "client": (client, 1), "state": {}}
+    scope["headers"] = [(b"host", b"localhost"), *headers]
+    try:
+        asyncio.run(Access(application, Settings(**settings), (), ())(scope, None, None))
+    except Forbidden as error:
+        return error.code
+    return "allowed"
+
+
+def test_without_keys_both_ends_of_the_connection_must_be_loopback():
+    assert verdict("::1", "::1") == verdict("::ffff:127.0.0.1", "::ffff:127.0.0.1") == "allowed"
+    assert verdict(server="192.0.2.1") == verdict(client="192.0.2.2") == "not_loopback"
+
+
+def test_allow_anonymous_admits_any_address_and_host_but_no_other_site():
+    assert verdict("192.0.2.1", "192.0.2.2", [(b"host", b"pca.example")], allow_anonymous=True) == "allowed"
+    assert verdict(headers=[(b"sec-fetch-site", b"cross-site")], allow_anonymous=True) == "cross_site"
+
+
+def test_the_reference_lists_every_operation_with_the_key_that_it_needs():
+    rows = re.findall(r"^\| `\w+ \S+` \| `(\w+)` \|.* (\w+) \|$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+    operations = [operation for router in ROUTERS for operation, _ in router.routes if operation.documented]
+    assert dict(rows) == {operation.id: operation.access.replace("public", "none") for operation in operations}
