@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from app.options import Marker, Options
+from app.options import Marker, Name, Options, Text
 
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -54,15 +54,38 @@ class ReadOptions(MarkerOptions):
     skip_rows: int | None = Field(
         default=None, ge=0, le=1_000_000, description="The number of lines above the table. Detected if not given."
     )
+    header_rows: int | None = Field(
+        default=None,
+        ge=1,
+        le=100,
+        description="The number of lines that the header takes. Names come from the first; if any of those repeat, "
+        "the later lines are joined on. Detected if not given.",
+    )
+    skip_footer: int | None = Field(
+        default=None, ge=0, le=1_000_000, description="Leave out this many last lines, not counting blank ones."
+    )
+    ignore_columns: list[Name] | None = Field(
+        default=None, description="Columns of the file as saved, left out before anything else, transpose included."
+    )
+    sheet: Text | None = Field(
+        default=None, description="A workbook's sheet, by name. The first that has cells if not given."
+    )
     encoding: str | None = Field(
         default=None, description="The text encoding, such as cp1252. If not given: the charset, or else UTF-8."
     )
     transpose: bool | None = Field(
         default=None, description="The file has a variable in each row, so flip it first. False if not given."
     )
+    exact_labels: bool | None = Field(
+        default=None,
+        description="Give labels back as sent: in CSV with no ' before what a spreadsheet would take for a formula, "
+        "and in Parquet and Arrow in their own types. False if not given.",
+    )
 
     @model_validator(mode="after")
-    def _marks_differ(self) -> Self:
+    def _agree(self) -> Self:
         if self.decimal and self.decimal == self.thousands:
             raise ValueError("decimal and thousands must be different marks")
+        if self.header is False and self.header_rows:
+            raise ValueError("header=false says that there is no header, but header_rows gives its size. Send one")
         return self

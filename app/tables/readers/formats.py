@@ -53,14 +53,21 @@ ARROW = Format(
     rb"ARROW1\0|\xff\xff\xff\xff",
 )
 NPY = Format("npy", ("application/x-npy",), rb"\x93NUMPY")
+SPARSE = Format(
+    "sparse",
+    ("application/x-npz", "application/x-matrix-market", "text/x-matrix-market"),
+    rb"(?s:PK\x03\x04.{26}\w+\.npy)|(?i:%%MatrixMarket)",
+)
+WORKBOOK = Format("workbook", ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",), rb"PK\x03\x04")
 CSV = Format(
     "text.table", ("text/csv", "application/csv", "text/x-csv", "text/tab-separated-values", "text/tsv"), b"", True
 )
 
-_FORMATS = (PARQUET, ARROW, NPY, JSON_LINES, JSON, CSV)
+_FORMATS = (PARQUET, ARROW, NPY, SPARSE, WORKBOOK, JSON_LINES, JSON, CSV)
 _BY_MEDIA_TYPE = {media_type: kind for kind in _FORMATS for media_type in kind.media_types}
 _SAYS_NOTHING = {"", "text/plain", FORM_TYPE, "application/vnd.ms-excel", "application/gzip", "application/x-gzip"}
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SAYS_NOTHING |= {"application/zip", "application/x-zip-compressed"}
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 _OTHER_FILES = (
     b"\x28\xb5\x2f\xfd",
     b"\xfd7zXZ",
@@ -71,7 +78,7 @@ _OTHER_FILES = (
     b"\x89HDF",
     b"\xff\xd8\xff",
 )
-_READ = "Send JSON, CSV, TSV, JSON Lines, Parquet, Arrow IPC or .npy, plain or gzipped."
+_READ = "Send JSON, CSV, TSV, JSON Lines, .xlsx, Parquet, Arrow IPC, .npy, .npz or MatrixMarket, plain or gzipped."
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,7 @@ class Upload:
             table = importlib.import_module(f"app.tables.readers.{self.format.module}").open_table(self.source, context)
         if not table.columns:
             raise InvalidInput("not_a_table", "The table has no columns. Send at least one.")
-        if context.options.transpose and self.format not in (CSV, NPY):
+        if context.options.transpose and self.format not in (CSV, NPY, SPARSE):
             table = flipped(table, context)
         context.limits.check("max_columns", len(table.columns), "The number of columns", "Send fewer")
         return table
@@ -106,13 +113,14 @@ def recognise(
     if source.size == 0:
         raise InvalidInput("no_rows", f"The body is empty. {_READ}")
     head = source.read(0, 1 << 16)
-    if head.startswith(_WORKBOOKS):
-        raise UnsupportedFormat("workbook", "This is a workbook or a zip archive. Save the sheet as CSV and send that.")
+    if head.startswith(_OLD_WORKBOOK):
+        raise UnsupportedFormat("workbook", "This is an .xls workbook, or an encrypted one. Save it as .xlsx or CSV.")
     if head.startswith(_OTHER_FILES):
         raise UnsupportedFormat("unsupported_format", f"This kind of file is not read. {_READ}")
     check_media_type(media_type)
-    declared = _BY_MEDIA_TYPE.get(media_type)
-    kind = declared or _by_first_bytes(head)
+    found = _by_first_bytes(head)
+    declared = found if found in (SPARSE, WORKBOOK) else _BY_MEDIA_TYPE.get(media_type)  # no text starts as they do
+    kind = declared or found
     if kind.is_text and encoding and encoding.lower() not in ("utf-8", "utf8"):
         source = _as_utf8(source, encoding, scratch, limits)
         kind = declared or _by_first_bytes(source.read(0, 1 << 16))
@@ -130,7 +138,7 @@ def is_known(media_type: str) -> bool:
 
 def check_media_type(media_type: str) -> None:
     if not is_known(media_type):
-        advice = "Save the sheet as CSV and send that." if "spreadsheet" in media_type else _READ
+        advice = "Save the sheet as .xlsx or CSV and send that." if "spreadsheet" in media_type else _READ
         raise UnsupportedFormat("unsupported_format", f"The type {quote(media_type)} is not read. {advice}")
 
 
