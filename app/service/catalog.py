@@ -1,6 +1,8 @@
-"""Find and delete models, and move the aliases that name them."""
+"""Find, save and delete models, and move the aliases that name them."""
 
+from app.core.summary import Summary
 from app.errors import Conflict, NotFound, listing
+from app.logs import log_change
 from app.model.model import Model
 from app.service.context import Service
 from app.store.aliases import check_name
@@ -12,8 +14,9 @@ def cached_model(service: Service, name: str) -> Model | None:
     return service.models.cached(service.aliases.cached(name) or name)
 
 
-def find_model(service: Service, name: str) -> Model:
-    if model := cached_model(service, name):
+def find_model(service: Service, name: str, *, fresh: bool = False) -> Model:
+    """`fresh` trusts no cache. Whatever makes a model or starts a job needs it, or it may build on a replaced model."""
+    if not fresh and (model := cached_model(service, name)):
         return model
     while True:
         target = service.aliases.find(name)
@@ -23,6 +26,13 @@ def find_model(service: Service, name: str) -> Model:
             # Between the two reads the alias may have been moved on, and its old model deleted.
             if not target or service.aliases.find(name) == target:
                 raise
+
+
+def save_model(service: Service, model: Model, summary: Summary, *, imported: bool = False) -> bool:
+    """Store a model, unless its id is taken. Only one that is `imported` can have an id that was used before."""
+    if is_new := service.models.add(model, summary):
+        log_change("model_created", model_id=model.id)
+    return is_new
 
 
 def delete_model(service: Service, name: str) -> None:
