@@ -12,7 +12,7 @@ from starlette.routing import Route
 from app.api.http.access import Access
 from app.api.http.endpoint import Endpoint
 from app.api.http.openapi import describe
-from app.api.http.problems import no_route
+from app.api.http.problems import Problems, no_route
 from app.api.http.telemetry import Telemetry
 from app.api.routes import aliases, applying, health, insight, jobs, lineage, models, page, pictures
 from app.service.context import Service, open_service
@@ -58,5 +58,6 @@ def create_app(settings: Settings) -> FastAPI:
     ]
     public = ["/docs", "/openapi.json", *(operation.path for operation, _ in declared if operation.access == "public")]
     app.add_middleware(Access, settings=settings, public_paths=public, public_folders=("/docs/static/",))
+    app.add_middleware(Problems)
     app.add_middleware(Telemetry, access_log=settings.access_log)
     return app

@@ -161,6 +161,11 @@ def test_a_malformed_form_is_refused(client, body, media_type):
     problem(client.try_fit(body, media_type=media_type), 422, "invalid_form")
 
 
+def test_a_long_form_is_refused_at_its_unknown_fields_and_not_read_on(client):
+    body = form(*((f"field{number}", 1) for number in range(500)), end="--edge\r\nnot a header")
+    assert "'field0'" in problem(client.try_fit(body, media_type=FORM), 422, "unknown_option")["detail"]
+
+
 @pytest.mark.parametrize("headers", [{"content-type": "application/xml"}, {"content-encoding": "br"}])
 def test_a_body_of_a_kind_that_is_not_read_is_a_415(client, headers):
     problem(client.try_fit(WINE, headers=headers), 415, "unsupported_format")
@@ -183,6 +188,15 @@ def test_a_route_without_a_table_takes_its_options_as_json_or_in_the_query(clien
         ("text/csv; q=0.5, application/x-npy; q=0.8", {}, "application/x-npy"),
         ("application/vnd.apache.parquet", {}, "application/vnd.apache.parquet"),
         ("application/problem+json", {}, "application/json"),
+        ("text/*", {}, "text/csv; charset=utf-8"),
+        ("application/json;q=0", {}, "text/csv; charset=utf-8"),
+        ("application/json;q=0, */*", {}, "text/csv; charset=utf-8"),
+        ("*/*, application/x-npy", {}, "application/x-npy"),
+        ("text/csv;q=0.5, */*", {}, "application/json"),
+        ("text/*, text/csv;q=0, application/x-npy;q=0.1", {}, "application/x-npy"),
+        ("application/x-npy, text/csv", {}, "application/x-npy"),
+        ("text/html, image/gif, *; q=.2, */*; q=.2", {}, "application/json"),
+        ("*/*;q=0", {}, "application/json"),
         (";;q=,", {}, "application/json"),
         ("text/csv", {"format": "arrow"}, "application/vnd.apache.arrow.stream"),
     ],
@@ -190,7 +204,7 @@ def test_a_route_without_a_table_takes_its_options_as_json_or_in_the_query(clien
 def test_format_overrides_accept_and_no_accept_is_refused(client, model, accept, options, expected):
     response = client.apply(model, "transform", TABLE, headers={"accept": accept}, **options)
     assert (response.status_code, response.headers["content-type"]) == (200, expected)
-    assert response.headers["pca-model-id"] == model["id"]
+    assert (response.headers["pca-model-id"], response.headers["vary"]) == (model["id"], "Accept")
 
 
 def test_a_public_route_ignores_the_parameters_that_links_and_probes_add(client):

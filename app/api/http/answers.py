@@ -18,11 +18,13 @@ MEDIA_TYPES = {
     "parquet": "application/vnd.apache.parquet",
     "arrow": "application/vnd.apache.arrow.stream",
     "npy": "application/x-npy",
+    "jsonl": "application/x-ndjson",
+    "onnx": "application/octet-stream",
     "svg": "image/svg+xml",
     "png": "image/png",
     "html": "text/html; charset=utf-8",
 }
-TABLE_FORMATS = ("json", "csv", "parquet", "arrow", "npy")
+TABLE_FORMATS = ("json", "csv", "parquet", "arrow", "npy", "jsonl")
 
 
 def respond(

@@ -49,6 +49,8 @@ class Endpoint:
                 response = await self._answer(call.request, call, slot)
             finally:
                 slot.leave()
+            if len(self._operation.formats) > 1:
+                response.raw_headers.append((b"vary", b"Accept"))
             await response(scope, receive, _impatient(send, service.settings) if slot.taken else send)
         finally:
             if slot.taken:
@@ -145,7 +147,7 @@ def _impatient(send: Send, settings: Settings) -> Send:
 
 def _is_light_work(call: Call[Any], body: Spool) -> bool:
     """Whether applying the model takes less time than handing it to a thread. Each row has a bracket or a line end."""
-    if call.format not in ("json", "csv", "npy") or call.options.transpose:
+    if call.format not in ("json", "jsonl", "csv", "npy") or call.options.transpose:
         return False
     rows = body.size - len(body.read(0, body.size).translate(None, b"[{\r\n")) + 1
     count, width = call.model.pca.components.shape

@@ -1,6 +1,7 @@
 """Taking a multipart form apart."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,13 +10,17 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser
 
 from app.api.http.body import parse_header
+from app.cancellation import check_cancelled
 from app.errors import InvalidInput
 from app.tables.source import CHUNK_BYTES, Scratch, Source, Window
 
 if TYPE_CHECKING:
     from python_multipart.multipart import MultipartCallbacks
 
+NameCheck = Callable[[Iterable[str]], None]
+
 _FIELD_BYTES = 16 << 20  # of all a form's options together
+_FIELDS_PER_CHECK = 100  # a short form is read to its end, since a table under the wrong name is the likelier fault
 _FILE_NAME = re.compile(rb"[\w ./~-]{1,900}\.[a-z]{2,7}")
 
 
@@ -33,12 +38,15 @@ class FormPart:
         return parse_header(self.headers.get("content-type", ""))
 
 
-def split_form(body: Source, boundary: str, scratch: Scratch) -> tuple[FormPart, list[tuple[str, str]]]:
-    """A multipart form's `file`, and its other fields."""
-    form = _Form(body, scratch)
+def split_form(
+    body: Source, boundary: str, scratch: Scratch, check_names: NameCheck
+) -> tuple[FormPart, list[tuple[str, str]]]:
+    """A multipart form's `file`, and its other fields, whose names are checked as they come."""
+    form = _Form(body, scratch, check_names)
     try:
         parser = MultipartParser(boundary.encode("latin-1"), form.callbacks())
         for chunk in body.chunks():
+            check_cancelled()
             form.chunk, form.offset = chunk, form.offset + len(form.chunk)
             parser.write(chunk)
     except FormParserError:
@@ -59,12 +67,12 @@ def split_form(body: Source, boundary: str, scratch: Scratch) -> tuple[FormPart,
 
 
 class _Form:
-    def __init__(self, body: Source, scratch: Scratch) -> None:
+    def __init__(self, body: Source, scratch: Scratch, check_names: NameCheck) -> None:
         self.chunk, self.offset = b"", 0  # what the parser is working on, and where in the body that is
         self.file: FormPart | None = None
         self.fields: list[tuple[str, str]] = []
         self.ended = False
-        self._body, self._scratch = body, scratch
+        self._body, self._scratch, self._check_names = body, scratch, check_names
         self._field_bytes = 0
         self._header = [b"", b""]
 
@@ -99,14 +107,17 @@ class _Form:
             self._spool.write(memoryview(data)[start:end])
 
     def _end_part(self) -> None:
-        part = self._part
+        check_cancelled()
+        part, name = self._part, self._part.name
         if self._size > CHUNK_BYTES:
             part.content = Window(self._body, self._start, self._size, self._scratch)
-        self._field_bytes += 100 + (0 if part.name == "file" else part.content.size)
+        self._field_bytes += 100 + (0 if name == "file" else part.content.size)
         if self._field_bytes > _FIELD_BYTES:
             raise InvalidInput("invalid_form", "The form's options are too large. Send the table in the field 'file'.")
-        if part.name != "file":
-            self.fields.append((part.name, part.content.read(0, part.content.size).decode(errors="replace")))
+        if name != "file":
+            self.fields.append((name, part.content.read(0, part.content.size).decode(errors="replace")))
+            if len(self.fields) % _FIELDS_PER_CHECK == 0:
+                self._check_names(dict(self.fields[-_FIELDS_PER_CHECK:]))
         elif self.file:
             raise InvalidInput("invalid_form", "The form has several fields named 'file'. Send one table at a time.")
         else:

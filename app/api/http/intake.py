@@ -1,29 +1,24 @@
 """From a request to a call: its table, its options wherever they were sent, and the format that it wants back."""
 
-import difflib
-import json
 import re
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from typing import Any, TypeVar, get_args, get_origin
+from functools import lru_cache, partial
+from typing import Any
 
+import numpy as np
 from fastapi import Request
-from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from app.api.http.answers import MEDIA_TYPES
 from app.api.http.body import content_type
 from app.api.http.form import split_form
 from app.api.http.operations import Call, Operation
-from app.errors import InvalidInput, clip, listing, quote
-from app.options import Options
-from app.service.portable import MATRICES
+from app.api.http.options import check_names, missing_option, read_options, shown
+from app.core.arrays import Matrix
+from app.errors import InvalidInput, listing
 from app.tables.readers import formats
-from app.tables.readers.json_document import parse_object
+from app.tables.readers.json_document import JsonMatrix, parse_object
 from app.tables.readers.json_rows import TABLE_MEMBERS
 from app.tables.source import Source
-
-OptionsT = TypeVar("OptionsT", bound=Options)
-Texts = list[tuple[str, str]]
 
 
 def is_plain_json(request: Request, body: Source) -> bool:
@@ -51,7 +46,8 @@ def take_in(request: Request, operation: Operation, body: Source, call: Call[Any
     if operation.body == "table":
         media_type, parameters = content_type(request)
         if media_type == "multipart/form-data":
-            file, fields = split_form(formats.inflated(body, scratch, limits), parameters.get("boundary", ""), scratch)
+            body, check = formats.inflated(body, scratch, limits), partial(check_names, operation.options)
+            file, fields = split_form(body, parameters.get("boundary", ""), scratch, check)
             body, texts, (media_type, parameters) = file.content, texts + fields, file.content_type
             media_type = media_type if formats.is_known(media_type) else ""  # clients guess it from the file's name
         encoding = next((value for name, value in texts if name == "encoding" and value), parameters.get("charset"))
@@ -60,7 +56,12 @@ def take_in(request: Request, operation: Operation, body: Source, call: Call[Any
     elif operation.body:
         body = formats.inflated(body, scratch, limits)
         if operation.body == "export":
-            call.document = parse_object(body.read(0, body.size), MATRICES)
+            call.document = parse_object(body.read(0, body.size), ("components", "spread"))
+        elif operation.body == "document":
+            call.document = parse_object(body.read(0, body.size), tuple(operation.matrices))
+            if not operation.schema:
+                members = call.document
+                call.document = {name: _matrix(name, members.pop(name, None)) for name in operation.matrices}
         elif body.size:
             limits.check("max_json_bytes", body.size, "The JSON body")
             members = parse_object(body.read(0, body.size))
@@ -72,87 +73,15 @@ def take_in(request: Request, operation: Operation, body: Source, call: Call[Any
     call.options = read_options(operation.options, [text for text in texts if text[0] != "format"], members)
 
 
-def read_options(kind: type[OptionsT], texts: Texts, members: dict[str, Any]) -> OptionsT:
-    """Options from the query string and the form, which are text, and from JSON, where the types must be right."""
-    if not texts and not members:
-        return _no_options(kind)  # type: ignore[return-value]
-    known = _option_types(kind)
-    for name in (*dict(texts), *members):
-        if name not in known:
-            near = difflib.get_close_matches(name[:100], [*known, "format"], n=1)
-            hint = f"Did you mean {near[0]}?" if near else f"Known here: {', '.join(known) or 'none'}."
-            hint += " Rows go in data." if name in members and "delimiter" in known and not near else ""
-            raise InvalidInput("unknown_option", f"{quote(name)} is not an option of this route. {hint}")
-
-    sent: dict[str, Any] = {}
-    for name, text in texts:
-        if text and known[name] is list:
-            sent.setdefault(name, []).append(text)
-        elif text:
-            _set_once(sent, name, _checked(kind, name, text, strict=False))
-    sent = {
-        name: _checked(kind, name, value, strict=False) if known[name] is list else value
-        for name, value in sent.items()
-    }
-    for name, value in members.items():
-        if value is not None and value != []:
-            value = [value] if known[name] is list and not isinstance(value, list) else value
-            if known[name] is int and isinstance(value, float) and value.is_integer():
-                value = int(value)
-            _set_once(sent, name, _checked(kind, name, value, strict=True))
-    return _validated(kind, sent)
-
-
-@cache
-def _no_options(kind: type[Options]) -> Options:
-    return _validated(kind, {})
-
-
-@cache
-def _option_types(kind: type[Options]) -> dict[str, Any]:
-    """Each option's type without its None; plain `list` for any list."""
-    types = {
-        name: get_args(field.annotation)[0] if not field.is_required() else field.annotation
-        for name, field in kind.model_fields.items()
-    }
-    return {name: get_origin(annotation) or annotation for name, annotation in types.items()}
-
-
-def _checked(kind: type[Options], name: str, value: Any, *, strict: bool) -> Any:
-    try:
-        return _adapter(kind, name).validate_python(value, strict=strict)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        advice = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should")
-        if name == "n_components" and fault["type"].startswith("int_"):
-            advice = "It is a whole number. To keep a share of the variance, fit with variance_threshold"
-        raise InvalidInput("invalid_option", f"{name} cannot be {_shown(fault['input'])}. {advice}.") from None
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return "this list" if isinstance(value, list) else "an object"
-    return quote(value) if isinstance(value, str) else clip(json.dumps(value))
-
-
-@cache
-def _adapter(kind: type[Options], name: str) -> TypeAdapter[Any]:
-    return TypeAdapter(kind.model_fields[name].rebuild_annotation(), config=ConfigDict(allow_inf_nan=False))
-
-
-def _validated(kind: type[OptionsT], values: dict[str, Any]) -> OptionsT:
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        if first["type"] == "missing":
-            raise InvalidInput("missing_option", f"{first['loc'][0]} is required. Send it in the JSON body.") from None
-        raise InvalidInput("conflicting_options", f"{first['msg'].removeprefix('Value error, ')}.") from None
-
-
-def _set_once(options: dict[str, Any], name: str, value: Any) -> None:
-    if options.setdefault(name, value) != value:
-        raise InvalidInput("conflicting_options", f"{name} is given twice, with different values. Send it once.")
+def _matrix(name: str, value: Any) -> Matrix:
+    if value is None:
+        raise missing_option(name)
+    if isinstance(value, JsonMatrix):
+        return value.values
+    rows = value if isinstance(value, list) and all(isinstance(row, list) for row in value) else []
+    if len(set(map(len, rows))) != 1 or not rows[0] or {type(cell) for row in rows for cell in row} - {int, float}:
+        raise InvalidInput("invalid_option", f"{name} must be a list of equally long lists of numbers.")
+    return np.array(rows, dtype=np.float64)
 
 
 def _choose_format(offered: Sequence[str], asked: list[Any], request: Request) -> str:
@@ -162,7 +91,7 @@ def _choose_format(offered: Sequence[str], asked: list[Any], request: Request) -
             raise InvalidInput("conflicting_options", "format is given twice, with different values. Send it once.")
         if asked[0] not in offered:
             raise InvalidInput(
-                "invalid_option", f"format cannot be {_shown(asked[0])} here. Send one of {listing(offered)}."
+                "invalid_option", f"format cannot be {shown(asked[0])} here. Send one of {listing(offered)}."
             )
         return str(asked[0])
     return _accepted(tuple(offered), request.headers.get("accept", "")[:1000])
@@ -170,10 +99,18 @@ def _choose_format(offered: Sequence[str], asked: list[Any], request: Request) -
 
 @lru_cache(maxsize=256)
 def _accepted(offered: tuple[str, ...], accept: str) -> str:
-    by_type = {MEDIA_TYPES[name].partition(";")[0]: name for name in offered}
-    best, best_quality = offered[0], 0.0
+    """RFC 9110, 12.5.1: a type has the quality of the most specific range that matches it, and q=0 rules it out."""
+    qualities: dict[str, float] = {}
     for item in accept.lower().split(","):
-        quality = float(found[1]) if (found := re.search(r";\s*q=([01](\.\d*)?)", item)) else 1.0
-        if (name := by_type.get(item.partition(";")[0].strip())) and quality > best_quality:
-            best, best_quality = name, quality
-    return best
+        found = re.search(r";\s*q=([01]?\.\d+|[01])", item)
+        qualities.setdefault(item.partition(";")[0].strip(), float(found[1]) if found else 1.0)
+
+    def rank(name: str) -> tuple[float, ...]:
+        """A tie goes to the more specific range, and then to the one listed first."""
+        media_type = MEDIA_TYPES[name].partition(";")[0]
+        for breadth, match in enumerate([media_type, media_type.partition("/")[0] + "/*", "*/*"]):
+            if match in qualities:
+                return (qualities[match], -breadth, -list(qualities).index(match)) if qualities[match] else (-1,)
+        return (0,)
+
+    return max(offered, key=rank)

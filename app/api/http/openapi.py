@@ -15,24 +15,22 @@ from app import __version__
 from app.api import schemas
 from app.api.http.operations import Handler, Operation, Router
 from app.report.scene import MODEL_PLOTS, ROW_PLOTS
-from app.tables.options import MarkerOptions, ReadOptions
+from app.tables.options import ReadOptions
 
 Schema = dict[str, Any]
 
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
+_NULL = {"type": "null"}
 _BINARY = {"type": "string", "format": "binary"}
+_MATRIX = {"type": "array", "items": {"type": "array", "items": {"type": "number", "format": "double"}}}
 _TABLE_MEMBERS = {
-    "data": {
-        "type": "array",
-        "items": {"type": "array", "items": {"type": "number", "format": "double"}},
-        "description": "The rows.",
-    },
+    "data": _MATRIX | {"description": "The rows."},
     "columns": _TEXTS | {"description": "The columns' names. Without them, columns go by position."},
     "labels": {"type": "object", "additionalProperties": _TEXTS, "description": "Columns of text to carry along."},
 }
 _SOURCE_MODEL = {"model_id": _TEXT | {"description": "The model that gave the scores, to be checked."}}
-_FILE_OPTIONS = ReadOptions.model_fields.keys() - MarkerOptions.model_fields.keys()
+_FILE_OPTIONS = ReadOptions.model_fields.keys() - {"na_values", "ignore_columns", "exact_labels", "transpose"}
 _PATH_PARAMETERS = {
     "model": "A model's id, or an alias.",
     "name": "The alias.",
@@ -89,7 +87,8 @@ class _Entry:
         self._takes_file = path != operation.path
         self._gives_file = operation.answer is bytes or (self._takes_file and len(operation.formats) > 1)
         self._id = operation.id + "File" * self._takes_file
-        options = _tidy(operation.options.model_json_schema(), is_request=True)
+        schema = operation.options.model_json_schema()
+        options = _tidy(_inlined(schema, schema.pop("$defs", {})), is_request=True)
         self._options: Schema = options["properties"] | (_format(operation.formats) if self._gives_file else {})
         self._required: list[str] = options.get("required", [])
 
@@ -122,14 +121,14 @@ class _Entry:
 
     def _query_parameters(self) -> list[Schema]:
         return [
-            {"name": name, "in": "query", "description": option.pop("description"), "schema": option}
+            {"name": name, "in": "query", "description": option.pop("description", ""), "schema": option}
             for name, option in self._options.items()
             if self._is_in_query(option)
         ]
 
     def _body(self) -> Schema:
-        if self._operation.body == "export":
-            return {"application/json": {"schema": self._answer(schemas.ModelExport)}}
+        if schema := schemas.ModelExport if self._operation.body == "export" else self._operation.schema:
+            return {"application/json": {"schema": self._answer(schema)}}
         options = {name: option for name, option in self._options.items() if not self._is_in_query(option)}
         return (
             {"multipart/form-data": self._form(options)}
@@ -150,6 +149,8 @@ class _Entry:
             members = _TABLE_MEMBERS | (_SOURCE_MODEL if self._id == "inverseTransform" else {})
             options = members | {name: option for name, option in options.items() if name not in _FILE_OPTIONS}
             least["data"] = [[1.5, 2.0], [2.5, 4.5], [4.0, 3.5]]
+        for name, description in self._operation.matrices.items():
+            options, least[name] = options | {name: _MATRIX | {"description": description}}, []
         return {"schema": self._request(options, list(least)), "example": least}
 
     def _responses(self) -> Schema:
@@ -192,9 +193,11 @@ def _tidy(schema: Schema, *, is_request: bool) -> Schema:
     """Pydantic's schema with only the keywords that suit generators, sized numbers, and room for more members."""
     keywords = _REQUEST_KEYWORDS if is_request else _ANSWER_KEYWORDS
     tidy = {key: value for key, value in schema.items() if key in keywords}
-    if "anyOf" in schema:
-        [value] = (_tidy(choice, is_request=is_request) for choice in schema["anyOf"] if choice != {"type": "null"})
-        return (value if is_request else _nullable(value)) | tidy
+    if "const" in schema and is_request:
+        tidy["enum"] = [schema["const"]]
+    if choices := schema.get("anyOf"):
+        value = _widest([_tidy(choice, is_request=is_request) for choice in choices if choice != _NULL])
+        return (_nullable(value) if _NULL in choices and not is_request else value) | tidy
     if tidy.get("type") in ("number", "integer"):
         tidy["format"] = "double" if tidy["type"] == "number" else "int64"
     for key in "items", "additionalProperties":
@@ -206,5 +209,23 @@ def _tidy(schema: Schema, *, is_request: bool) -> Schema:
     return tidy
 
 
+def _widest(choices: list[Schema]) -> Schema:
+    """One schema to stand for a union: its list, its fraction or else its first member, with all that type's enums."""
+    widest = max(choices, key=lambda choice: (choice.get("type") == "array", choice.get("type") == "number"))
+    enums = [choice.get("enum", []) for choice in choices if choice.get("type") == widest.get("type")]
+    if all(enums):
+        return widest | {"enum": [item for enum in enums for item in enum]}
+    return {key: value for key, value in widest.items() if key != "enum"}
+
+
+def _inlined(schema: Any, definitions: Schema) -> Any:
+    if isinstance(schema, list):
+        return [_inlined(item, definitions) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    merged = definitions.get(schema.get("$ref", "").rpartition("/")[2], {}) | schema
+    return {key: _inlined(value, definitions) for key, value in merged.items() if key != "$ref"}
+
+
 def _nullable(schema: Schema) -> Schema:
-    return schema | {"type": [schema["type"], "null"]} if "type" in schema else {"anyOf": [schema, {"type": "null"}]}
+    return schema | {"type": [schema["type"], "null"]} if "type" in schema else {"anyOf": [schema, _NULL]}

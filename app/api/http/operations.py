@@ -1,6 +1,6 @@
 """How a route is declared. One declaration serves both the endpoint and its part of the OpenAPI document."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
@@ -39,8 +39,12 @@ class Operation:
     path: str
     id: str
     options: type[Options] = Options
-    # table: rows in any format, also at the path plus /file. options: them alone, as JSON. export: a model's document.
-    body: Literal["table", "options", "export"] | None = None
+    # table: rows in any format, also at the path plus /file. options: them alone, as JSON.
+    # document: JSON that holds large matrices, and so may be as large as a table.
+    body: Literal["table", "options", "document", "export"] | None = None
+    # A document's matrices and their descriptions. The call's `document` has them as arrays; the rest are options.
+    matrices: Mapping[str, str] = field(default_factory=dict)
+    schema: type | None = None  # of a document that the handler checks itself, and so is given whole, as parsed
     answer: type | None = None  # the schema of the JSON answer; `bytes` for a file
     statuses: tuple[int, ...] = (200,)
     formats: tuple[str, ...] = ("json",)  # the first is the default

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable
 from dataclasses import asdict
 from http import HTTPStatus
 
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import errors
 from app.api.schemas import Problem
@@ -41,8 +42,28 @@ def problem_of(error: errors.ServiceError, status: int | None = None) -> Problem
     return Problem("about:blank", title, status, error.code, error.detail, request_id.get() or "", places)  # type: ignore[arg-type]
 
 
-def problem_response(error: Exception) -> Response:
-    return _response(problem_of(explained(error)))
+class Problems:
+    """Middleware that answers any exception. If an answer has begun, the server can only close the connection."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_begun = False
+
+        def send_and_note(message: Message) -> Awaitable[None]:
+            nonlocal has_begun
+            has_begun = True
+            return send(message)
+
+        try:
+            await self._app(scope, receive, send_and_note)
+        except Exception as error:
+            if scope["type"] != "http":
+                raise
+            response = _response(problem_of(explained(error)))
+            if not has_begun:
+                await response(scope, receive, send)
 
 
 async def no_route(request: Request, error: Exception) -> Response:

@@ -1,4 +1,4 @@
-"""For every request: an id, timings, a log line, metrics, and a problem document if it fails."""
+"""For every request: an id, timings, a log line and metrics."""
 
 import contextlib
 import os
@@ -11,7 +11,6 @@ from pathlib import Path
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.api.http.problems import problem_response
 from app.logs import log, request_id
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
@@ -60,10 +59,6 @@ class Telemetry:
 
         try:
             await self._app(scope, receive, send_with_headers)
-        except Exception as error:
-            response = problem_response(error)
-            if not status:
-                await response(scope, receive, send_with_headers)
         finally:
             self._record(scope, status, time.perf_counter() - started)
 

@@ -1,0 +1,124 @@
+"""Checking the options of a request against their pydantic class, with errors that name the option."""
+
+import difflib
+import json
+from collections.abc import Iterable
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+
+import orjson
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
+
+from app.errors import InvalidInput, clip, quote
+from app.options import Options
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+Texts = list[tuple[str, str]]
+
+_LISTS = {list, tuple, set, frozenset}
+
+
+def read_options(kind: type[OptionsT], texts: Texts, members: dict[str, Any]) -> OptionsT:
+    """Options from the query string and the form, which are text, and from JSON, where the types must be right.
+
+    An empty text, a null and an empty list count as not sent, and stay out of `model_fields_set`.
+    """
+    if not texts and not members:
+        return _no_options(kind)  # type: ignore[return-value]
+    check_names(kind, dict(texts))
+    check_names(kind, members, " Rows go in data." * ("delimiter" in kind.model_fields))
+    types = _option_types(kind)
+    sent: dict[str, Any] = {}
+    lists: dict[str, list[str]] = {}
+    for name, text in texts:
+        if text and types[name] & _LISTS:
+            lists.setdefault(name, []).append(text)
+        elif text:
+            _set_once(sent, name, _checked(kind, name, text, is_json=False))
+    sent |= {name: _checked(kind, name, items, is_json=False) for name, items in lists.items()}
+    for name, value in members.items():
+        if value is not None and value != []:
+            value = [value] if types[name] & _LISTS and not isinstance(value, list) else value
+            if int in types[name] and isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+                value = int(value)
+            _set_once(sent, name, _checked(kind, name, value, is_json=True))
+    return _validated(kind, sent)
+
+
+def check_names(kind: type[Options], names: Iterable[str], advice: str = "") -> None:
+    known = _option_types(kind)
+    for name in names:
+        if name not in known and name != "format":
+            near = difflib.get_close_matches(name[:100], [*known, "format"], n=1)
+            hint = f"Did you mean {near[0]}?" if near else f"Known here: {', '.join(known) or 'none'}.{advice}"
+            raise InvalidInput("unknown_option", f"{quote(name)} is not an option of this route. {hint}")
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return "this list" if isinstance(value, list) else "an object"
+    return quote(value) if isinstance(value, str) else clip(json.dumps(value, default=str))
+
+
+@cache
+def _no_options(kind: type[Options]) -> Options:
+    return _validated(kind, {})
+
+
+@cache
+def _option_types(kind: type[Options]) -> dict[str, set[Any]]:
+    return {name: _plain_types(field.annotation) for name, field in kind.model_fields.items()}
+
+
+def _plain_types(annotation: Any) -> set[Any]:
+    """The members of a union without their parameters and metadata: `list[Name] | int` gives {list, int}."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _plain_types(arguments[0])
+    return set().union(*map(_plain_types, arguments)) if origin in (Union, UnionType) else {origin or annotation}
+
+
+def _checked(kind: type[Options], name: str, value: Any, *, is_json: bool) -> Any:
+    adapter = _adapter(kind, name)
+    try:
+        # Strict validation of Python objects would refuse a list for a tuple, and a string for an enum or a date.
+        return adapter.validate_json(orjson.dumps(value), strict=True) if is_json else adapter.validate_python(value)
+    except ValidationError as error:
+        raise _invalid(name, error.errors()[0]) from None
+    except orjson.JSONEncodeError:
+        raise InvalidInput("invalid_option", f"{name} cannot be nested so deeply. Send a plain value.") from None
+
+
+@cache
+def _adapter(kind: type[Options], name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(kind.model_fields[name].rebuild_annotation(), config=ConfigDict(allow_inf_nan=False))
+
+
+def _invalid(name: str, fault: ErrorDetails) -> InvalidInput:
+    advice = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should")
+    if name == "n_components" and fault["type"].startswith("int_"):
+        advice = "It is a whole number. To keep a share of the variance, fit with variance_threshold"
+    return InvalidInput("invalid_option", f"{name} cannot be {shown(fault['input'])}. {advice}.")
+
+
+def _validated(kind: type[OptionsT], values: dict[str, Any]) -> OptionsT:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"] == "missing":
+            raise missing_option(str(first["loc"][0])) from None
+        if first["loc"]:
+            raise _invalid(str(first["loc"][0]), first) from None
+        raise InvalidInput("conflicting_options", f"{first['msg'].removeprefix('Value error, ')}.") from None
+
+
+def missing_option(name: str) -> InvalidInput:
+    return InvalidInput("missing_option", f"{name} is required. Send it in the JSON body.")
+
+
+def _set_once(options: dict[str, Any], name: str, value: Any) -> None:
+    if options.setdefault(name, value) != value:
+        raise InvalidInput("conflicting_options", f"{name} is given twice, with different values. Send it once.")
