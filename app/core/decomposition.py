@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 
 from app.core.arrays import EPSILON, Indexes, Matrix, Vector
+from app.core.moments import Columns
 from app.core.summary import Summary
+from app.core.symmetric import eigen, factor_of
 
 Scaling = Literal["standard", "standard_sample", "pareto", "none"]
-
-# A scatter holds each eigenvalue to about ε times the first, so one under this share has fewer than nine digits.
-TINY = 1e-7
+Rescan = Callable[[Vector, Matrix], Summary]  # (centre, rotation) to the summary of (rows − centre) @ rotation
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +22,16 @@ class Spectrum:
     doubtful: bool = False  # the tiny eigenvalues may have lost digits
 
 
-def scale_of(summary: Summary, scaling: Scaling) -> Vector:
-    """(d,): what each centred column is divided by; 1 for a constant column."""
-    if scaling == "none":
-        return np.ones(summary.width)
-    deviation = np.sqrt(summary.squares / (summary.count - (scaling != "standard")))
-    return np.where(summary.varies, np.sqrt(deviation) if scaling == "pareto" else deviation, 1.0)
+def scale_of(columns: Columns, scaling: Scaling, indicators: int = 0) -> Vector:
+    """(d,): what each centred column is divided by; 1 for a constant column.
+
+    The last `indicators` columns are 0 or 1, and each is divided by the root of its share, as in FAMD (Pagès, 2004).
+    """
+    scale = np.sqrt(columns.squares / columns.total_weight) if scaling == "standard" else columns.deviation
+    scale **= {"none": 0, "pareto": 0.5}.get(scaling, 1)
+    numeric = columns.width - indicators
+    scale[numeric:] = np.sqrt(np.abs(columns.mean[numeric:]))
+    return np.where(columns.varies, scale, 1.0)
 
 
 def decompose(summary: Summary, scale: Vector) -> Spectrum:
@@ -35,14 +39,14 @@ def decompose(summary: Summary, scale: Vector) -> Spectrum:
     weights = summary.varies / scale
     if summary.is_wide:
         factor = summary.spread * weights
-        values, left = _eigen(factor @ factor.T)
+        values, left = eigen(factor @ factor.T)
         return _spectrum(summary, scale, values, lambda which: left[which] @ factor / np.sqrt(values[which, None]))
-    values, vectors = _eigen(summary.spread * weights * weights[:, np.newaxis])
+    values, vectors = eigen(summary.spread * weights * weights[:, np.newaxis])
     return _spectrum(summary, scale, values, lambda which: vectors[which])
 
 
 def decompose_carefully(
-    summary: Summary, scale: Vector, quick: Spectrum, rescan: Callable[[Vector, Matrix], Summary] | None
+    summary: Summary, scale: Vector, quick: Spectrum, rescan: Rescan | None, *, center: bool = True
 ) -> Spectrum:
     """The SVD of a factor of the scatter, which keeps the digits that squaring loses.
 
@@ -55,44 +59,32 @@ def decompose_carefully(
     if summary.is_wide:
         factor = summary.spread * weights
     elif rescan:
-        basis = quick.axes(summary.width)
-        factor = _factor(rescan(summary.mean, (basis * weights).T).spread)[0] @ basis
+        basis = (quick if center else decompose(summary, scale)).axes(summary.width)
+        factor = factor_of(rescan(summary.mean, (basis * weights).T).spread)[0] @ basis
     else:
-        factor, doubtful = _factor(summary.spread * weights * weights[:, np.newaxis])
+        factor, doubtful = factor_of(summary.spread * weights * weights[:, np.newaxis])
+    if not center:
+        factor = np.vstack([np.sqrt(summary.total_weight) * summary.mean / scale, factor])
     _, singular, axes = np.linalg.svd(factor, full_matrices=False)
     values = np.where(singular > singular[0] * 4 * EPSILON * np.sqrt(summary.width + 16), singular**2, 0.0)
-    return replace(_spectrum(summary, scale, values, lambda which: axes[which]), doubtful=doubtful)
+    spectrum = _spectrum(summary if center else summary.about_zero(), scale, values, lambda which: axes[which])
+    return replace(spectrum, doubtful=doubtful)
 
 
-def cell_noise(summary: Summary, scale: Vector) -> Vector:
+def cell_noise(summary: Columns, scale: Vector) -> Vector:
     """(d,): the most variance that rounding the cells to doubles adds to each scaled column. It grows with the mean."""
     return (summary.mean * summary.varies / scale * EPSILON / 2) ** 2
 
 
 def _spectrum(summary: Summary, scale: Vector, values: Vector, axes: Callable[[Indexes], Matrix]) -> Spectrum:
     """From the eigenvalues of the scatter. Those that the rounding of the cells explains become 0."""
-    count, noise = summary.count, cell_noise(summary, scale)
+    # Rounding adds at most Σw × Σⱼ vⱼ² noiseⱼ to the scatter along a fixed axis v. An axis of a wide table can also
+    # align itself with the errors of one row, whose squares sum to Σⱼ noiseⱼ (Marchenko and Pastur's upper edge).
+    count, noise = summary.count, cell_noise(summary, scale) * (summary.total_weight / summary.count)
     suspects = np.flatnonzero((values > 0) & (values <= max(count * noise.max(), noise.sum())))
     along = axes(suspects) ** 2 @ noise
-    # Noise gathers over the rows; in a wide table an axis can also gather that of all the columns.
     explained = np.maximum(count * along, np.minimum(summary.width * along, noise.sum()))
-    eigenvalues = values / (count - 1)
+    eigenvalues = values / summary.degrees_of_freedom
     eigenvalues[suspects[values[suspects] <= explained]] = 0
     order = np.argsort(-eigenvalues, kind="stable")
     return Spectrum(eigenvalues[order], lambda k: axes(order[:k]))
-
-
-def _eigen(symmetric: Matrix) -> tuple[Vector, Matrix]:
-    """Eigenvalues, largest first and 0 below rounding, with their vectors as rows."""
-    values, vectors = np.linalg.eigh(symmetric)
-    rounding = values[-1] * EPSILON * (len(values) + 16)
-    return np.where(values > rounding, values, 0.0)[::-1], vectors.T[::-1]
-
-
-def _factor(scatter: Matrix) -> tuple[Matrix, bool]:
-    """F with FᵀF = scatter, found at unit diagonal; and whether the columns were too dependent for all its digits."""
-    size = np.sqrt(scatter.diagonal())
-    divisor = np.where(size > 0, size, 1.0)
-    values, vectors = _eigen(scatter / divisor / divisor[:, np.newaxis])
-    dependent = values[np.count_nonzero(size) - 1] < TINY * values[0]
-    return np.sqrt(values)[:, np.newaxis] * vectors * size, bool(dependent)

@@ -1,18 +1,20 @@
 """The one way to fit: from a summary to a PCA."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.core.arrays import Matrix, Vector
-from app.core.decomposition import TINY, Scaling, decompose, decompose_carefully, scale_of
+from app.core.arrays import SINGLE_EPSILON, Matrix, Vector
+from app.core.decomposition import Rescan, Scaling, decompose, decompose_carefully, scale_of
+from app.core.moments import Columns
 from app.core.pca import PCA, signs_of
 from app.core.selection import DEFAULT_THRESHOLD, Rule, count_by_rule, count_by_threshold
 from app.core.summary import Summary
+from app.core.symmetric import TINY
 from app.errors import InvalidInput, counted
 
 _CHEAP_SVD = 1e9  # rank² × columns; about a second
+SINGLE_ROUNDING = 4 * SINGLE_EPSILON  # the share of the first eigenvalue that products in float32 can get wrong
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,53 +26,78 @@ class Recipe:
     variance_threshold: float | None = None
     scaling: Scaling = "standard"
     whiten: bool = False
+    center: bool = True  # if not, the axes pass through 0 and `scaling` is ignored
+    indicators: int = 0  # the last so many columns are 0 or 1, one for each level of a categorical column
+    variables: int = 0  # how many categorical columns those come from
+    single: bool = False  # the rows were multiplied in float32
+
+    def scale_of(self, columns: Columns) -> Vector:
+        return scale_of(columns, self.scaling, self.indicators) if self.center else np.ones(columns.width)
 
 
 @dataclass(frozen=True)
 class Fit:
     pca: PCA
     doubtful: bool  # the smallest kept eigenvalues may have lost digits, because the rows could not be read again
+    accuracy: float | None = None  # the eigenvalues' relative error, if the truncated solver stopped short of its aim
+    passes: int = 0  # that the truncated solver made over the rows
 
 
-def fit(summary: Summary, recipe: Recipe, rescan: Callable[[Vector, Matrix], Summary] | None = None) -> Fit:
+def fit(summary: Summary, recipe: Recipe, rescan: Rescan | None = None) -> Fit:
     """Decompose the summary. `rescan` reads the rows again, and is called only if a kept eigenvalue is tiny."""
-    check_usable(summary)
-    _check_count(summary, recipe.n_components)
-    scale = scale_of(summary, recipe.scaling)
-    variances = (summary.deviation / scale)[summary.varies] ** 2
+    analysed = summary if recipe.center else summary.about_zero()
+    check_usable(analysed)
+    check_count(analysed, recipe)
+    scale = recipe.scale_of(analysed)
+    variances = (analysed.deviation / scale)[analysed.varies] ** 2
 
-    spectrum = decompose(summary, scale)
-    # Beside a far larger column, the quick way takes a small one for rounding. Q's limit and the rules need it.
+    spectrum = decompose(analysed, scale)
+    # Beside a far larger column, `decompose` takes a small one for rounding. Q's limit and the rules need it.
     dwarfed = max(variances.min(), spectrum.eigenvalues[: len(variances)][-1]) < TINY * spectrum.eigenvalues[0]
-    if dwarfed and len(summary.spread) ** 2 * summary.width <= _CHEAP_SVD:
-        spectrum = replace(decompose_carefully(summary, scale, spectrum, None), doubtful=False)
-    count = _count_to_keep(spectrum.eigenvalues, variances, summary.count, recipe)
-    if spectrum.eigenvalues[count - 1] < TINY * spectrum.eigenvalues[0]:
-        spectrum = decompose_carefully(summary, scale, spectrum, rescan)
-        count = _count_to_keep(spectrum.eigenvalues, variances, summary.count, recipe)
+    if recipe.single:
+        floor = single_rounding(summary, scale, spectrum.eigenvalues[0])
+        spectrum = replace(spectrum, eigenvalues=np.where(spectrum.eigenvalues > floor, spectrum.eigenvalues, 0.0))
+    elif dwarfed and len(summary.spread) ** 2 * summary.width <= _CHEAP_SVD:
+        spectrum = replace(decompose_carefully(summary, scale, spectrum, None, center=recipe.center), doubtful=False)
+    count = _count_to_keep(spectrum.eigenvalues, variances, summary, recipe)
+    if spectrum.eigenvalues[count - 1] < TINY * spectrum.eigenvalues[0] and not recipe.single:
+        spectrum = decompose_carefully(summary, scale, spectrum, rescan, center=recipe.center)
+        count = _count_to_keep(spectrum.eigenvalues, variances, summary, recipe)
 
-    if recipe.whiten and count > (rank := np.count_nonzero(spectrum.eigenvalues)):
+    axes = _polished(spectrum.axes(count), spectrum.eigenvalues[:count], analysed, scale)
+    return Fit(assemble(analysed, recipe, axes, spectrum.eigenvalues), spectrum.doubtful)
+
+
+def assemble(columns: Columns, recipe: Recipe, axes: Matrix, eigenvalues: Vector, total: float | None = None) -> PCA:
+    """The PCA with these axes, (k, d), whichever solver found them."""
+    if recipe.whiten and len(axes) > (rank := np.count_nonzero(eigenvalues)):
         detail = f"Cannot whiten: component {rank + 1} has no variance. Send n_components={rank}, or whiten=false."
         raise InvalidInput("cannot_whiten", detail)
-    axes = _polished(spectrum.axes(count), spectrum.eigenvalues[:count], summary, scale)
-    pca = PCA(
-        n_samples=summary.count,
+    return PCA(
+        n_samples=columns.count,
         whiten=recipe.whiten,
-        mean=summary.mean,
-        mean_remainder=summary.mean_remainder,
-        scale=scale,
-        deviation=summary.deviation,
+        mean=columns.mean,
+        mean_remainder=columns.mean_remainder,
+        scale=recipe.scale_of(columns),
+        deviation=columns.deviation,
         components=np.ascontiguousarray(axes * signs_of(axes)[:, np.newaxis]) + 0.0,  # adding 0 turns −0 into 0
-        eigenvalues=spectrum.eigenvalues,
+        eigenvalues=eigenvalues,
+        center=recipe.center,
+        n_effective=None if columns.weight_sum is None else columns.effective_count,
+        total=total,
     )
-    return Fit(pca, spectrum.doubtful)
 
 
-def _count_to_keep(eigenvalues: Vector, variances: Vector, n_samples: int, recipe: Recipe) -> int:
+def single_rounding(centred: Columns, scale: Vector, first: float) -> float:
+    """What float32 products can add to an eigenvalue. They are of centred rows, so an uncentred mean adds nothing."""
+    return SINGLE_ROUNDING * min(first, float(((centred.deviation / scale) ** 2).sum()))
+
+
+def _count_to_keep(eigenvalues: Vector, variances: Vector, summary: Summary, recipe: Recipe) -> int:
     if recipe.n_components:
         return recipe.n_components
     if recipe.selection:
-        return count_by_rule(recipe.selection, eigenvalues, variances, n_samples)
+        return count_by_rule(recipe.selection, eigenvalues, variances, summary.count)
     return count_by_threshold(eigenvalues, recipe.variance_threshold or DEFAULT_THRESHOLD)
 
 
@@ -80,19 +107,28 @@ def _polished(axes: Matrix, eigenvalues: Vector, summary: Summary, scale: Vector
     slight = summary.deviation * weights * np.sqrt(eigenvalues[0]) < 1e-3 * eigenvalues[:, np.newaxis]
     slight[eigenvalues < TINY**2 * eigenvalues[0]] = False  # so rough that mending one would skew it to the rest
     if (columns := slight.any(axis=0)).any():
-        images = summary.times(axes * weights, columns) * weights[columns] / (summary.count - 1)
+        images = summary.times(axes * weights, columns) * weights[columns] / summary.degrees_of_freedom
         axes[:, columns] = np.divide(images, eigenvalues[:, np.newaxis], out=axes[:, columns], where=slight[:, columns])
     return axes
 
 
-def check_usable(summary: Summary) -> None:
+def check_usable(summary: Columns) -> None:
     """Refuse a summary that has nothing to decompose, or that doubles cannot hold."""
     if summary.count < 2:
         raise InvalidInput("too_few_rows", "PCA needs at least 2 rows, and the table has only 1. Send more rows.")
+    if summary.weight_squares is not None and not 1e-200 < summary.weight_squares < 1e200:
+        raise InvalidInput(
+            "invalid_weight", "The weights are too large or too small to square. Scale them nearer to 1."
+        )
+    if summary.effective_count < 1 + 1e-6:
+        raise InvalidInput(
+            "too_few_rows", "PCA needs at least 2 rows, and one has all the weight. Send evener weights."
+        )
     if not (np.isfinite(summary.squares.sum()) and np.isfinite(summary.mean).all()):
         raise InvalidInput("overflow", "The values are so large that their squares overflow. Send larger units.")
     small = np.flatnonzero(np.abs(summary.mean) + np.sqrt(summary.squares) < 1e-140)
-    not_all_zero = np.vstack([summary.origin[small], summary.offset[small], summary.spread[:, small]]).any(axis=0)
+    spread = summary.spread[:, small] if isinstance(summary, Summary) else summary.squares[small]
+    not_all_zero = np.vstack([summary.origin[small], summary.offset[small], spread]).any(axis=0)
     if not_all_zero.any():
         detail = f"The values of analysed column {small[not_all_zero][0] + 1} are so small that their squares vanish."
         raise InvalidInput("underflow", f"{detail} Send smaller units.")
@@ -100,8 +136,8 @@ def check_usable(summary: Summary) -> None:
         raise InvalidInput("no_variance", "Every column is constant, so there is no variance. Send rows that differ.")
 
 
-def _check_count(summary: Summary, n_components: int | None) -> None:
-    most = min(summary.count - 1, summary.width)
+def check_count(summary: Columns, recipe: Recipe) -> None:
+    n_components, most = recipe.n_components, min(summary.count - recipe.center, summary.width)
     if n_components and n_components > most:
         shape = f"{summary.count} rows and {counted(summary.width, 'column')}"
         detail = f"n_components is {n_components}, but {shape} give at most {most}. Ask for {most} or fewer."

@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from app.core.arrays import Mask, Matrix, Vector
+from app.core.arrays import Mask, Matrix, Rows, SparseRows, Vector
+from app.core.centring import centred_chunks, centred_where_full, rounded_like
+
+_PRODUCT_ROWS = 512  # BLAS repacks the projection for each product, which fewer rows do not repay
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,18 +22,30 @@ class PCA:
     scale: Vector  # (d,)
     deviation: Vector  # (d,): each column's sd over n − 1, in its own units; 0 for a constant column
     components: Matrix  # (k, d): orthonormal rows
-    eigenvalues: Vector  # (min(n − 1, d),): of every component, kept or not
+    eigenvalues: Vector  # (min(n − 1, d),): of every component, kept or not; only the k kept if `total` is set
+    center: bool = True  # if not, the mean is 0, deviations are about 0, and there are min(n, d) eigenvalues
+    n_effective: float | None = None  # (Σw)² ÷ Σw², if the rows were weighted
+    total: float | None = None  # the sum of all the eigenvalues, where only those kept are known
 
     def __post_init__(self) -> None:
         count, width = self.components.shape
         if any(vector.shape != (width,) for vector in (self.mean, self.mean_remainder, self.scale, self.deviation)):
             raise ValueError("mean, mean_remainder, scale and deviation need one value for each column")
-        if self.eigenvalues.shape != (min(self.n_samples - 1, width),) or not 1 <= count <= len(self.eigenvalues):
+        most = min(self.n_samples - self.center, width)
+        if self.eigenvalues.shape != (count if self.is_partial else most,) or not 1 <= count <= most:
             raise ValueError("there must be min(rows − 1, columns) eigenvalues, and no more components than that")
 
     @property
     def n_components(self) -> int:
         return len(self.components)
+
+    @property
+    def is_partial(self) -> bool:
+        return self.total is not None
+
+    @property
+    def effective_count(self) -> float:
+        return self.n_samples if self.n_effective is None else self.n_effective
 
     @property
     def varies(self) -> Mask:
@@ -40,17 +57,17 @@ class PCA:
 
     @property
     def total_variance(self) -> float:
-        return float(self.eigenvalues.sum())
+        return float(self.eigenvalues.sum()) if self.total is None else self.total
 
     @property
     def ratios(self) -> Vector:
-        """Every component's share of the variance, kept or not."""
+        """Each eigenvalue's share of the total variance."""
         return self.eigenvalues / self.total_variance
 
     @property
     def cumulative_ratios(self) -> Vector:
         running = np.cumsum(self.eigenvalues)
-        return running / float(running[-1])
+        return running / max(float(running[-1]), self.total or 0)
 
     @property
     def retained_ratio(self) -> float:
@@ -58,24 +75,42 @@ class PCA:
 
     @property
     def singular_values(self) -> Vector:
-        return np.sqrt(self.eigenvalues * (self.n_samples - 1))
+        """Of the centred and scaled rows; if weighted, each times the root of its weight over the mean weight."""
+        return np.sqrt(self.eigenvalues * (self.n_samples - self.n_samples / self.effective_count))
 
-    def standardise(self, rows: Matrix) -> Matrix:
+    def standardise(self, rows: Rows) -> Matrix:
         return (rows - self.mean - self.mean_remainder) / self.scale
 
-    def transform(self, rows: Matrix, n_components: int | None = None) -> Matrix:
-        """(n, d) to (n, k): (rows − mean) / scale @ componentsᵀ, over each score's sd if whitened."""
-        projection, bias = self._projection
-        scores = (rows - self.mean) @ projection[:, :n_components]
-        scores -= bias[:n_components]
-        return scores
+    def transform(
+        self, rows: Rows | SparseRows, n_components: int | None = None, *, single: bool = False
+    ) -> NDArray[Any]:
+        """(n, d) to (n, k): (rows − mean) / scale @ componentsᵀ, over each score's sd if whitened.
+
+        With `single` the scores are float32, and dense rows are multiplied in float32 once they are centred.
+        """
+        projection, bias = (part[..., :n_components] for part in self._projection)
+        if not isinstance(rows, np.ndarray):
+            rows, rest = centred_where_full(rows, self.mean)
+            scores = rows @ projection - (rest @ projection + bias)
+        elif single and self._single_projection is not None:
+            centre = rounded_like(rows, self.mean, single=True)
+            projection, rounding_bias = (part[..., :n_components] for part in self._single_projection)
+            bias = (bias if centre is self.mean else rounding_bias).astype(np.float32)
+            scores = np.empty((len(rows), len(bias)), np.float32)
+            for span, chunk in centred_chunks(rows, centre, least=_PRODUCT_ROWS, single=True):
+                np.matmul(chunk, projection, out=scores[span])
+                scores[span] -= bias
+        else:
+            scores = (rows - self.mean) @ projection
+            scores -= bias
+        return scores.astype(np.float32, copy=False) if single else scores
 
     def inverse_transform(self, scores: Matrix) -> Matrix:
         """(n, j) to (n, d), from the first j ≤ k scores."""
         count = scores.shape[1]
         return (scores * self._score_units[:count]) @ self.components[:count] * self.scale + self.mean
 
-    def reconstruct(self, rows: Matrix, n_components: int | None = None) -> Matrix:
+    def reconstruct(self, rows: Rows | SparseRows, n_components: int | None = None) -> Matrix:
         return self.inverse_transform(self.transform(rows, n_components))
 
     @cached_property
@@ -86,6 +121,15 @@ class PCA:
     def _projection(self) -> tuple[Matrix, Vector]:
         projection = (self.components / self.scale).T / self._score_units
         return projection, self.mean_remainder @ projection
+
+    @cached_property
+    def _single_projection(self) -> tuple[Matrix, Vector] | None:
+        """The projection in float32, and the bias for a mean rounded to float32; None if out of float32's range."""
+        sizes = np.concatenate([self.deviation[self.varies], self.scale, self._score_units])
+        if sizes.min() < 1e-15 or sizes.max() > 1e15 or np.abs(self.mean).max() > 1e30:
+            return None
+        projection, bias = self._projection
+        return projection.astype(np.float32), (self.mean - self.mean.astype(np.float32)) @ projection + bias
 
 
 def component_names(count: int, prefix: str = "PC") -> list[str]:

@@ -1,62 +1,43 @@
 """Everything that PCA needs from the rows: their count, their mean and their scatter about it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from app.core.arrays import EPSILON, Mask, Matrix, Vector
+from app.core.arrays import Mask, Matrix, Rows, Vector
+from app.core.centring import centred_chunks, rounded_like
+from app.core.moments import Columns, pool, weight_sums
+from app.core.symmetric import factor_of
 
-_CACHED_CELLS = 1 << 16  # a block this small is still in the processor's cache when it is multiplied
+_SAMPLE_ROWS = 32  # their mean is within about a fifth of an sd of the mean of all the rows
+_SINGLE_FLOOR = 1e-25  # a mean square below this may have lost terms to float32's underflow, at 1e-38
 _PRODUCT_ROWS = 1024  # fewer rows than this do not repay the d × d addition that follows their product
 
 
 @dataclass(frozen=True, eq=False)
-class Summary:
+class Summary(Columns):
     """What PCA needs to know about one or more rows. Summaries merge exactly.
 
-    The scatter is the sum of the rows' outer products about their mean. Until the rows outnumber the columns it is
-    held as a thin factor F, with scatter = FᵀF, so that a wide table never needs d × d memory.
+    The scatter is the weighted sum of the rows' outer products about their mean. Until the rows outnumber the columns
+    it is held as a thin factor F, with scatter = FᵀF, so that a wide table never needs d × d memory.
     """
 
     count: int
-    origin: Vector  # (d,): a point near the rows, so that large values cost the mean no digits
-    offset: Vector  # (d,): the mean, from the origin
+    origin: Vector
+    offset: Vector
     spread: Matrix  # (n − 1, d): the factor, when wide; (d, d): the scatter, otherwise
-
-    @property
-    def width(self) -> int:
-        return len(self.origin)
+    weight_sum: float | None = None
+    weight_squares: float | None = None
 
     @property
     def is_wide(self) -> bool:
         return self.count <= self.width
 
-    @property
-    def mean(self) -> Vector:
-        return self.origin + self.offset
-
-    @property
-    def mean_remainder(self) -> Vector:
-        """(d,): exactly what rounding takes from the mean (Knuth's two-sum)."""
-        added = self.mean - self.origin
-        return (self.origin - (self.mean - added)) + (self.offset - added)
-
     @cached_property
-    def squares(self) -> Vector:
-        """(d,): each column's sum of squared deviations."""
+    def squares(self) -> Vector:  # type: ignore[override]
         return np.einsum("ij,ij->j", self.spread, self.spread) if self.is_wide else self.spread.diagonal().copy()
-
-    @cached_property
-    def varies(self) -> Mask:
-        """(d,): false for a constant column, one whose deviations are no more than the rounding of its mean."""
-        return np.sqrt(self.squares / self.count) > 4 * EPSILON * np.abs(self.mean)
-
-    @property
-    def deviation(self) -> Vector:
-        """(d,): each column's sd over n − 1; 0 for a constant column."""
-        return np.sqrt(self.squares / (self.count - 1)) * self.varies
 
     def times(self, vectors: Matrix, columns: Mask | slice = slice(None)) -> Matrix:
         """vectors @ scatter[:, columns], without forming a wide table's scatter."""
@@ -68,45 +49,106 @@ class Summary:
         spread = self.spread[:, picked] if self.is_wide else self.spread[np.ix_(picked, picked)]
         if self.is_wide and self.count > len(picked):
             spread = spread.T @ spread
-        return Summary(self.count, self.origin[picked], self.offset[picked], spread)
+        return replace(self, origin=self.origin[picked], offset=self.offset[picked], spread=spread)
+
+    def embed(self, places: Sequence[int], width: int) -> "Summary":
+        """The same rows among `width` columns: these columns at `places`, and 0 in all the others."""
+
+        def widened(values: Matrix) -> Matrix:
+            wider = np.zeros((*values.shape[:-1], width))
+            wider[..., places] = values
+            return wider
+
+        if self.count > width:
+            spread = widened(widened(self.spread).T)
+        else:
+            spread = np.zeros((self.count - 1, width))
+            factor = self.spread if self.is_wide else factor_of(self.spread)[0]
+            spread[: len(factor), places] = factor
+        return replace(self, origin=widened(self.origin), offset=widened(self.offset), spread=spread)
+
+    def about_zero(self) -> "Summary":
+        """The same rows for an uncentred fit: the scatter is taken about 0, and the mean is given as 0.
+
+        The scatter gains Σw × mean × meanᵀ, so a wide table's factor gains a row. The result is not for merging.
+        """
+        row, zeros = np.sqrt(self.total_weight) * self.mean, np.zeros(self.width)
+        spread = np.vstack([row, self.spread]) if self.is_wide else self.spread + np.outer(row, row)
+        return replace(self, origin=zeros, offset=zeros, spread=spread)
 
     def rotated(self) -> "Summary":
         """The same summary, showing no single row: its origin is moved to the mean, and its factor is turned."""
         spread = self.spread
         if self.is_wide:
             spread = np.linalg.eigh(spread @ spread.T).eigenvectors.T @ spread
-        return Summary(self.count, self.mean, self.mean_remainder, spread)
+        return replace(self, origin=self.mean, offset=self.mean_remainder, spread=spread)
 
 
-def summarise(rows: Matrix) -> Summary:
-    """The summary of one or more rows, (n, d)."""
+def summarise(rows: Rows, weights: Vector | None = None, *, single: bool = False) -> Summary:
+    """The summary of one or more rows, (n, d), with positive weights if any.
+
+    With `single`, rows that outnumber their columns are multiplied in float32, once they are centred. A cell that is
+    NaN or infinite leaves its column's mean so too.
+    """
+    if len(rows) <= rows.shape[1]:
+        return _summarise_wide(rows, weights)
+    sample = rows[:: max(len(rows) // _SAMPLE_ROWS, 1)]
+    origin = rows[0] + np.subtract(sample, rows[0], dtype=np.float64).mean(axis=0)
+    if single:
+        with np.errstate(all="ignore"):
+            summary = _summarise_tall(rows, weights, origin, single=True)
+        faint = summary.squares < _SINGLE_FLOOR * len(rows)
+        if np.isfinite(summary.squares).all() and (rows[:, faint] == rows[0, faint]).all():
+            return summary
+    return _summarise_tall(rows, weights, origin, single=False)
+
+
+def _summarise_wide(rows: Rows, weights: Vector | None) -> Summary:
+    each = np.ones(len(rows)) if weights is None else weights
+    origin = rows[0].astype(np.float64)
+    factor = rows[1:] - origin
+    offset = each[1:] @ factor / each.sum()
+    # The centred rows, each times √w, are orthogonal to the vector √w. The Householder reflection that takes that
+    # vector to the first axis therefore empties the first row, and leaves these n − 1.
+    factor -= offset / (1 + np.sqrt(each[0] / each.sum()))
+    if weights is not None:
+        factor *= np.sqrt(weights[1:, np.newaxis])
+    return Summary(len(rows), origin, offset, factor, *weight_sums(weights))
+
+
+def _summarise_tall(rows: Rows, weights: Vector | None, near: Vector, *, single: bool, again: bool = True) -> Summary:
+    """One pass: the products about a point near the mean, less Σw × offset × offsetᵀ."""
     count, width = rows.shape
-    step = max(_CACHED_CELLS // width, 4 * width)
-    if count > 2 * step:
-        return merge(summarise(rows[start : start + step]) for start in range(0, count, step))
-    origin = rows[0].copy()
-    deviations = rows - origin
-    offset = np.ones(count) @ deviations / count
-    if count > width:
-        deviations -= offset
-        return Summary(count, origin, offset, deviations.T @ deviations)
-    # Centred rows sum to zero, so a Householder reflection empties the first and leaves these n − 1.
-    deviations -= offset * (np.sqrt(count) / (np.sqrt(count) + 1))
-    return Summary(count, origin, offset, deviations[1:])
+    origin = rounded_like(rows, near, single=single)
+    roots = (np.ones(count) if weights is None else np.sqrt(weights)).astype(np.float32 if single else np.float64)
+    sums, scatter = np.zeros(width), np.zeros((width, width))
+    for span, chunk in centred_chunks(rows, origin, least=4 * width, single=single):
+        if weights is not None:
+            chunk *= roots[span, np.newaxis]
+        sums += roots[span] @ chunk
+        scatter += chunk.T @ chunk
+    total = count if weights is None else weights.sum()
+    offset, excess = sums / total, sums / np.sqrt(total)
+    if again and (excess**2 > 0.75 * scatter.diagonal()).any():  # the subtraction would cancel over two bits
+        return _summarise_tall(rows, weights, origin + offset, single=single, again=False)
+    scatter -= np.outer(excess, excess)
+    return Summary(count, origin.astype(np.float64), offset, scatter, *weight_sums(weights))
 
 
 def merge(summaries: Iterable[Summary]) -> Summary:
     """The summary of all the rows of one or more summaries, taken one at a time."""
     parts = iter(summaries)
     first = next(parts)
-    count, offset, scatter = first.count, first.offset, _ScatterSum(first)
+    pooled: Columns = first
+    scatter = _ScatterSum(first)
     for part in parts:
-        total = count + part.count
-        gap = (part.origin - first.origin) + (part.offset - offset)
-        # Each scatter is about its own mean; the gap between the means adds the rest (Chan et al., 1979).
-        scatter.add(part, between=gap * np.sqrt(count * part.count / total))
-        count, offset = total, offset + gap * (part.count / total)
-    return first if count == first.count else Summary(count, first.origin, offset, scatter.spread())
+        pooled, between = pool(pooled, part)
+        scatter.add(part, between=between)
+    if pooled is first:
+        return first
+    return Summary(
+        pooled.count, first.origin, pooled.offset, scatter.spread(), pooled.weight_sum, pooled.weight_squares
+    )
 
 
 class _ScatterSum:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from app.core.arrays import Matrix
 from app.core.consistency import inconsistency
+from app.core.fitting import Recipe
 from app.core.pca import PCA
 from app.core.selection import count_by_threshold
 from app.core.summary import Summary
@@ -89,7 +90,7 @@ def _read(service: Service, document: dict[str, Any]) -> tuple[Model, Summary]:
         raise _invalid(f"spread must have {rank} rows, and components one for each that is kept")
     pca = PCA(n_samples=count, whiten=facts.whiten, components=components, **vectors)
     summary = Summary(count, origin, offset, spread)
-    if reason := inconsistency(pca, summary, facts.scaling):
+    if reason := inconsistency(pca, summary, Recipe(scaling=facts.scaling)):
         raise _invalid(reason)
     if facts.variance_threshold and count_by_threshold(pca.eigenvalues, facts.variance_threshold) != len(components):
         raise _invalid("the number of components does not follow from variance_threshold")

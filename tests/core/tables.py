@@ -19,6 +19,10 @@ def correlated(rows, columns, seed=0):
     return noisy * random.uniform(0.5, 5, columns) + random.uniform(-20, 20, columns)
 
 
+def weights_for(rows):
+    return np.random.default_rng(1).uniform(0.2, 3, rows)
+
+
 def with_singular_values(rows, columns, values, seed=0):
     """A centred table with just these singular values, along random axes."""
     random = np.random.default_rng(seed)

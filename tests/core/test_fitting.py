@@ -170,6 +170,6 @@ def test_every_fit_passes_the_check_that_an_import_must_pass():
                 pca = fitted(rows, n_components=kept, scaling=scaling)
         except InvalidInput:
             continue
-        assert inconsistency(pca, summarise(rows).rotated(), scaling) is None, seed
+        assert inconsistency(pca, summarise(rows).rotated(), Recipe(scaling=scaling)) is None, seed
         checked += 1
     assert checked > 500

@@ -1,0 +1,45 @@
+"""Subtracting a centre from rows without a copy of them all."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.cancellation import check_cancelled
+from app.core.arrays import Rows, SparseRows, Vector
+
+_CACHED_CELLS = 1 << 16  # a chunk this small is still in the processor's cache when it is multiplied
+
+
+def centred_chunks(
+    rows: Rows, centre: Rows, *, least: int = 1, single: bool = False
+) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """rows[span] − centre, for spans of at least `least` rows. Each chunk overwrites the one before.
+
+    With `single` the chunks are float32; float64 rows are rounded only after the subtraction.
+    """
+    step = max(_CACHED_CELLS // rows.shape[1], least)
+    buffer = np.empty_like(rows[:step], np.float32 if single else np.float64)
+    for start in range(0, len(rows), step):
+        check_cancelled()
+        span = slice(start, start + step)
+        yield span, np.subtract(rows[span], centre, out=buffer[: len(rows) - start])
+
+
+def rounded_like(rows: Rows, centre: Vector, *, single: bool) -> Rows:
+    """The centre, as float32 if the subtraction is to be made in float32. The caller allows for the difference."""
+    return centre.astype(np.float32) if single and rows.dtype == np.float32 else centre
+
+
+def centred_where_full(rows: SparseRows, centre: Vector) -> tuple[SparseRows, Vector]:
+    """Sparse rows with the centre subtracted in the columns that store every cell; and the rest of the centre.
+
+    The rest is subtracted after a product, which cancels few digits: a column with a zero in it has a mean of at
+    most √n times its sd.
+    """
+    full = np.bincount(rows.indices, minlength=len(centre)) == rows.shape[0]
+    if full.any():
+        data = rows.data - (centre * full)[rows.indices]
+        rows = type(rows)((data, rows.indices, rows.indptr), shape=rows.shape)
+    return rows, centre * ~full
