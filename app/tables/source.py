@@ -11,6 +11,7 @@ from typing import IO, Any
 
 CHUNK_BYTES = 1 << 20
 MEMORY_BYTES = 24 << 20
+_READ_BYTES = 1 << 30
 
 
 class Source(ABC):
@@ -39,7 +40,12 @@ class FileSource(Source):
         self.size = os.fstat(file.fileno()).st_size
 
     def read(self, offset: int, length: int) -> bytes:
-        return os.pread(self._file.fileno(), max(min(length, self.size - offset), 0), offset)
+        pieces, stop = [], min(offset + length, self.size)
+        # One call gives at most 2 GiB on Linux, and macOS refuses to be asked for more.
+        while offset < stop and (piece := os.pread(self._file.fileno(), min(stop - offset, _READ_BYTES), offset)):
+            pieces.append(piece)
+            offset += len(piece)
+        return b"".join(pieces)
 
     def view(self) -> bytes | mmap.mmap:
         return mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,15 +1,18 @@
 """Answers as Parquet and as an Arrow stream."""
 
+import contextlib
 import io
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from app.core.arrays import Matrix
+from app.errors import InvalidInput, clip
 from app.tables.source import Spool
-from app.tables.writers import Answer, Heading, Rows, Writer
+from app.tables.writers.writer import Answer, Heading, Rows, Writer
 
 _TYPES = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
 _ROW_GROUP_BYTES = 16 << 20
@@ -19,43 +22,67 @@ class _Sink(io.RawIOBase):
     """Keeps what pyarrow writes until it is taken. An abandoned writer adds its footer long after the spool is gone."""
 
     def __init__(self) -> None:
-        self.chunks: list[bytes] = []
+        self._chunks: list[bytes] = []
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
-        self.chunks.append(bytes(data))
-        return len(self.chunks[-1])
+        self._chunks.append(bytes(data))
+        return len(self._chunks[-1])
+
+    def take(self) -> bytes:
+        chunks, self._chunks = self._chunks, []
+        return b"".join(chunks)
 
 
 class _ArrowWriter(Writer):
     def __init__(self, heading: Heading, spool: Spool) -> None:
         super().__init__(heading, spool)
-        kinds = [*[str] * len(heading.labels), *[float] * len(heading.numbers), *heading.extras.values()]
-        self._schema = pa.schema(zip(heading.names, map(_TYPES.get, kinds), strict=True))
+        self._schema = _schema_of(heading)
+        self._sink = _Sink()
+        self._file = self._open()
 
-    def encode(self, rows: Rows) -> Any:
-        numbers = np.ascontiguousarray(rows.values.T)
-        columns = [*rows.labels.values(), *numbers, *rows.extras()]
-        # `from_pandas` is pyarrow's name for "NaN means null". It costs a slow pass, so it is asked only where needed.
-        as_array = partial(pa.array, from_pandas=bool(self.heading.extras or np.isnan(numbers).any()))
-        arrays = list(map(as_array, columns, self._schema.types))
-        return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+    def encode(self, rows: Rows) -> pa.RecordBatch:
+        labels = [
+            self._typed(name, rows.typed_labels[name])
+            if name in self.heading.label_types
+            else pa.array(cells, "string")
+            for name, cells in rows.labels.items()
+        ]
+        if self.heading.vector:
+            numbers = [_vectors(rows.values)]
+        else:
+            # `from_pandas` is pyarrow's name for "NaN means null". It costs a slow pass, so it is asked only if needed.
+            has_gaps = bool(np.isnan(rows.values).any())
+            numbers = [pa.array(column, from_pandas=has_gaps) for column in np.ascontiguousarray(rows.values.T)]
+        kinds = self.heading.extras.values()
+        extras = [
+            pa.array(cells, _TYPES[kind], from_pandas=True) for cells, kind in zip(rows.extras(), kinds, strict=True)
+        ]
+        return pa.RecordBatch.from_arrays([*labels, *numbers, *extras], schema=self._schema)
 
     def append(self, encoded: pa.RecordBatch) -> None:
-        self._spool.write(memoryview(encoded.serialize()).cast("B"))
+        self._file.write(encoded)
+        self._spool.write(self._sink.take())
 
     def finish(self, head: dict[str, Any], tail: dict[str, Any]) -> Answer:
-        end_of_stream = b"\xff\xff\xff\xff\0\0\0\0"
-        return Answer(self._spool, [self._schema.serialize().to_pybytes(), range(self._spool.size), end_of_stream])
+        self._file.close()
+        return Answer(self._spool, [range(self._spool.size), self._sink.take()])
+
+    def _open(self) -> Any:
+        return pa.ipc.new_stream(self._sink, self._schema)
+
+    def _typed(self, name: str, array: pa.Array) -> pa.Array:
+        """Parquet's text is read as codes into a dictionary, and spelled out only here, once its size is checked."""
+        if array.type == (kind := self.heading.label_types[name].type):
+            return array
+        return (array if pa.types.is_dictionary(kind) else array.dictionary_decode()).cast(kind)
 
 
 class _ParquetWriter(_ArrowWriter):
     def __init__(self, heading: Heading, spool: Spool) -> None:
         super().__init__(heading, spool)
-        self._sink = _Sink()
-        self._file = pq.ParquetWriter(self._sink, self._schema, use_dictionary=list(heading.labels))
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_bytes = 0
 
@@ -67,14 +94,46 @@ class _ParquetWriter(_ArrowWriter):
 
     def finish(self, head: dict[str, Any], tail: dict[str, Any]) -> Answer:
         self._write_row_group()
-        self._file.close()
-        return Answer(self._spool, [range(self._spool.size), b"".join(self._sink.chunks)])
+        return super().finish(head, tail)
+
+    def _open(self) -> pq.ParquetWriter:
+        with _refusing_other_types():
+            return pq.ParquetWriter(self._sink, self._schema, use_dictionary=list(self.heading.labels))
 
     def _write_row_group(self) -> None:
         if self._waiting:
-            self._file.write_table(pa.Table.from_batches(self._waiting))
-        self._spool.write(*self._sink.chunks)
-        self._sink.chunks, self._waiting, self._waiting_bytes = [], [], 0
+            with _refusing_other_types():
+                super().append(pa.Table.from_batches(self._waiting))
+        self._waiting, self._waiting_bytes = [], 0
 
 
 WRITERS = {"arrow": _ArrowWriter, "parquet": _ParquetWriter}
+
+
+@contextlib.contextmanager
+def _refusing_other_types() -> Iterator[None]:
+    try:
+        yield
+    except pa.ArrowNotImplementedError as error:
+        detail = (
+            f"Parquet cannot hold a label's type ({clip(str(error), 200)}). Send format=arrow, or exact_labels=false."
+        )
+        raise InvalidInput("conflicting_options", detail) from None
+
+
+def _schema_of(heading: Heading) -> pa.Schema:
+    typed, number = heading.label_types, pa.from_numpy_dtype(heading.dtype)
+    labels = [typed[name].with_name(name) if name in typed else (name, pa.string()) for name in heading.labels]
+    if heading.vector:
+        numbers = [(heading.vector, pa.list_(number, len(heading.numbers)))]
+    else:
+        numbers = [(name, number) for name in heading.numbers]
+    extras = [(name, _TYPES[kind]) for name, kind in heading.extras.items()]
+    return pa.schema([*labels, *numbers, *extras], {"pca_model_id": heading.model_id} if heading.model_id else None)
+
+
+def _vectors(values: Matrix) -> pa.FixedSizeListArray:
+    gaps = np.isnan(values)
+    elements = pa.array(values.ravel(), mask=gaps.ravel() if gaps.any() else None)
+    absent = pa.array(gaps.all(axis=1)) if elements.null_count else None
+    return pa.FixedSizeListArray.from_arrays(elements, values.shape[1], mask=absent)
