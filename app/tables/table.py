@@ -38,6 +38,7 @@ class Column:
     guess: str | None = None  # how its numbers were read, if that was a guess: "with decimal commas"
     length: int = 0  # of each cell, if the kind is vector
     arrow_type: Any = None  # in a typed format, what `exact_labels` gives it back as
+    zero_padded: bool = False  # its numbers are written like 007
 
 
 @dataclass(frozen=True)

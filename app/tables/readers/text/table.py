@@ -16,6 +16,7 @@ PIECE_BYTES = 1 << 20
 
 
 class TextTable(Table):
+    is_text = True
     piece_bytes = PIECE_BYTES
     small_bytes = 1 << 11  # for a file up to this size the careful reader is the quicker
 
