@@ -1,0 +1,114 @@
+"""Idempotency keys in the store, where every replica sees them.
+
+A key's state is the last of its numbered entries. A number can be created only once, which makes each change of state
+a compare-and-swap. Only the request that holds a key rewrites its entry: as a heartbeat, and to name what it is about
+to store.
+"""
+
+import contextlib
+import hashlib
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import orjson
+
+from app.errors import ServiceError
+from app.store.blobs import Blobs
+
+LIFETIME_SECONDS = 24 * 3600
+LEASE_SECONDS = 4.0  # a holder that is silent for this long is taken to be dead
+
+_FOLDER = "idempotency"
+_holder: ContextVar["Holder | None"] = ContextVar("holder", default=None)
+
+
+@dataclass(frozen=True)
+class Entry:
+    number: int
+    request: str = ""  # a digest of the request
+    made: str | None = None  # the id of its model or job, which is not stored yet unless `status` is set
+    status: int | None = None  # of its answer; None while it runs
+    until: float = 0.0  # when the lease or the answer runs out, in seconds since 1970
+    nonce: str = field(default_factory=lambda: secrets.token_hex(8))  # equal bytes would pass for a retried write
+
+
+class Key:
+    def __init__(self, blobs: Blobs, owner: bytes, name: str) -> None:
+        digest = hashlib.sha256(owner + b"\n" + name.encode()).hexdigest()
+        self._blobs, self._folder = blobs, f"{_FOLDER}/{digest[:2]}/{digest[2:40]}"
+
+    def last(self) -> Entry:
+        """A key that was never used, or whose entry is damaged, reads as one whose lease has run out."""
+        if not (path := max(self._blobs.keys(self._folder), default=None)):
+            return Entry(0)
+        try:
+            return Entry(**orjson.loads(self._blobs.get(path) or b""))
+        except (orjson.JSONDecodeError, TypeError):
+            return Entry(int(path.rpartition("/")[2]))
+
+    def create(self, entry: Entry) -> bool:
+        return self._blobs.create(self._path(entry), orjson.dumps(entry))
+
+    def rewrite(self, entry: Entry) -> None:
+        self._blobs.put(self._path(entry), orjson.dumps(entry))
+
+    def _path(self, entry: Entry) -> str:
+        return f"{self._folder}/{entry.number:09}"
+
+
+class Holder:
+    """The request that holds a key."""
+
+    def __init__(self, key: Key, entry: Entry) -> None:
+        self.entry = entry
+        self._key = key
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[None]:
+        """Keep the lease alive, and end it at once on a failure."""
+        ended, token = threading.Event(), _holder.set(self)
+        heart = threading.Thread(target=self._beat, args=[ended], daemon=True)
+        heart.start()
+        try:
+            yield
+        except BaseException:
+            ended.set()
+            heart.join()
+            with contextlib.suppress(ServiceError, OSError):  # then the lease runs out by itself
+                self.renew(0)
+            raise
+        finally:
+            ended.set()
+            _holder.reset(token)
+
+    def renew(self, seconds: float = LEASE_SECONDS, **changes: Any) -> None:
+        with self._lock:
+            self.entry = replace(self.entry, until=time.time() + seconds, **changes)
+            self._key.rewrite(self.entry)
+
+    def _beat(self, ended: threading.Event) -> None:
+        while not ended.wait(LEASE_SECONDS / 4):
+            with contextlib.suppress(ServiceError, OSError):  # the next beat may work
+                self.renew()
+
+
+def bind(identifier: str) -> None:
+    """Name a new model or job in the request's key, if it has one. Call it before the record is written.
+
+    A kill then leaves either no record, or one that the key leads to. A job's own model comes second, and is not bound.
+    """
+    if (holder := _holder.get()) and not holder.entry.made:
+        holder.renew(made=identifier)
+
+
+def sweep_keys(blobs: Blobs) -> None:
+    """Delete the entries that are over a day old."""
+    for path in blobs.keys(_FOLDER):
+        if (written := blobs.modified(path)) and written < time.time() - LIFETIME_SECONDS:
+            blobs.delete(path)
