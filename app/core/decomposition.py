@@ -40,9 +40,9 @@ def decompose(summary: Summary, scale: Vector) -> Spectrum:
     if summary.is_wide:
         factor = summary.spread * weights
         values, left = eigen(factor @ factor.T)
-        return _spectrum(summary, scale, values, lambda which: left[which] @ factor / np.sqrt(values[which, None]))
+        return spectrum_of(summary, scale, values, lambda which: left[which] @ factor / np.sqrt(values[which, None]))
     values, vectors = eigen(summary.spread * weights * weights[:, np.newaxis])
-    return _spectrum(summary, scale, values, lambda which: vectors[which])
+    return spectrum_of(summary, scale, values, lambda which: vectors[which])
 
 
 def decompose_carefully(
@@ -67,7 +67,7 @@ def decompose_carefully(
         factor = np.vstack([np.sqrt(summary.total_weight) * summary.mean / scale, factor])
     _, singular, axes = np.linalg.svd(factor, full_matrices=False)
     values = np.where(singular > singular[0] * 4 * EPSILON * np.sqrt(summary.width + 16), singular**2, 0.0)
-    spectrum = _spectrum(summary if center else summary.about_zero(), scale, values, lambda which: axes[which])
+    spectrum = spectrum_of(summary if center else summary.about_zero(), scale, values, lambda which: axes[which])
     return replace(spectrum, doubtful=doubtful)
 
 
@@ -76,7 +76,7 @@ def cell_noise(summary: Columns, scale: Vector) -> Vector:
     return (summary.mean * summary.varies / scale * EPSILON / 2) ** 2
 
 
-def _spectrum(summary: Summary, scale: Vector, values: Vector, axes: Callable[[Indexes], Matrix]) -> Spectrum:
+def spectrum_of(summary: Columns, scale: Vector, values: Vector, axes: Callable[[Indexes], Matrix]) -> Spectrum:
     """From the eigenvalues of the scatter. Those that the rounding of the cells explains become 0."""
     # Rounding adds at most Σw × Σⱼ vⱼ² noiseⱼ to the scatter along a fixed axis v. An axis of a wide table can also
     # align itself with the errors of one row, whose squares sum to Σⱼ noiseⱼ (Marchenko and Pastur's upper edge).

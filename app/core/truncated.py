@@ -1,0 +1,148 @@
+"""The first components of a table whose scatter is too large to hold, by repeated passes over its rows."""
+
+from collections.abc import Callable
+from itertools import islice
+
+import numpy as np
+
+from app.core.arrays import SINGLE_EPSILON, Matrix, Rows, SparseRows, Vector
+from app.core.centring import centred_chunks, centred_where_full, rounded_like
+from app.core.decomposition import cell_noise, spectrum_of
+from app.core.fitting import Fit, Recipe, assemble, check_count, check_usable, single_rounding
+from app.core.lanczos import Ritz, lanczos
+from app.core.moments import Moments, merge_moments, moments_of
+
+__all__ = ["MAX_PASSES", "Moments", "fit_truncated", "merge_moments", "moments_of", "scatter_product"]
+
+MAX_PASSES = 50
+PRODUCT_ROWS = 128  # fewer dense rows than this do not repay reading the vectors and adding up their product
+
+_EXTRA_VECTORS = 12  # the kth vector converges by its gap to the (k + 13)th eigenvalue, however near the next one is
+_ANGLE = 1e-6  # the error sought in an axis; that of its eigenvalue is of the order of the square
+
+# Shares of the first eigenvalue:
+_ROUNDING = 1e-14  # the error of a product
+_RESOLVED = 1e-4  # an eigenvalue above this has ten digits despite that error
+_ZERO = 1e-22  # what that error leaves behind, at second order, when the larger components are projected out
+
+
+def scatter_product(
+    centre: Vector, vectors: Matrix, rows: Rows | SparseRows, weights: Vector | None = None, *, single: bool = False
+) -> Matrix:
+    """(d, b): these rows' share of scatter @ vectors, ZᵀWZV with Z = rows − centre and V = vectors, (d, b).
+
+    With `single`, dense rows are multiplied in float32 once they are centred, if they are within its range.
+    """
+    if not isinstance(rows, np.ndarray):
+        rows, rest = centred_where_full(rows, centre)
+        scores = _weighted(rows @ vectors - rest @ vectors, weights)
+        product = rows.transpose() @ scores
+        product -= np.outer(rest, scores.sum(axis=0))
+        return product
+    if single:
+        with np.errstate(all="ignore"):
+            product = _dense_product(centre, vectors.astype(np.float32), rows, weights)
+        if 1e-20 < np.abs(product).max() < np.inf:
+            return product
+    return _dense_product(centre, vectors, rows, weights)
+
+
+def _dense_product(centre: Vector, vectors: Rows, rows: Rows, weights: Vector | None) -> Matrix:
+    """The centre is subtracted from the cells, except for a rest that is taken from the scores and from the product."""
+    single = vectors.dtype == np.float32
+    if (
+        rows.dtype == np.float64
+        and not single
+        and (np.abs(centre) <= 100 * np.abs(rows[:8] - centre).max(axis=0)).all()
+    ):
+        chunks, rest = iter([(slice(None), rows)]), centre  # this cancels two digits at most, and saves a copy
+    else:
+        near = rounded_like(rows, centre, single=single)
+        chunks, rest = centred_chunks(rows, near, least=PRODUCT_ROWS, single=single), centre - near
+    bias, product, sums = rest @ vectors, np.zeros(vectors.shape[::-1]), np.zeros(vectors.shape[1])
+    for span, chunk in chunks:
+        scores = _weighted(chunk @ vectors - bias, None if weights is None else weights[span])
+        product += scores.T.astype(chunk.dtype, copy=False) @ chunk
+        sums += scores.sum(axis=0)
+    if rest.any():
+        product -= np.outer(sums, rest)
+    return product.T
+
+
+def _weighted(scores: Matrix, weights: Vector | None) -> Matrix:
+    return scores if weights is None else scores * weights[:, np.newaxis]
+
+
+def fit_truncated(moments: Moments, recipe: Recipe, multiply: Callable[[Vector, Matrix], Matrix]) -> Fit:
+    """The first `recipe.n_components`. `multiply(centre, vectors)` sums `scatter_product` over all the rows."""
+    if not recipe.n_components:
+        raise ValueError("the truncated solver needs n_components")
+    columns = moments if recipe.center else moments.about_zero()
+    check_usable(columns)
+    check_count(columns, recipe)
+    scale = recipe.scale_of(columns)
+    total = float(((columns.deviation / scale) ** 2).sum())
+    # The solver sees a matrix of trace 1, so that no unit of measure can overflow its norms.
+    trace = total * columns.degrees_of_freedom
+    factors = columns.varies / scale / np.sqrt(trace)
+    remainder = columns.mean_remainder * factors * np.sqrt(columns.total_weight)
+
+    def times(block: Matrix) -> Matrix:
+        product = multiply(columns.mean, np.multiply(block.T, factors[:, np.newaxis], order="C"))
+        image: Matrix = np.multiply(product.T, factors, order="C")
+        image -= np.outer(block @ remainder, remainder)  # the rows were centred on the rounded mean
+        return image
+
+    noise = cell_noise(columns, scale).sum() / total / min(columns.count, columns.width)
+    values, axes, errors, passes = _leading(times, columns.width, recipe.n_components, noise, single=recipe.single)
+    if recipe.single:
+        values[values * total <= single_rounding(moments, scale, values[0] * total)] = 0
+    spectrum = spectrum_of(columns, scale, values * trace, lambda which: axes[which])
+    axes = spectrum.axes(len(axes))
+    axes[np.ix_(spectrum.eigenvalues > 0, ~columns.varies)] = 0
+    pca = assemble(columns, recipe, axes, spectrum.eigenvalues, max(total, float(spectrum.eigenvalues.sum())))
+    return Fit(pca, False, float(errors.max()) if errors.any() else None, passes)
+
+
+def _leading(
+    times: Callable[[Matrix], Matrix], width: int, count: int, noise: float, *, single: bool
+) -> tuple[Vector, Matrix, Vector, int]:
+    """Eigenvalues, axes, the relative errors of those that did not converge, and the number of passes made.
+
+    A product errs in proportion to the largest eigenvalue in play. So when some are too small to resolve, the larger
+    are locked, and the iteration starts again at right angles to them. This keeps the digits that an SVD would.
+    """
+    random = np.random.default_rng(0)
+    start = np.linalg.qr(random.standard_normal((width, min(count + _EXTRA_VECTORS, width)))).Q.T
+    values, axes, passes = np.empty(0), np.empty((0, width)), 0
+    while True:
+        wanted, size = count - len(values), len(start)
+        steps = lanczos(times, start, axes, random)
+        del start
+        for ritz in islice(steps, MAX_PASSES - passes):
+            passes += 1
+            found, zero = ritz.values[:wanted], _ZERO * values.max(initial=ritz.values[0])
+            resolved = wanted if single else int(np.count_nonzero((found >= _RESOLVED * found[0]) | (found[0] <= zero)))
+            errors = _errors(ritz, wanted, size, max(zero, noise), single=single, strict=resolved < wanted)
+            if not errors[:resolved].any():
+                break
+        if resolved == wanted or passes == MAX_PASSES:
+            errors[resolved:] = np.maximum(errors[resolved:], _ROUNDING * found[0] / np.maximum(found[resolved:], zero))
+            values = np.append(values, np.where(found > zero, found, 0.0))
+            return values, np.vstack([axes, ritz.vectors(wanted)]), np.minimum(errors, 1), passes
+        locked, start = np.split(ritz.vectors(size), [resolved])
+        values, axes = np.append(values, found[:resolved]), np.vstack([axes, locked])
+
+
+def _errors(ritz: Ritz, count: int, size: int, negligible: float, *, single: bool, strict: bool) -> Vector:
+    """(count,): each eigenvalue's estimated relative error, or 0 once it and its axis have converged.
+
+    With residual r and a gap g to the rest of the spectrum, the axis errs by r ÷ g, and the eigenvalue by r² ÷ g
+    (Parlett, 1980, chapter 11). Axes that are to be locked are `strict`: they converge as far as rounding lets them.
+    """
+    values, residuals = ritz.values[:count], ritz.residuals[:count]
+    gaps = values - ritz.values[size - 1]
+    rounding = (SINGLE_EPSILON if single else _ROUNDING) * abs(values[0])
+    converged = (residuals <= np.maximum(0 if strict else _ANGLE * gaps, rounding)) | (values + residuals <= negligible)
+    with np.errstate(all="ignore"):
+        return np.where(converged, 0.0, residuals**2 / np.maximum(gaps, residuals) / np.abs(values))
