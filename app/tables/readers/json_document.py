@@ -12,6 +12,7 @@ import simdjson
 
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, quote
+from app.tables.source import Source
 
 _spare_parsers: deque[simdjson.Parser] = deque(maxlen=1)  # a new one spends a third of its time on fresh memory
 _MOST_SPARE_BYTES = 16 << 20
@@ -32,8 +33,9 @@ class JsonMatrix:
         return list((root if isinstance(root, simdjson.Array) else root[self._key]).as_list())
 
 
-def parse_object(body: bytes, matrices: Collection[str] = (), bare: str | None = None) -> dict[str, Any]:
+def parse_object(body: Source | bytes, matrices: Collection[str] = (), bare: str | None = None) -> dict[str, Any]:
     """The members of an object. Those in `matrices` become a JsonMatrix if they can; an array is member `bare`."""
+    body = body if isinstance(body, bytes) else body.read(0, body.size)
     try:
         parser = _spare_parsers.pop()
     except IndexError:
