@@ -35,15 +35,20 @@ class Adequacy:
         return self.bartlett.p_value <= 0.05 and self.kmo >= 0.5 - 1e-9  # two columns give a KMO of just 0.5
 
 
-def adequacy_of(summary: Summary) -> Adequacy:
-    """KMO, VIF and Bartlett's test. All need the inverse of the correlation matrix; an error says why not."""
+def adequacy_of(summary: Summary, dependent: int = 0) -> Adequacy:
+    """KMO, VIF and Bartlett's test. All need the inverse of the correlation matrix; an error says why not.
+
+    `dependent` counts the categorical columns whose indicators are in the summary.
+    """
     from scipy.special import chdtrc  # SciPy is slow to load, and most requests never need it
 
     varying = np.flatnonzero(summary.varies)
     width = len(varying)
+    if dependent:
+        raise _undefined("the indicators of a categorical column always sum to 1")
     if width < 2:
         raise _undefined("there is only one column that varies")
-    if summary.count <= width:
+    if summary.effective_count <= width:
         raise _undefined("there are no more rows than columns")
     if width > _MOST_COLUMNS:
         raise InvalidInput("too_costly", f"KMO, VIF and Bartlett's test are too costly past {_MOST_COLUMNS} columns.")
@@ -63,7 +68,7 @@ def adequacy_of(summary: Summary) -> Adequacy:
     total = np.where(shared > 1e-24, shared + partial, np.nan)  # 0 ÷ 0 for a column that correlates with none
     kmo = float(shared.sum() / np.nansum(total)) if np.isfinite(total).any() else np.nan
 
-    statistic = max(-(summary.count - 1 - (2 * width + 5) / 6) * float(np.log(values).sum()), 0.0) + 0.0
+    statistic = max(-(summary.effective_count - 1 - (2 * width + 5) / 6) * float(np.log(values).sum()), 0.0) + 0.0
     df = width * (width - 1) // 2
     by_column = np.full((2, summary.width), np.nan)
     by_column[:, varying] = shared / total, vif
@@ -74,9 +79,9 @@ def _undefined(reason: str) -> InvalidInput:
     return InvalidInput("undefined", f"KMO, VIF and Bartlett's test are undefined, because {reason}.")
 
 
-def rank_of(summary: Summary, eigenvalues: Vector) -> int:
+def rank_of(summary: Summary, eigenvalues: Vector, dependent: int = 0) -> int:
     """The number of independent columns. Where that is cheap it is judged at equal scales, so that units hide none."""
     rank = int(np.count_nonzero(eigenvalues))
-    if rank < len(eigenvalues) <= _MOST_COLUMNS:
+    if rank < min(len(eigenvalues), summary.width - dependent) and len(eigenvalues) <= _MOST_COLUMNS:
         return max(rank, int(np.count_nonzero(decompose(summary, scale_of(summary, "standard")).eigenvalues)))
     return rank

@@ -5,13 +5,16 @@ from typing import Literal
 
 import numpy as np
 
-from app.core.arrays import Matrix, Vector
+from app.cancellation import check_cancelled
+from app.core.arrays import Indexes, Matrix, Vector
 from app.core.pca import PCA, component_names, signs_of
 from app.errors import InvalidInput
 
 Rotation = Literal["none", "varimax"]
 
 _VARIMAX_WORK = 3e10  # multiplications to spend, some seconds' worth, before giving up
+_FEWEST_SWEEPS = 6  # even plain structure takes about this many, so a shape that affords fewer is refused unswept
+_CACHED_CELLS = 1 << 14  # pairs are turned in groups of this size, which stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,20 +75,31 @@ def _varimax(loadings: Matrix) -> Matrix:
     # Each row holds one component's loadings and then its part of the rotation, so that both turn together.
     state = np.hstack([loadings.T / np.where(length > 1e-12, length, np.inf), np.eye(count)])
     seats = np.arange(count + count % 2)
-    for _ in range(min(int(_VARIMAX_WORK / (40 * count**2 * (width + count))), 10_000)):
+    sweeps = min(int(_VARIMAX_WORK / (40 * count**2 * (width + count))), 10_000)
+    step = max(_CACHED_CELLS // (width + count), 1)
+    for _ in range(sweeps if sweeps >= _FEWEST_SWEEPS else 0):
         largest = 0.0
         for _ in seats[1:]:  # a round-robin: each round turns disjoint pairs at once, and every pair meets once
+            check_cancelled()
             pairs = np.column_stack([seats[: len(seats) // 2], seats[: len(seats) // 2 - 1 : -1]])
-            left, right = pairs[pairs.max(axis=1) < count].T
-            points = state[left] + 1j * state[right]
-            squares = points[:, :width] ** 2
-            pull = (squares**2).sum(axis=1) - squares.sum(axis=1) ** 2 / width
-            angles = np.where(np.abs(pull) > 1e-12, np.angle(pull) / 4, 0.0)
-            points *= np.exp(-1j * angles)[:, np.newaxis]
-            state[left], state[right] = points.real, points.imag
-            largest = np.abs(angles).max(initial=largest)
+            pairs = pairs[pairs.max(axis=1) < count]
+            for start in range(0, len(pairs), step):
+                largest = max(largest, _turn_pairs(state, pairs[start : start + step], width))
             seats[1:] = np.roll(seats[1:], 1)
         if largest < 1e-10:
             return state[:, width:].T
     detail = f"Rotating {count} components of {width} columns is too costly. Send a smaller n_components."
     raise InvalidInput("rotation_too_costly", detail)
+
+
+def _turn_pairs(state: Matrix, pairs: Indexes, width: int) -> float:
+    """Turn each pair of rows by the angle that is best for their first `width` entries. Returns the largest angle."""
+    left, right = pairs.T
+    points = np.empty((len(pairs), state.shape[1]), complex)
+    points.real, points.imag = state[left], state[right]
+    squares = np.square(points[:, :width])
+    pull = (squares[:, np.newaxis] @ squares[..., np.newaxis]).ravel() - squares.sum(axis=1) ** 2 / width
+    angles = np.where(np.abs(pull) > 1e-12, np.angle(pull) / 4, 0.0)
+    points *= np.exp(-1j * angles)[:, np.newaxis]
+    state[left], state[right] = points.real, points.imag
+    return float(np.abs(angles).max())

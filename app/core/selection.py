@@ -5,7 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from app.core.arrays import Mask, Vector
+from app.cancellation import check_cancelled
+from app.core.arrays import Mask, Matrix, Vector
 from app.errors import InvalidInput
 
 Rule = Literal["kaiser", "elbow", "broken_stick", "parallel", "mle"]
@@ -22,20 +23,41 @@ def count_by_threshold(eigenvalues: Vector, threshold: float) -> int:
     return int(np.argmax(running / running[-1] >= threshold - _TIE)) + 1
 
 
-def count_by_rule(rule: Rule, eigenvalues: Vector, variances: Vector, n_samples: int) -> int:
-    """Apply a rule. `variances` are those of the scaled columns that vary: constant columns count for nothing."""
-    shares = eigenvalues[: len(variances)] / eigenvalues.sum()
+def check_rule(rule: Rule, n_rows: float, n_columns: int, dependent: int = 0) -> None:
+    """Refuse a rule that the shape alone rules out. `n_columns` should leave out any that are known to be constant."""
+    rank = min(n_rows - 1, n_columns)
+    if rule == "parallel" and rank * min(n_columns, 2 * rank) > _PARALLEL_CELLS:
+        detail = f"The parallel rule is too costly for {n_columns} columns and {n_rows:.0f} rows."
+        raise InvalidInput("rule_too_costly", f"{detail} Choose another selection.")
+    if rule == "parallel" and dependent:
+        raise _undefined("The parallel rule simulates independent columns, and the levels of a category are not.")
+    if rule == "mle" and not n_rows > n_columns - dependent >= 2:
+        raise _undefined("The mle rule needs two or more columns, and more rows than columns.")
+
+
+def count_by_rule(rule: Rule, eigenvalues: Vector, variances: Vector, n_samples: float, dependent: int = 0) -> int:
+    """Apply a rule. `variances` are those of the scaled columns that vary: constant columns count for nothing.
+
+    `n_samples` is the effective count. `dependent` counts the categorical columns, each of which has one dimension
+    fewer than it has indicators. The variance is shared among the dimensions that the rows can span, so that the
+    zeros which a wide table must have do not make every other eigenvalue look large.
+    """
+    # A categorical column of one level is constant, and so has been left out already.
+    width = min(max(len(variances) - dependent, int(np.count_nonzero(eigenvalues))), len(variances))
+    check_rule(rule, n_samples, len(variances), len(variances) - width)
+    shares = eigenvalues[:width] / eigenvalues.sum()
     match rule:
         case "kaiser":
-            count = int(np.count_nonzero(shares > 1 / len(variances) + _TIE))
+            count = int(np.count_nonzero(shares > 1 / len(shares) + _TIE))
         case "elbow":
             count = elbow(shares)
         case "broken_stick":
-            count = _leading(shares > _stick_lengths(len(variances))[: len(shares)] + _TIE)
+            count = _leading(shares > _stick_lengths(len(shares)) + _TIE)
         case "parallel":
-            count = _leading(shares > _chance_shares(variances / variances.sum(), n_samples))
+            chance = _chance_shares(variances / variances.sum(), max(round(n_samples), 2))[: len(shares)]
+            count = _leading(shares[: len(chance)] > chance)
         case "mle":
-            count = _minka(shares, len(variances), n_samples)
+            count = _minka(shares, width, n_samples)
     return max(count, 1)
 
 
@@ -59,33 +81,43 @@ def _stick_lengths(pieces: int) -> Vector:
 def _chance_shares(variances: Vector, n_samples: int) -> Vector:
     """Horn's 95th percentile of each eigenvalue, over independent normal columns with these variances.
 
-    Bartlett's decomposition draws the triangular factor of such a scatter directly, so the cost does not grow with n.
+    Where the columns are too many to draw, only the largest n − 1 are. The rest are replaced by the number of equal
+    columns whose scatter has the same mean and variance, (Σv)² ÷ Σv² (Satterthwaite, 1946).
     """
-    rank, width = min(n_samples - 1, len(variances)), len(variances)
-    if rank * width > _PARALLEL_CELLS:
-        detail = f"The parallel rule is too costly for {width} columns and {n_samples} rows. Choose another selection."
-        raise InvalidInput("rule_too_costly", detail)
+    rank = min(n_samples - 1, len(variances))
+    pooled, drawn = np.split(np.sort(variances), [-rank if rank * len(variances) > _PARALLEL_CELLS else 0])
     random = np.random.default_rng(0)
     rounds = np.empty((_PARALLEL_ROUNDS, rank))
     for eigenvalues in rounds:
-        factor = np.triu(random.standard_normal((rank, width)), 1)
-        np.fill_diagonal(factor, np.sqrt(random.chisquare(n_samples - 1 - np.arange(rank))))
-        factor *= np.sqrt(np.sort(variances)) / np.linalg.norm(factor, axis=0)
-        eigenvalues[:] = np.linalg.eigvalsh(factor @ factor.T)[::-1]
+        check_cancelled()
+        factor = _normal_factor(random, n_samples - 1, len(drawn))
+        factor *= np.sqrt(drawn) / np.linalg.norm(factor, axis=0)
+        gram = factor @ factor.T
+        if pooled.any():
+            factor = _normal_factor(random, round(1 / ((pooled / pooled.sum()) ** 2).sum()), rank)
+            gram += factor.T @ factor * (pooled.sum() / (factor**2).sum())
+        eigenvalues[:] = np.linalg.eigvalsh(gram)[::-1]
     return np.asarray(np.percentile(rounds, 95, axis=0))
 
 
-def _minka(eigenvalues: Vector, width: int, n_samples: int) -> int:
+def _normal_factor(random: "np.random.Generator", rows: int, columns: int) -> Matrix:
+    """The R of the QR of a standard normal table. Bartlett's decomposition draws it without drawing the rows."""
+    rank = min(rows, columns)
+    factor = np.triu(random.standard_normal((rank, columns)), 1)
+    np.fill_diagonal(factor, np.sqrt(random.chisquare(rows - np.arange(rank))))
+    return factor
+
+
+def _undefined(reason: str) -> InvalidInput:
+    return InvalidInput("rule_undefined", f"{reason} Choose another selection.")
+
+
+def _minka(eigenvalues: Vector, width: int, n_samples: float) -> int:
     """The count with the highest evidence under probabilistic PCA, by Laplace's approximation (Minka, 2000)."""
-    if n_samples <= width or width < 2:
-        detail = "The mle rule needs two or more columns, and more rows than columns. Choose another selection."
-        raise InvalidInput("rule_undefined", detail)
     if eigenvalues[-1] == 0:
         return int(np.count_nonzero(eigenvalues))  # with no noise left, the evidence for the rank is unbounded
     if (eigenvalues[1:] >= eigenvalues[:-1] * (1 - _TIE)).any():
-        raise InvalidInput(
-            "rule_undefined", "The mle rule is undefined when eigenvalues tie. Choose another selection."
-        )
+        raise _undefined("The mle rule is undefined when eigenvalues tie.")
     evidence = []
     prior = log_gaps = log_inverse_gaps = 0.0
     for count in range(1, width):

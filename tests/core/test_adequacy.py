@@ -3,6 +3,7 @@ import pytest
 
 from app.core.adequacy import adequacy_of, rank_of
 from app.core.summary import summarise
+from app.errors import InvalidInput
 from tests.core.tables import correlated, fitted
 from tests.support import WINE_ROWS, assert_close
 
@@ -36,3 +37,15 @@ def test_independent_columns_are_unsuitable_and_two_correlated_ones_are_suitable
 def test_units_hide_no_rank():
     rows = correlated(50, 4) @ correlated(4, 6) * [1e40, 1, 1, 1, 1e-40, 1]
     assert rank_of(summarise(rows), fitted(rows, scaling="none").eigenvalues) == 4
+
+
+def test_indicators_lower_the_rank_and_leave_the_rest_undefined():
+    rows = np.hstack([correlated(60, 2), np.eye(3)[np.arange(60) % 3]])
+    assert rank_of(summarise(rows), fitted(rows).eigenvalues, dependent=1) == 4
+    with pytest.raises(InvalidInput, match="categorical"):
+        adequacy_of(summarise(rows), dependent=1)
+
+
+def test_rows_of_no_weight_add_nothing_to_bartletts_statistic():
+    weighted = adequacy_of(summarise(WINE_ROWS, np.repeat([3, 1e-14], 89)))
+    assert_close(weighted.bartlett.statistic, adequacy_of(summarise(WINE_ROWS[:89])).bartlett.statistic)

@@ -1,7 +1,20 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from app.core.anomalies import ControlLimits, control_limits, find_anomalies
+from app.core.anomalies import (
+    ControlLimits,
+    calibrated_limits,
+    control_limits,
+    find_anomalies,
+    leaves_variance_out,
+    own_row_limits,
+    rows_needed,
+)
+from app.core.fitting import Recipe, fit
+from app.core.summary import summarise
+from app.errors import InvalidInput
 from tests.core.tables import HARD, SCALINGS, correlated, fitted, with_singular_values
 from tests.support import WINE_ROWS, assert_close, oracle
 
@@ -63,3 +76,61 @@ def test_the_blame_shares_out_the_statistic_that_is_further_over_its_limit():
         assert found.blamed[0].tolist() == np.argsort(-parts).tolist()
         assert_close(found.contributions[0], np.sort(parts)[::-1] / parts.sum())
         assert_close(found.deviations[0], np.where(found.blamed[0] == 1, -9, 0))
+
+
+def test_a_blamed_cell_is_compared_with_its_reconstruction_for_q_and_with_the_mean_for_t2():
+    pca = fitted(correlated(200, 3), n_components=1)
+    odd = pca.mean + pca.deviation * [[0, -9, 0]]
+    for limits, expected in (ControlLimits(1e6, 1), pca.reconstruct(odd)[0]), (ControlLimits(1e-6, 1), pca.mean):
+        found = find_anomalies(pca, odd, limits)
+        assert_close(found.seen[0], odd[0, found.blamed[0]])
+        assert_close(found.expected[0], expected[found.blamed[0]])
+
+
+@pytest.mark.parametrize("center", [True, False])
+def test_a_small_fit_has_the_right_t2_limits_for_its_own_rows_and_for_new_ones(center):
+    own, new = [], []
+    for rows in np.random.default_rng(0).normal(size=(400, 40, 3)):
+        pca = fitted(rows[:8], n_components=3, center=center)
+        own.append(find_anomalies(pca, rows[:8], own_row_limits(pca, 0.1)).flagged)
+        new.append(find_anomalies(pca, rows[8:], control_limits(pca, 0.1)).flagged)
+    assert [np.mean(own), np.mean(new)] == pytest.approx([0.1, 0.1], abs=0.015)
+
+
+@pytest.mark.parametrize("shape", [(21, 500), (21, 8), (300, 8)])
+def test_a_gross_outlier_fails_the_limits_for_own_rows(shape):
+    rows = correlated(*shape)
+    rows[9] *= 10
+    pca = fitted(rows, n_components=4)
+    flagged = find_anomalies(pca, rows, own_row_limits(pca)).flagged
+    assert flagged[9]
+    assert flagged.mean() < 0.1
+
+
+def test_limits_count_weighted_rows_by_their_effective_number():
+    rows = correlated(60, 5)
+    weighted = fit(summarise(rows, np.repeat([1, 1e-12], 30)), Recipe(n_components=2)).pca
+    assert_close(control_limits(weighted).t2, control_limits(fitted(rows[:30], n_components=2)).t2)
+
+
+def test_a_partial_model_has_a_q_but_no_formula_for_its_limit():
+    for rows, left_out in (correlated(50, 6), True), (HARD["rank-deficient"][0], False):
+        whole = fitted(rows, n_components=3)
+        partial = replace(whole, eigenvalues=whole.explained_variance, total=whole.total_variance)
+        assert leaves_variance_out(whole) == leaves_variance_out(partial) == left_out
+        assert control_limits(partial) == ControlLimits(control_limits(whole).t2, None)
+
+
+@pytest.mark.parametrize(("rate", "has_q", "needed"), [(0.01, True, 199), (0.01, False, 99), (0.07, True, 28)])
+def test_calibration_on_the_fewest_rows_takes_the_largest(rate, has_q, needed):
+    values = np.arange(needed, 0.0, -1)
+    assert rows_needed(rate, has_q) == needed
+    assert calibrated_limits(values, values if has_q else None, rate).t2 == needed
+    with pytest.raises(InvalidInput, match=f"at least {needed} rows"):
+        calibrated_limits(values[1:], values[1:] if has_q else None, rate)
+
+
+@pytest.mark.parametrize(("count", "rate", "place"), [(960, 0.01, 957), (99, 0.9, 55), (999, 0.1, 950)])
+def test_a_calibrated_limit_is_an_order_statistic(count, rate, place):
+    values = np.random.default_rng(0).permutation(count) + 1.0
+    assert calibrated_limits(values, 2 * values, rate) == ControlLimits(place, 2 * place)

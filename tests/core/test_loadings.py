@@ -1,9 +1,15 @@
 """The figures for wine come from R 4.5.3: FactoMineR 2.13's PCA, and stats::varimax run to convergence."""
 
+import threading
+from contextvars import copy_context
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from app.cancellation import stop_signal
 from app.core.loadings import loadings_of
+from app.errors import Cancelled, InvalidInput
 from tests.core.tables import SCALINGS, correlated, fitted
 from tests.support import WINE_ROWS, assert_close
 
@@ -80,3 +86,30 @@ def test_varimax_leaves_the_symmetric_start_of_two_columns():
     found = loadings_of(fitted(rows, n_components=2), rotation="varimax")
     half_angle = np.arcsin(np.corrcoef(rows.T)[0, 1]) / 2
     assert_close(found.correlations.max(axis=0), [np.cos(half_angle)] * 2)
+
+
+def test_varimax_notices_a_hang_up_but_refuses_a_costly_shape_before_any_sweep():
+    context, signal = copy_context(), threading.Event()
+    context.run(stop_signal.set, signal)
+    signal.set()
+    pca = fitted(correlated(200, 4_000), n_components=190)
+    with pytest.raises(InvalidInput, match="too costly"):
+        context.run(loadings_of, pca, rotation="varimax")
+    with pytest.raises(Cancelled):
+        context.run(loadings_of, pca, 5, "varimax")
+
+
+@pytest.mark.parametrize("rotation", ["none", "varimax"])
+def test_a_partial_model_has_the_loadings_of_a_whole_one(rotation):
+    whole = fitted(WINE_ROWS, n_components=3)
+    partial = replace(whole, eigenvalues=whole.explained_variance, total=whole.total_variance)
+    found, expected = (loadings_of(pca, rotation=rotation) for pca in (partial, whole))
+    assert_close(found.correlations, expected.correlations)
+    assert_close(found.ratios, expected.ratios)
+
+
+def test_uncentred_loadings_are_the_cosines_between_columns_and_scores():
+    rows = correlated(30, 5)
+    pca = fitted(rows, n_components=3, center=False)
+    columns, scores = (table / np.linalg.norm(table, axis=0) for table in (rows, pca.transform(rows)))
+    assert_close(loadings_of(pca).correlations, columns.T @ scores)

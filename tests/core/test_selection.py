@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from app.core.selection import elbow
+from app.core import selection
+from app.core.selection import check_rule, count_by_rule, elbow
 from app.errors import InvalidInput
 from tests.core.tables import correlated, fitted, uncorrelated, with_singular_values
 from tests.support import WINE_ROWS, oracle
@@ -31,9 +32,40 @@ def test_a_rule_keeps_at_least_one(rule):
         assert kept(rows, rule) == 1
 
 
-def test_kaiser_compares_with_the_average_column_of_a_wide_table():
-    rows = with_singular_values(5, 20, np.sqrt([60, 30, 5.1, 4.9]))
-    assert kept(rows, "kaiser", scaling="none") == 3
+@pytest.mark.parametrize("rule", ["kaiser", "broken_stick", "parallel"])
+@pytest.mark.parametrize("columns", [3_000, 12_000])
+def test_a_wide_table_with_one_component_keeps_one(rule, columns):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(40, 1)) * random.normal(size=columns) + random.normal(size=(40, columns))
+    assert kept(rows, rule) == 1
+
+
+def test_kaiser_compares_with_the_average_over_the_rank_of_a_wide_table():
+    for shares, count in ([40, 25.1, 24.9, 10], 2), ([40, 24.9, 20, 15.1], 1):
+        assert kept(with_singular_values(5, 20, np.sqrt(shares)), "kaiser", scaling="none") == count
+
+
+def test_each_categorical_column_takes_away_a_dimension():
+    eigenvalues, variances = np.array([1.4, 0.9, 0.7, 0, 0]), np.full(5, 0.6)
+    assert count_by_rule("kaiser", eigenvalues, variances, 100, dependent=2) == 1
+    assert count_by_rule("kaiser", eigenvalues, variances, 100) == 3
+    with pytest.raises(InvalidInput, match="levels"):
+        count_by_rule("parallel", eigenvalues, variances, 100, dependent=2)
+
+
+@pytest.mark.parametrize("variances", [np.ones(600), 1 / np.arange(1, 601)], ids=["equal", "uneven"])
+def test_pooling_the_small_columns_hardly_changes_the_parallel_rule(monkeypatch, variances):
+    drawn = selection._chance_shares(variances / variances.sum(), 20)
+    monkeypatch.setattr(selection, "_PARALLEL_CELLS", 1_000)
+    assert selection._chance_shares(variances / variances.sum(), 20) == pytest.approx(drawn, rel=0.06)
+
+
+def test_the_shape_alone_refuses_a_rule():
+    check_rule("parallel", 200, 20_000)
+    check_rule("parallel", 10**9, 600)
+    for rule, rows, columns in ("parallel", 500, 20_000), ("parallel", 10**9, 700), ("mle", 200, 200):
+        with pytest.raises(InvalidInput, match=rule):
+            check_rule(rule, rows, columns)
 
 
 def test_the_broken_stick_stops_at_the_first_failure():
@@ -86,7 +118,7 @@ def test_parallel_agrees_with_a_simulation_of_whole_tables(shape, scaling):
         (correlated(5, 9), "mle", "rule_undefined"),
         (correlated(9, 1), "mle", "rule_undefined"),
         (with_singular_values(30, 4, [3, 1, 1, 0.5]), "mle", "rule_undefined"),
-        (correlated(30, 20_000), "parallel", "rule_too_costly"),
+        (correlated(500, 900), "parallel", "rule_too_costly"),
     ],
 )
 def test_a_rule_that_is_undefined_or_too_costly_is_refused(rows, rule, code):

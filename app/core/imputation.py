@@ -1,0 +1,223 @@
+"""Estimates of gaps: their expectation given the rest of their row, if the rows are normal."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.cancellation import check_cancelled
+from app.core.arrays import Indexes, Mask, Matrix, Vector
+from app.core.pca import PCA
+from app.core.summary import Summary
+from app.errors import InvalidInput
+
+_BATCH_CELLS = 1 << 18  # of the systems that are solved at once
+_RIDGES = np.logspace(-3, 3, 25)  # to choose from, in units of a column's variance
+_EM_WORK = 3e9  # Σ (a row's gaps)³ that one round of EM may cost; about a second
+_RANK_GROWTH = 1.15  # in a round; it reaches 57 in the last
+_MOST_ROUNDS = 30
+_SETTLED = 3e-3  # the root mean square change of the estimates in a round, in sds
+
+
+def sample_rows(width: int) -> int:
+    """How many rows are enough to fit an imputer, or an outlier screen."""
+    return min(max(2_000_000 // width, 100), 10_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Imputer(ABC):
+    """Works on z = (row − mean) ÷ scale. NaN marks a gap. The values that are there are never changed."""
+
+    mean: Vector  # (d,)
+    scale: Vector  # (d,): 0 for a constant column, which is filled with its mean and predicts nothing
+
+    def fill(self, rows: Matrix) -> Matrix:
+        """A copy of the rows, (n, d), with each gap estimated from its own row."""
+        return self._fill(rows, None)[0]
+
+    def fill_for_fit(self, rows: Matrix, weights: Vector | None = None) -> tuple[Matrix, Matrix | None]:
+        """Also what the estimates lack of the scatter: Σ weight × the covariance of a row's gaps given its values.
+
+        That is (d, d) and in the columns' units, or None if the table is wide.
+        """
+        return self._fill(rows, np.ones(len(rows)) if weights is None else weights)
+
+    def _fill(self, rows: Matrix, weights: Vector | None) -> tuple[Matrix, Matrix | None]:
+        gaps = np.isnan(rows)
+        z = rows - self.mean
+        z /= np.where(self.scale > 0, self.scale, np.inf)
+        z[gaps] = 0
+        lacking = self._estimate(z, gaps, weights)
+        filled = np.where(gaps, z * self.scale + self.mean, rows)
+        return filled, None if lacking is None else lacking * self.scale * self.scale[:, np.newaxis]
+
+    @abstractmethod
+    def _estimate(self, z: Matrix, gaps: Mask, weights: Vector | None) -> Matrix | None:
+        """Replace the 0 in each gap of z with its estimate. Given weights, return the scatter that those lack."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Dense(Imputer):
+    """With P = (R + ridge × I)⁻¹, gaps m given values o have mean −Pₘₘ⁻¹ Pₘₒ zₒ and covariance Pₘₘ⁻¹ − ridge × I."""
+
+    precision: Matrix  # (d, d): P
+    ridge: float
+
+    def _estimate(self, z: Matrix, gaps: Mask, weights: Vector | None) -> Matrix | None:
+        width = z.shape[1]
+        products = z @ self.precision
+        lacking = None if weights is None else np.diag(-self.ridge * (weights @ gaps))
+        for rows, columns in _batches(gaps):
+            cells = columns[:, :, np.newaxis] * width + columns[:, np.newaxis]
+            systems, known = self.precision.take(cells), -products[rows, columns][..., np.newaxis]
+            if weights is None or lacking is None:
+                z[rows, columns] = np.linalg.solve(systems, known)[..., 0]
+            else:
+                inverses = np.linalg.inv(systems)
+                z[rows, columns] = (inverses @ known)[..., 0]
+                np.add.at(lacking.reshape(-1), cells.ravel(), (inverses * weights[rows, np.newaxis]).ravel())
+        return None if lacking is None else (lacking + lacking.T) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class _LowRank(Imputer):
+    """For a covariance of k axes plus equal noise, whose inverse is in proportion to I − UUᵀ.
+
+    The gaps have mean (I − UₘUₘᵀ)⁻¹ Uₘ Uₒᵀzₒ, which is also Uₘ (I − UₘᵀUₘ)⁻¹ Uₒᵀzₒ. The smaller system is solved.
+    """
+
+    factors: Matrix  # (d, k): U, each axis times the root of the share of its variance that is not noise
+    residuals: Vector | None = None  # (d,): each column's variance off the axes, if the table is tall
+
+    def _estimate(self, z: Matrix, gaps: Mask, weights: Vector | None) -> Matrix | None:
+        count = self.factors.shape[1]
+        scores = (z @ self.factors)[..., np.newaxis]
+        for rows, columns in _batches(gaps, count):
+            missing, known = self.factors[columns], scores[rows[:, 0]]
+            if columns.shape[1] < count:
+                estimates = np.linalg.solve(np.eye(columns.shape[1]) - missing @ missing.mT, missing @ known)
+            else:
+                estimates = missing @ np.linalg.solve(np.eye(count) - missing.mT @ missing, known)
+            z[rows, columns] = estimates[..., 0]
+        return None if weights is None or self.residuals is None else np.diag(weights @ gaps * self.residuals)
+
+
+def _batches(gaps: Mask, cells_per_gap: int | None = None) -> Iterator[tuple[Indexes, Indexes]]:
+    """Rows with the same number m of gaps, (b, 1), and the columns of those, (b, m). A gap takes m cells by default."""
+    counts = np.count_nonzero(gaps, axis=1)
+    for count in np.unique(counts[counts > 0]):
+        rows = np.flatnonzero(counts == count)
+        step = max(_BATCH_CELLS // (count * (cells_per_gap or count)), 1)
+        for start in range(0, len(rows), step):
+            check_cancelled()
+            batch = rows[start : start + step]
+            yield batch[:, np.newaxis], np.flatnonzero(gaps[batch]).reshape(-1, count) % gaps.shape[1]
+
+
+def imputer_of_summary(summary: Summary) -> Imputer:
+    """Ridge regression of the gaps on the row's values, under the whole covariance."""
+    size = np.where(summary.varies, np.sqrt(summary.squares), np.inf)
+    if summary.is_wide:
+        values, axes = principal_axes(summary.spread / size)
+        ridge = _best_ridge(values, axes, summary.effective_count - 1)
+        return _LowRank(summary.mean, summary.deviation, axes * np.sqrt(values / (values + ridge)))
+    values, axes = np.linalg.eigh(summary.spread / size / size[:, np.newaxis])
+    ridge = _best_ridge(values, axes, summary.effective_count - 1)
+    return _Dense(summary.mean, summary.deviation, axes / (values + ridge) @ axes.T, ridge)
+
+
+def imputer_of_pca(pca: PCA) -> Imputer:
+    """Probabilistic PCA (Tipping and Bishop, 1999): the variance left out is the same in every other direction."""
+    values = pca.explained_variance[pca.explained_variance > 0]
+    others = (np.count_nonzero(pca.varies) if pca.center else len(pca.mean)) - len(values)
+    noise = (pca.total_variance - values.sum()) / others if others > 0 else values[-1]
+    noise = max(noise, 1e-10 * values[-1])  # with no noise at all, a row of few values has no single estimate
+    return _LowRank(pca.mean, pca.scale, pca.components[: len(values)].T * np.sqrt(np.maximum(1 - noise / values, 0)))
+
+
+def fit_imputer(
+    sample: Matrix, weights: Vector | None = None, *, n_rows: int | None = None, mean: Vector | None = None
+) -> Imputer:
+    """Fit a covariance to rows with gaps and estimate the gaps from it, in turn, until the estimates settle.
+
+    That is EM for a tall sample. For a wide one, or where EM would be slow, the covariance has a low rank.
+    `n_rows` and `mean` are those of the whole table; the mean fills a column that has no value in the sample.
+    """
+    count, width = sample.shape
+    gaps = np.isnan(sample)
+    shares = np.full(count, 1 / count) if weights is None else weights / weights.sum()
+    origin = np.fmax.reduce(sample)  # a value of each column, so that a constant one becomes exactly 0
+    if (empty := np.isnan(origin)).any():
+        if mean is None:
+            detail = f"Analysed column {empty.argmax() + 1} has too few values to estimate its gaps. Leave it out."
+            raise InvalidInput("missing_values", detail)
+        origin[empty] = mean[empty]
+    present = np.where(empty, 1, shares @ ~gaps)
+    z = np.where(gaps, 0, sample - origin)
+    offset = shares @ z / present
+    z = np.where(gaps, 0, z - offset)
+    scale = np.sqrt(shares @ z**2 / present)
+    z /= np.where(scale > 0, scale, 1)
+
+    dense = count > width and (gaps.sum(axis=1, dtype=float) ** 3).sum() <= _EM_WORK
+    # Half of d ÷ n. The larger ridge that would predict best weakens the correlations anew in every round.
+    ridge = max(width * float(shares @ shares) / 2, float(_RIDGES[0]))
+    known, lacking, units = np.where(gaps, np.nan, z), None, np.ones(width)
+    imputer: Imputer
+    for turn in range(_MOST_ROUNDS):
+        centre = shares @ z
+        factor = (z - centre) * np.sqrt(shares)[:, np.newaxis]
+        if dense:
+            covariance = factor.T @ factor + (0 if lacking is None else lacking)
+            imputer = _Dense(centre, units, np.linalg.inv(covariance + ridge * np.eye(width)), ridge)
+        else:
+            # The rank grows slowly. Otherwise later axes fit the errors of the first estimates, and so preserve them.
+            most = int(_RANK_GROWTH**turn)
+            imputer = _LowRank(centre, units, _signal(factor, 1 - gaps.mean(), most))
+        previous, (z, lacking) = z, imputer.fill_for_fit(known, shares)
+        growing = isinstance(imputer, _LowRank) and imputer.factors.shape[1] == most
+        if ((z - previous) ** 2).sum() <= _SETTLED**2 * gaps.sum() and not growing:
+            break
+    if isinstance(imputer, _LowRank) and (n_rows or count) > width:
+        errors = (z - centre) - (z - centre) @ imputer.factors @ imputer.factors.T
+        imputer = replace(imputer, residuals=shares @ (errors**2 * ~gaps) / present)
+    return replace(imputer, mean=origin + (offset + centre * scale), scale=scale)
+
+
+def _best_ridge(values: Vector, axes: Matrix, dof: float) -> float:
+    """The ridge that best predicts each column from the others, by generalised cross-validation (Golub et al., 1979).
+
+    With P = (R + ridge × I)⁻¹, column j's mean squared residual is (PRP)ⱼⱼ ÷ Pⱼⱼ².
+    """
+    kept = values[:, np.newaxis] / (values[:, np.newaxis] + _RIDGES)
+    squares = axes**2
+    errors = (squares @ (kept * (1 - kept)) * _RIDGES / (1 - squares @ kept) ** 2).sum(axis=0)
+    spare = dof - kept.sum(axis=0)
+    # Least squares is wildest with about as many predictors as rows, and there cross-validation is unsteady too.
+    allowed = (spare > 0) & (0.3 * (min(dof, len(axes)) / max(dof, len(axes))) ** 2 <= _RIDGES)
+    scores = np.divide(errors, spare**2, out=np.full(len(_RIDGES), np.inf), where=allowed)
+    return float(_RIDGES[scores.argmin() if allowed.any() else -1])
+
+
+def _signal(factor: Matrix, present: float, most: int) -> Matrix:
+    """(d, k): U for the axes of FᵀF that stand above the noise, by Gavish and Donoho's (2014) threshold."""
+    values, axes = principal_axes(factor)
+    short, long = sorted((len(factor) - 1, factor.shape[1]))
+    ratio = short / long
+    median = np.median(np.pad(values, (0, short + 1))[: max(short, 1)])
+    threshold = (0.56 * ratio**3 - 0.95 * ratio**2 + 1.82 * ratio + 1.43) ** 2 * median
+    count = min(int(np.count_nonzero(values > threshold)), most)
+    if not count:
+        return axes[:, :0]
+    # The estimates hold no noise, so only the share of the cells that are present adds to what is left out.
+    noise = max(values[count:].sum() / max(factor.shape[1] - count, 1) / present, 1e-6)
+    return np.asarray(axes[:, :count] * np.sqrt(np.maximum(1 - noise / values[:count], 0)))
+
+
+def principal_axes(factor: Matrix) -> tuple[Vector, Matrix]:
+    """The eigenvalues of FᵀF that are above rounding, largest first, and their axes as columns."""
+    wide = len(factor) < factor.shape[1]
+    values, vectors = np.linalg.eigh(factor @ factor.T if wide else factor.T @ factor)
+    kept = np.flatnonzero(values > 1e-10 * values[-1])[::-1]
+    return values[kept], factor.T @ (vectors[:, kept] / np.sqrt(values[kept])) if wide else vectors[:, kept]

@@ -1,0 +1,138 @@
+"""A screen for rows that lie far from the rest, which those rows cannot bend.
+
+The columns are scaled by their median and MAD. The axes are those of the rows at unit length (spherical PCA; Locantore
+et al., 1999), so that no row pulls harder than another. A row is flagged by its distance along the axes or from them,
+as in ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.cancellation import check_cancelled
+from app.core.arrays import EPSILON, Mask, Matrix, Vector
+from app.core.imputation import principal_axes, sample_rows
+from app.core.summary import Summary
+
+_ALPHA = 1e-4  # the chance that a normal row passes each cut-off
+_MAD_TO_SD = 1.4826
+_MAD_EFFICIENCY = 0.37  # the MAD of n normal values is as steady as the sd of 0.37 n
+_FEWEST_ROWS = 5  # with fewer, no row is flagged
+_FOLDS = 4
+_MOST_AXES = 10
+_ROWS_PER_AXIS = 5
+_SHARE = 0.9  # of the variance of the unit-length rows, at which the axes stop
+_BLUR = 0.5  # the sd of the noise that is added to a column of tied values, in steps between its values
+_FAR = 1e100  # scaled values are clipped to this, so that their squares are finite
+
+
+@dataclass(frozen=True, eq=False)
+class _Frame:
+    centre: Vector  # (d,)
+    scale: Vector  # (d,): infinite for a constant column, which counts for nothing
+    axes: Matrix  # (d, k)
+
+    def split(self, rows: Matrix) -> tuple[Matrix, Vector]:
+        """The rows' scores, (n, k), and their distances from the axes to the power 2/3, which are about normal."""
+        z = _scaled(rows, self.centre, self.scale)
+        scores = z @ self.axes
+        z -= scores @ self.axes.T
+        return scores, np.cbrt(np.einsum("ij,ij->i", z, z))
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    frame: _Frame
+    score_centre: Vector  # (k,)
+    score_scale: Vector  # (k,)
+    score_cutoff: float
+    residual_cutoff: float
+
+    def distances(self, rows: Matrix) -> Vector:
+        """(n,): each row's score or residual distance over its cut-off, whichever is more. NaN for a row with a gap."""
+        scores, residuals = self.frame.split(rows)
+        along = np.linalg.norm((scores - self.score_centre) / self.score_scale, axis=1)
+        return np.asarray(np.maximum(along / self.score_cutoff, (residuals / self.residual_cutoff) ** 1.5))
+
+    def flags(self, rows: Matrix) -> Mask:
+        return self.distances(rows) > 1
+
+
+def fit_screen(sample: Matrix) -> Screen:
+    """From complete rows, (n, d), of which most are normal. It suits both those rows and others like them."""
+    from scipy.special import fdtri, stdtrit  # SciPy is slow to load, and most requests never need it
+
+    count, width = sample.shape
+    if count < _FEWEST_ROWS:
+        return Screen(
+            _Frame(np.zeros(width), np.ones(width), np.empty((width, 0))), np.empty(0), np.empty(0), 1, np.inf
+        )
+    sample = _blur_ties(sample)
+    frame = _fit_frame(sample)
+    scores, own = frame.split(sample)
+    rank = scores.shape[1]
+    # A row lies nearer to axes that it helped to fit, so the residuals of other rows are found by cross-validation.
+    folds = np.random.default_rng(0).permutation(count) % _FOLDS
+    held_out = [_fit_frame(sample[folds != fold], rank).split(sample[folds == fold])[1] for fold in range(_FOLDS)]
+    # Student's t and Fisher's F stand for the normal and χ², because a few rows give only a rough MAD.
+    dof = _MAD_EFFICIENCY * (count - 1)
+    cutoffs = [centre + stdtrit(dof, 1 - _ALPHA) * sd for centre, sd in map(_median_and_sd, (own, np.hstack(held_out)))]
+    centre, scale = _median_and_sd(scores)
+    score_cutoff = np.sqrt(rank * fdtri(rank, dof, 1 - _ALPHA)) if rank else 1
+    return Screen(frame, centre, np.maximum(scale, 1e-6), float(score_cutoff), float(max(*cutoffs, 1e-3)))
+
+
+def screen_of(summary: Summary) -> Screen:
+    """The screen for rows that are gone, fitted to normal rows that have their mean and scatter."""
+    size = np.where(summary.varies, np.sqrt(summary.squares), np.inf)
+    factor = summary.spread / size
+    if not summary.is_wide:
+        values, axes = np.linalg.eigh(factor / size[:, np.newaxis])
+        factor = (axes * np.sqrt(np.maximum(values, 0))).T
+    # A factor of the scatter of normal rows, turned at random, is distributed as the centred rows were.
+    count, rank = min(summary.count - 1, sample_rows(summary.width)), len(factor)
+    random = np.random.default_rng(0)
+    turn = np.linalg.qr(random.standard_normal((max(count, rank), min(count, rank)))).Q * np.sqrt(max(count, rank))
+    rows = (turn if count >= rank else turn.T) @ factor * summary.deviation
+    # Whole numbers whose mean has the fraction f have a variance of f(1 − f) or more. Near that, nearly all are tied.
+    least, variance = summary.mean % 1 * (1 - summary.mean % 1), summary.squares / summary.total_weight
+    tied = summary.varies & (least < 0.15) & (variance > least * (1 - 1e-6)) & (variance < 2 * least)
+    rows[:, tied] += random.normal(0, _BLUR, (count, np.count_nonzero(tied)))
+    return fit_screen(rows + summary.mean)
+
+
+def _blur_ties(sample: Matrix) -> Matrix:
+    """Add noise to each column that mostly holds one value. Its MAD is 0, and would make outliers of all the others."""
+    centre = np.median(sample, axis=0)
+    sizes = np.abs(sample - centre)
+    apart = sizes > 4 * EPSILON * np.abs(centre)
+    blurred, random = sample.copy(), np.random.default_rng(0)
+    for column in np.flatnonzero(apart.any(axis=0) & (apart.mean(axis=0) <= 0.5)):
+        blurred[:, column] += random.normal(0, _BLUR * np.median(sizes[apart[:, column], column]), len(sample))
+    return blurred
+
+
+def _fit_frame(sample: Matrix, rank: int | None = None) -> _Frame:
+    check_cancelled()
+    centre, scale = _median_and_sd(sample)
+    scale[scale <= 4 * EPSILON * np.abs(centre)] = np.inf
+    z = _scaled(sample, centre, scale)
+    z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), EPSILON)
+    values, axes = principal_axes(z)
+    if rank is None:
+        enough = int(np.searchsorted(np.cumsum(values), _SHARE * values.sum())) + 1
+        rank = min(enough, _MOST_AXES, len(sample) // _ROWS_PER_AXIS)
+    return _Frame(centre, scale, axes[:, :rank].copy())
+
+
+def _scaled(rows: Matrix, centre: Vector, scale: Vector) -> Matrix:
+    with np.errstate(over="ignore"):
+        z = rows - centre
+        z /= scale
+    return np.clip(z, -_FAR, _FAR, out=z)
+
+
+def _median_and_sd(values: Matrix) -> tuple[Vector, Vector]:
+    """Of each column; the sd is that of normal values with the same median absolute deviation."""
+    centre = np.median(values, axis=0)
+    return centre, _MAD_TO_SD * np.median(np.abs(values - centre), axis=0)
