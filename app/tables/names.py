@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from app.errors import InvalidInput, listing, quote
 from app.tables.table import Column
 
-_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1")
+_STAND_IN = re.compile(r"(Unnamed: |\.\.\.)[\d.]+")  # what pandas and readr call a column that has no name
 _IDENTIFIER = re.compile(r"(?i:index|timestamp|#|(.*[\W_\d])?id\W*)|.*[a-z]I[dD]|.*[A-Z]Id", re.DOTALL)
 
 
@@ -20,10 +21,9 @@ class Names:
         self.plain = [index for index, column in enumerate(columns) if not column.is_label]
         self.unnamed = all(columns[index].name is None for index in self.plain)
         self.all = [column.name or f"x{index + 1}" for index, column in enumerate(columns)]
-        self.saved_indexes = [index for index, name in enumerate(self.all) if _SAVED_INDEX.fullmatch(name)]
-        if not self.unnamed and not columns[0].name and all(c.name or c.kind == "empty" for c in columns[1:]):
-            self.saved_indexes.insert(0, 0)
-        self.saved_indexes = [index for index in self.saved_indexes if not self.is_ignored(index)]
+        by_name = [index for index, name in enumerate(self.all) if _SAVED_INDEX.fullmatch(name)]
+        levels = 0 if self.unnamed else _leading_nameless(columns)
+        self.saved_indexes = [index for index in sorted({*range(levels), *by_name}) if not self.is_ignored(index)]
         if self.saved_indexes and "index" not in self.all:
             self.all[self.saved_indexes[0]] = "index"
         self._exact = _places(self.all)
@@ -31,10 +31,7 @@ class Names:
 
     def find(self, name: str) -> int | None:
         """The column with exactly this name, else the one that has it in another case or Unicode form."""
-        if (places := self._exact.get(name)) is None:
-            self._loose = self._loose or _places(map(folded, self.all))
-            places = self._loose.get(folded(name), [])
-        if len(places) > 1:
+        if len(places := self._places_of(name)) > 1:
             raise InvalidInput(
                 "repeated_name", f"{len(places)} columns are named {quote(name)}. Give each its own name."
             )
@@ -45,14 +42,16 @@ class Names:
         found: dict[str, int] = {}
         for name in names:
             if (index := self.find(name)) is None:
-                near = difflib.get_close_matches(name[:100], [known[:100] for known in self.all[:2000]], n=1)
-                hint = f"Did you mean {quote(near[0])}?" if near else f"It has {listing(self.all)}."
-                hint += " For several, repeat the option." if "," in name else ""
-                raise InvalidInput("unknown_column", f"{option} names {quote(name)}, which the table lacks. {hint}")
+                raise self._unknown(name, option)
             if self.all[index] in found:
                 raise InvalidInput("repeated_name", f"{option} names {quote(name)} twice. Name it once.")
             found[self.all[index]] = index
         return found
+
+    def all_called(self, name: str, option: str) -> list[int]:
+        if not (places := self._places_of(name)):
+            raise self._unknown(name, option)
+        return places
 
     def is_repeated(self, index: int) -> bool:
         return len(self._exact[self.all[index]]) > 1
@@ -66,7 +65,7 @@ class Names:
         if index in self.saved_indexes:
             return "a saved row index"
         if column.kind != "number":
-            return "text" if column.kind == "text" else "no values"
+            return "no values" if column.kind == "empty" else "text" if column.kind == "text" else "vectors"
         return "an identifier" if _IDENTIFIER.fullmatch(self.all[index][-100:]) else None
 
     def without_trailing_blanks(self, places: list[int]) -> list[int]:
@@ -75,9 +74,29 @@ class Names:
             stop -= 1
         return places[:stop]
 
+    def _places_of(self, name: str) -> list[int]:
+        if (places := self._exact.get(name)) is not None:
+            return places
+        self._loose = self._loose or _places(map(folded, self.all))
+        return self._loose.get(folded(name), [])
+
+    def _unknown(self, name: str, option: str) -> InvalidInput:
+        near = difflib.get_close_matches(name[:100], [known[:100] for known in self.all[:2000]], n=1)
+        hint = f"Did you mean {quote(near[0])}?" if near else f"It has {listing(self.all)}."
+        hint += " For several, repeat the option." if "," in name else ""
+        return InvalidInput("unknown_column", f"{option} names {quote(name)}, which the table lacks. {hint}")
+
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
+    """Without case, Unicode form or a leading #, which in a text file may have marked the header as a comment."""
+    return unicodedata.normalize("NFKC", name.lstrip("# ") if name.startswith("#") else name).casefold() or name
+
+
+def _leading_nameless(columns: Sequence[Column]) -> int:
+    """The levels of a saved index: the first columns that have no name, if all the later ones that hold values do."""
+    named = (place for place, column in enumerate(columns) if column.name and not _STAND_IN.fullmatch(column.name))
+    count = next(named, 0)
+    return count if count and all(column.name or column.kind == "empty" for column in columns[count:]) else 0
 
 
 def _places(names: Iterable[str]) -> dict[str, list[int]]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from app.tables.readers.text.lines import BLANKS, Record, records
-from app.tables.readers.text.numbers import is_number
+from app.tables.readers.text.numbers import is_numeric
+from app.tables.readers.text.vectors import is_vector
 
 _MARKS = "\t;|,"  # in a tie the first wins: it is the least likely to be part of a cell
 _DECLARED = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
@@ -22,6 +23,8 @@ def declared_delimiter(line: str) -> str | None:
 
 def find_delimiter(lines: Sequence[str]) -> str:
     """The mark that splits the rows evenly and leaves the most digits in cells that are numbers."""
+    if lines and is_vector(lines[-1]):  # a single column of them, whose commas and blanks divide nothing
+        return "\t"
     marks = [mark for mark in _MARKS if any(mark in line for line in lines)]
     has_blanks = any(BLANKS in line for line in lines)
     if len(marks) + has_blanks <= 1:
@@ -37,7 +40,7 @@ def usual_width(rows: Sequence[Record]) -> int:
     widths = Counter(len(row.cells) for row in last)
     numbers: Counter[int] = Counter()
     for row in last if len(widths) > 1 else ():
-        numbers[len(row.cells)] += sum(map(is_number, _ends(row.cells, _PROBED_CELLS)))
+        numbers[len(row.cells)] += sum(map(is_numeric, _ends(row.cells, _PROBED_CELLS)))
     return max(widths, key=lambda width: (numbers[width], widths[width], width))
 
 
@@ -63,9 +66,9 @@ class _Split:
             return cls([], False, 0, False)
         last = found[-_LAST_ROWS:]
         rows = [_ends(row.cells, _PROBED_CELLS) for row in last if len(row.cells) == width]
-        numbers = "".join(cell for row in rows for cell in row if is_number(cell))
+        numbers = "".join(cell for row in rows for cell in row if is_numeric(cell))
         first = next(row.cells for row in found if len(row.cells) == width)
-        has_header = not any(map(is_number, _ends(first, _PROBED_CELLS)))
+        has_header = not any(map(is_numeric, _ends(first, _PROBED_CELLS)))
         return cls(rows, len(rows) * 2 > len(last), sum(map(str.isdigit, numbers)), has_header)
 
     @property
@@ -75,7 +78,7 @@ class _Split:
 
 def _blanks_win(blanks: _Split, other: _Split, mark: str) -> bool:
     """Labels are full of blanks and numbers, so a mark that makes a sound table wins even with fewer digits."""
-    stands_outside_numbers = sum(any(mark in cell and not is_number(cell) for cell in row) for row in blanks.rows)
+    stands_outside_numbers = sum(any(mark in cell and not is_numeric(cell) for cell in row) for row in blanks.rows)
     is_sound = mark == "\t" or stands_outside_numbers * 2 > len(blanks.rows)
     is_sound |= other.has_header and other.digits * 4 > blanks.digits
     return blanks.score > other.score and not (other.is_even and other.digits and is_sound)

@@ -12,7 +12,7 @@ from app.tables.readers.batches import as_matrix
 from app.tables.readers.cells import read_cells
 from app.tables.readers.text.grid import Parsed, parse_grid
 from app.tables.readers.text.lines import BLANKS
-from app.tables.readers.text.piece import Piece
+from app.tables.readers.text.piece import Piece, text_places
 from app.tables.table import Block, ColumnSelection
 
 _WIDE = 10_000  # with more columns, pyarrow's cost for each makes its CSV parser slower than the careful reader
@@ -31,15 +31,15 @@ def read_quickly(piece: Piece, selected: ColumnSelection) -> Block | None:
         block = _read(piece, data, delimiter, selected)
     except (pa.ArrowInvalid, RowError):
         return None
-    if block and np.isnan(block.values[:, 0]).any() and _has_row_unlike_pyarrow(piece):
+    if block and _may_have_bare_row(block) and _has_row_unlike_pyarrow(piece):
         return None
     return block
 
 
 def _read(piece: Piece, data: bytes, delimiter: bytes, selected: ColumnSelection) -> Block | None:
     notations = piece.layout.notations
-    decimal = notations[next(iter(selected.features.values()))].decimal
-    texts = {*selected.labels.values(), *selected.empty.values()}
+    decimal = notations[next(iter(selected.features.values()), 0)].decimal
+    texts = {*text_places(selected), *selected.empty.values()}
     texts |= {
         index
         for index in selected.features.values()
@@ -62,16 +62,14 @@ def _read(piece: Piece, data: bytes, delimiter: bytes, selected: ColumnSelection
         more = read_cells(rows, dict(zip(formatted, range(len(formatted)), strict=True)), readers, piece.locate)
         order = {index: place for place, index in enumerate([*numbers, *formatted.values()])}
         values = np.hstack([values, more])[:, [order[index] for index in selected.features.values()]]
-    return Block(
-        values, {name: list(map(str.strip, cells[index])) for name, index in selected.labels.items()}, piece.locate
-    )
+    return piece.block(values, cells, selected)
 
 
 def _parse_as_csv(
     data: bytes, delimiter: bytes, width: int, numbers: list[int], texts: list[int], decimal: str, missing: Set[str]
 ) -> Parsed | None:
     """As `parse_grid`, but slower, and fields may hold delimiters, line ends and quotes."""
-    if width > _WIDE:
+    if width > _WIDE or not (numbers or texts):
         return None
     types = {str(index): pa.float64() for index in numbers} | {str(index): pa.string() for index in texts}
     table = pacsv.read_csv(
@@ -101,6 +99,12 @@ def _has_blanks_that_matter(data: bytes, delimiter: str) -> bool:
         runs = b"  ", b"\t", b" \n", b" \r", b"\n ", b"\r "
         return data.startswith(b" ") or data.endswith(b" ") or any(run in data for run in runs)
     return b'"' in data and b' "' in data and bool(re.search(rf'(?<![^{re.escape(delimiter)}\r\n]) +"'.encode(), data))
+
+
+def _may_have_bare_row(block: Block) -> bool:
+    if block.values.shape[1]:
+        return bool(np.isnan(block.values[:, 0]).any())
+    return all("" in cells for cells in block.labels.values())
 
 
 def _has_row_unlike_pyarrow(piece: Piece) -> bool:

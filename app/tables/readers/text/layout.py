@@ -47,11 +47,11 @@ def detect_layout(sample: Sample, context: ReadContext) -> Layout:
         list(zip(*body or [[""] * width], strict=True)), delimiter, context.options, context.markers
     )
     columns = [
-        Column(name or None, kind, guess=guess)
-        for name, (kind, _, guess) in zip(top.names or [""] * width, judged, strict=True)
+        Column(name or None, verdict.kind, guess=verdict.guess, length=verdict.length, zero_padded=verdict.zero_padded)
+        for name, verdict in zip(top.names or [""] * width, judged, strict=True)
     ]
     fewest = max((place for place, column in enumerate(columns, 1) if column.name or column.kind != "empty"), default=1)
-    notations = [notation for _, notation, _ in judged]
+    notations = [verdict.notation for verdict in judged]
     return Layout(delimiter, first_row, columns, notations, fewest, may_end_in_total, top.notices)
 
 

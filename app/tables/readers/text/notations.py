@@ -9,6 +9,7 @@ from app.errors import quote
 from app.model.markers import Markers
 from app.tables.options import ReadOptions
 from app.tables.readers.text.numbers import OTHER_MARK, PLAIN, Notation, parse
+from app.tables.readers.text.vectors import vector_length
 from app.tables.table import Kind, kind_of
 
 # These two read a column's cells joined by NULs. The second finds a mark that cannot be dividing thousands.
@@ -16,12 +17,15 @@ _PLAIN_COLUMN = {mark: re.compile(rf"(?:(?:{PLAIN[mark].pattern})?+\0)*+") for m
 _SURE_DECIMAL = {
     mark: re.compile(rf"[{mark}](?:(?![0-9]{{3}}\0)|(?<![0-9].)|(?<=[\0+-]0.)|(?<=[0-9]{{4}}.))") for mark in ".,"
 }
+_ZERO_PADDED = re.compile(r"\x000[0-9]")
 
 
 class Verdict(NamedTuple):
     kind: Kind
     notation: Notation
     guess: str | None
+    length: int
+    zero_padded: bool
 
 
 class _Evidence(NamedTuple):
@@ -31,6 +35,8 @@ class _Evidence(NamedTuple):
     grouped_under: str = ""  # the decimal marks under which the other mark surely divided thousands
     sign: str = ""
     is_plain: bool = True
+    length: int = 0
+    zero_padded: bool = False
 
 
 def detect_notations(
@@ -55,7 +61,8 @@ def detect_notations(
             f"without the sign {quote(column.sign)}": column.sign,
         }
         notation = Notation(decimal, column.sign, is_sure, bool(told) or decimal in grouped_under, is_plain)
-        return Verdict(column.kind, notation, " and ".join(filter(guesses.get, guesses)) or None)
+        guess = " and ".join(filter(guesses.get, guesses)) or None
+        return Verdict(column.kind, notation, guess, column.length, column.zero_padded)
 
     verdicts = {column: verdict(column) for column in set(evidence)}  # even a wide table has only a few kinds
     return [verdicts[column] for column in evidence]
@@ -67,6 +74,8 @@ def _gather(cells: Sequence[str], markers: Markers) -> _Evidence:
     telling = [cell.strip() for cell in cells if not markers.says_nothing(cell)]
     if evidence := _of_plain_numbers(telling):
         return evidence
+    if length := vector_length(telling):
+        return _Evidence("vector", length=length)
     numbers = [(cell, written) for cell in telling if (written := parse(cell))]
     sure = [(cell, min(written.values), written) for cell, written in numbers if len(written.values) == 1]
     signs = Counter(written.sign for _, written in numbers if not {0, *markers.numbers} >= {*written.values.values()})
@@ -89,5 +98,7 @@ def _of_plain_numbers(cells: Sequence[str]) -> _Evidence | None:
         if _PLAIN_COLUMN[mark].fullmatch(joined):
             if _SURE_DECIMAL[mark].search(joined):
                 return _Evidence("number", marks=mark)
-            return _Evidence("number" if any(cells) else "empty", doubtful=mark * (mark in joined))
+            if mark in joined:
+                return _Evidence("number", doubtful=mark)
+            return _Evidence("number" if any(cells) else "empty", zero_padded=bool(_ZERO_PADDED.search(joined)))
     return None

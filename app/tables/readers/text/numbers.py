@@ -8,6 +8,7 @@ from typing import NamedTuple
 from app.errors import quote
 from app.model.markers import TOTAL, Markers
 from app.tables.readers.cells import BadCell
+from app.tables.readers.text.vectors import is_vector
 
 UNIT = (
     r"[kcdmµμn]?(?:g|m|s|l|L|V|W|J|N|Pa|Hz|mol|Wh)[23²³]?|[MG](?:Pa|Hz|W|Wh|J|B)|hPa|m?bar|psi|mmHg|dB|pp[mb]|k?cal|rpm"
@@ -71,6 +72,11 @@ def parse(cell: str) -> Written | None:
 
 def is_number(cell: str) -> bool:
     return bool(PLAIN["."].fullmatch(cell) or parse(cell.strip()))
+
+
+def is_numeric(cell: str) -> bool:
+    """A number, or a vector of them."""
+    return is_number(cell) or is_vector(cell)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,14 +3,22 @@
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import numpy as np
+
+from app.core.arrays import Matrix
 from app.errors import MAX_PLACES, Place, RowError, clip, counted
 from app.tables.readers.cells import CellReader, check_still_empty, read_cells
 from app.tables.readers.text.cutting import line_at
 from app.tables.readers.text.layout import Layout
 from app.tables.readers.text.lines import Record, decoded, records, split_lines
 from app.tables.readers.text.numbers import is_number
+from app.tables.readers.text.vectors import read_vectors
 from app.tables.source import Source
-from app.tables.table import Block, ColumnSelection, ReadContext
+from app.tables.table import Block, ColumnSelection, Labels, ReadContext
+
+
+def text_places(selected: ColumnSelection) -> set[int]:
+    return {*selected.labels.values(), *([selected.vector.index] if selected.vector else [])}
 
 
 @dataclass(frozen=True)
@@ -25,9 +33,17 @@ class Piece:
         rows = self._padded_rows()
         values = read_cells(rows, selected.features, list(map(self.reader, selected.features.values())), self.locate)
         check_still_empty(rows, selected, is_number, self.locate)
-        return Block(
-            values, {name: [row[i].strip() for row in rows] for name, i in selected.labels.items()}, self.locate
-        )
+        texts = {index: [row[index] for row in rows] for index in text_places(selected)}
+        return self.block(values, texts, selected)
+
+    def block(self, features: Matrix, texts: dict[int, list[str]], selected: ColumnSelection) -> Block:
+        """`texts` has the cells of the columns at `text_places`."""
+        values = features
+        if vector := selected.vector:
+            values = read_vectors(texts[vector.index], vector, self.context.markers, self.locate)
+            values = np.hstack([values, features]) if selected.features else values
+        labels: Labels = {name: list(map(str.strip, texts[index])) for name, index in selected.labels.items()}
+        return Block(values, labels, self.locate)
 
     def reader(self, column: int) -> CellReader:
         return partial(self.layout.notations[column].read, markers=self.context.markers)

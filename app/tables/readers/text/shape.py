@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from app.tables.readers.text.delimiter import probed_places, usual_width
 from app.tables.readers.text.lines import Record
-from app.tables.readers.text.numbers import is_number
+from app.tables.readers.text.numbers import is_numeric
 from app.tables.table import ReadContext
 
 
@@ -12,7 +12,7 @@ class Shape:
     def __init__(self, rows: Sequence[Record], context: ReadContext) -> None:
         self.rows, self.context = rows, context
         plain = [row for row in rows if not is_hashed(row)]
-        plain = plain if any(is_number(cell) for row in plain for cell in row.cells[:64]) else list(rows)
+        plain = plain if any(is_numeric(cell) for row in plain for cell in row.cells[:64]) else list(rows)
         self.width = usual_width(plain)
         self.body = [row for row in plain if len(row.cells) == self.width]
         self.numeric = self._numeric_places(self.body[len(self.body) // 2 :]) or self._numeric_places(self.body[1:])
@@ -25,7 +25,7 @@ class Shape:
     def census(self, cells: Sequence[str]) -> tuple[int, int]:
         """How many of the cells are numbers, and how many words."""
         telling = [cell for cell in cells if not self.context.markers.says_nothing(cell)]
-        numbers = sum(map(is_number, telling))
+        numbers = sum(map(is_numeric, telling))
         return numbers, len(telling) - numbers
 
     def over_numbers(self, row: Record) -> list[str]:
