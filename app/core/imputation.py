@@ -132,7 +132,7 @@ def imputer_of_pca(pca: PCA) -> Imputer:
     values = pca.explained_variance[pca.explained_variance > 0]
     others = (np.count_nonzero(pca.varies) if pca.center else len(pca.mean)) - len(values)
     noise = (pca.total_variance - values.sum()) / others if others > 0 else values[-1]
-    noise = max(noise, 1e-10 * values[-1])  # with no noise at all, a row of few values has no single estimate
+    noise = max(noise, 1e-12 * values[0])  # with no noise at all, a row of few values has no single estimate
     return _LowRank(pca.mean, pca.scale, pca.components[: len(values)].T * np.sqrt(np.maximum(1 - noise / values, 0)))
 
 

@@ -5,7 +5,7 @@ et al., 1999), so that no row pulls harder than another. A row is flagged by its
 as in ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from app.core.imputation import principal_axes, sample_rows
 from app.core.summary import Summary
 
 _ALPHA = 1e-4  # the chance that a normal row passes each cut-off
+_SUSPECT = 0.01  # the same for the first screen, whose flagged rows are left out of the second
+_ROUNDING = 1e-5  # a scaled distance under this is taken for rounding
 _MAD_TO_SD = 1.4826
 _MAD_EFFICIENCY = 0.37  # the MAD of n normal values is as steady as the sd of 0.37 n
 _FEWEST_ROWS = 5  # with fewer, no row is flagged
@@ -60,26 +62,39 @@ class Screen:
 
 def fit_screen(sample: Matrix) -> Screen:
     """From complete rows, (n, d), of which most are normal. It suits both those rows and others like them."""
-    from scipy.special import fdtri, stdtrit  # SciPy is slow to load, and most requests never need it
-
     count, width = sample.shape
     if count < _FEWEST_ROWS:
-        return Screen(
-            _Frame(np.zeros(width), np.ones(width), np.empty((width, 0))), np.empty(0), np.empty(0), 1, np.inf
-        )
+        frame = _Frame(np.zeros(width), np.ones(width), np.empty((width, 0)))
+        return Screen(frame, np.empty(0), np.empty(0), 1, np.inf)
     sample = _blur_ties(sample)
-    frame = _fit_frame(sample)
-    scores, own = frame.split(sample)
-    rank = scores.shape[1]
+    # A cluster of outliers still tilts the axes towards itself, so they are fitted again without the suspects.
+    trusted = ~_with_cutoffs(_fit_frame(sample), sample, _SUSPECT).flags(sample)
+    frame = _fit_frame(sample[trusted])
     # A row lies nearer to axes that it helped to fit, so the residuals of other rows are found by cross-validation.
-    folds = np.random.default_rng(0).permutation(count) % _FOLDS
-    held_out = [_fit_frame(sample[folds != fold], rank).split(sample[folds == fold])[1] for fold in range(_FOLDS)]
-    # Student's t and Fisher's F stand for the normal and χ², because a few rows give only a rough MAD.
-    dof = _MAD_EFFICIENCY * (count - 1)
-    cutoffs = [centre + stdtrit(dof, 1 - _ALPHA) * sd for centre, sd in map(_median_and_sd, (own, np.hstack(held_out)))]
+    folds, rank = np.random.default_rng(0).permutation(count) % _FOLDS, frame.axes.shape[1]
+    held_out = [
+        _fit_frame(sample[trusted & (folds != fold)], rank).split(sample[folds == fold])[1] for fold in range(_FOLDS)
+    ]
+    screen = _with_cutoffs(frame, sample, _ALPHA)
+    return replace(screen, residual_cutoff=max(screen.residual_cutoff, _upper_limit(np.hstack(held_out), _ALPHA)))
+
+
+def _with_cutoffs(frame: _Frame, sample: Matrix, alpha: float) -> Screen:
+    """Fisher's F stands for χ² here, and Student's t for the normal, because a few rows give only a rough MAD."""
+    from scipy.special import fdtri  # SciPy is slow to load, and most requests never need it
+
+    scores, residuals = frame.split(sample)
+    count, rank = scores.shape
     centre, scale = _median_and_sd(scores)
-    score_cutoff = np.sqrt(rank * fdtri(rank, dof, 1 - _ALPHA)) if rank else 1
-    return Screen(frame, centre, np.maximum(scale, 1e-6), float(score_cutoff), float(max(*cutoffs, 1e-3)))
+    cutoff = float(np.sqrt(rank * fdtri(rank, _MAD_EFFICIENCY * (count - 1), 1 - alpha))) if rank else 1
+    return Screen(frame, centre, np.maximum(scale, _ROUNDING), cutoff, _upper_limit(residuals, alpha))
+
+
+def _upper_limit(residuals: Vector, alpha: float) -> float:
+    from scipy.special import stdtrit
+
+    centre, sd = _median_and_sd(residuals)
+    return float(max(centre + stdtrit(_MAD_EFFICIENCY * (len(residuals) - 1), 1 - alpha) * sd, _ROUNDING ** (2 / 3)))
 
 
 def screen_of(summary: Summary) -> Screen:
