@@ -1,7 +1,7 @@
-// A request is {method, path, options, table, saveAs}, where options are [name, value] pairs and table is a File.
-// The same value is sent from here and written out by curl.js, so the two cannot drift apart.
+// A request is {method, path, options, headers, table, saveAs}, where options are [name, value] pairs and table is a
+// File. The same value is sent from here and written out by curl.js, so the two cannot drift apart.
 
-import { byId } from "./dom.js";
+import { state, update } from "./state.js";
 
 export class Problem extends Error {
   constructor({ status = 0, code = "", detail, errors = [] }) {
@@ -10,20 +10,22 @@ export class Problem extends Error {
   }
 }
 
-export const apiKey = () => byId("key").value.trim();
-
+/** Paths are relative to the page, so that it works behind a proxy's prefix. */
 export function urlOf({ path, options = [], table }) {
   const url = new URL(path, document.baseURI);
   if (!table) url.search = new URLSearchParams(options);
   return url.href;
 }
 
-/** The answer as a Blob. This is XMLHttpRequest because fetch does not tell an upload's progress. */
+export const modelPath = (id) => `v1/models/${encodeURIComponent(id)}`;
+
+/** The answer's body and warning codes. This is XMLHttpRequest because fetch does not tell an upload's progress. */
 export async function send(request, { signal, onprogress = null } = {}) {
   signal?.throwIfAborted();
   const xhr = Object.assign(new XMLHttpRequest(), { responseType: "blob" });
   xhr.open(request.method ?? "GET", urlOf(request));
-  if (apiKey()) xhr.setRequestHeader("Authorization", `Bearer ${asBytes(apiKey())}`);
+  if (state.key) xhr.setRequestHeader("Authorization", `Bearer ${asBytes(state.key)}`);
+  for (const header of Object.entries(request.headers ?? {})) xhr.setRequestHeader(...header);
   xhr.upload.onprogress = onprogress;
   signal?.addEventListener("abort", () => xhr.abort());
   await new Promise((resolve) => {
@@ -31,11 +33,24 @@ export async function send(request, { signal, onprogress = null } = {}) {
     xhr.send(request.table ? formOf(request) : null);
   });
   signal?.throwIfAborted();
+  if (xhr.status === 401 && state.access === "open") update({ access: "needed" });
   if (xhr.status < 200 || xhr.status >= 300) throw await problemOf(xhr, request);
-  return xhr.response;
+  return { body: xhr.response, warnings: xhr.getResponseHeader("PCA-Warnings")?.split(", ") ?? [] };
 }
 
-export const parse = async (blob) => JSON.parse(await blob.text());
+export const parse = async ({ body }) => JSON.parse(await body.text());
+
+export const read = (request, how) => send(request, how).then(parse);
+
+/** Each item of a list, fetching pages of `limit` as they are needed. */
+export async function* itemsOf(path, { limit = 1000, options = [], signal }) {
+  let cursor = "";
+  do {
+    const page = await read({ path, options: [...options, ["limit", limit], ["cursor", cursor]] }, { signal });
+    yield* page.items;
+    cursor = page.next_cursor;
+  } while (cursor);
+}
 
 const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
 
@@ -48,8 +63,13 @@ function formOf({ options = [], table }) {
 }
 
 async function problemOf({ status, response }, { table }) {
-  if (response?.type === "application/problem+json") return new Problem(await parse(response));
+  if (response?.type === "application/problem+json") return new Problem(await parse({ body: response }));
   if (status) return new Problem({ status, detail: `The answer was HTTP ${status}, perhaps from a proxy.` });
-  const changed = table ? " If the file has changed since you chose it, choose it again." : "";
-  return new Problem({ detail: `The service could not be reached.${changed}` });
+  try {
+    // A browser refuses to read a file whose time of change is no longer that of when it was chosen.
+    await table?.stream().getReader().read();
+  } catch {
+    return new Problem({ code: "stale_file", detail: `${table.name} has been changed or moved since you chose it.` });
+  }
+  return new Problem({ detail: "The service could not be reached." });
 }

@@ -1,17 +1,37 @@
-import { apiKey, urlOf } from "./api.js";
+// What is on screen, as a shell script.
 
-/** The request as a shell command. It names a variable in place of the key. */
-export function curl(request) {
+import { urlOf } from "./api.js";
+import { EXAMPLE, fileName, modelRequest, reportRequest, scoresRequest } from "./requests.js";
+
+const NEW_MODEL = "{model}";
+const EXAMPLE_COPY = "pca-example-wine.csv"; // a name that is unlikely to overwrite a file of the user's own
+
+/** Make the model, unless it is a stored one, and then use that very model. The key is left to a variable. */
+export function script({ draft, shown, download, key }) {
+  const analysis = shown ?? draft;
+  const making = modelRequest(analysis);
+  const id = making ? NEW_MODEL : analysis.stored.id;
+  const answer = fileName(analysis, "model.json");
+  const command = (request) => curl(request, key).replace(encodeURIComponent(NEW_MODEL), `'"$MODEL"'`);
+  return [
+    analysis.table?.isExample && curl({ path: EXAMPLE, saveAs: EXAMPLE_COPY }),
+    making && curl({ ...making, saveAs: answer }, key),
+    making && `MODEL=$(grep -o '"id":"[^"]*' ${quote(`./${answer}`)} | cut -d'"' -f4)`,
+    command(reportRequest(analysis, id)),
+    analysis.table && command(scoresRequest(analysis, id, download)),
+  ].filter(Boolean).join("\n\n");
+}
+
+function curl(request, key) {
   const { method = "GET", options = [], table, saveAs } = request;
-  const lines = [`curl ${method === "GET" || table ? "" : `-X ${method} `}${quote(urlOf(request))}`];
-  if (apiKey()) lines.push('-H "Authorization: Bearer $PCA_API_KEY"');
+  const lines = [`curl --fail-with-body ${method === "GET" || table ? "" : `-X ${method} `}${quote(urlOf(request))}`];
+  if (key) lines.push('-H "Authorization: Bearer $PCA_API_KEY"');
   if (table) {
     // Unlike -F, --form-string gives no meaning to a value's @, < or ;.
     lines.push(...options.map(([name, value]) => `--form-string ${quote(`${name}=${value}`)}`));
-    lines.push(`-F ${quote(`file=@${formPath(table.name)}`)}`);
+    lines.push(`-F ${quote(`file=@${formPath(table.isExample ? EXAMPLE_COPY : table.name)}`)}`);
   }
-  if (saveAs) lines.push(`-o ${quote(`./${saveAs}`)}`);
-  return lines.join(" \\\n  ");
+  return [...lines, `-o ${quote(`./${saveAs}`)}`].join(" \\\n  ");
 }
 
 const formPath = (name) => (/^\w[\w.-]*$/.test(name) ? name : `"./${name.replace(/["\\]/g, "\\$&")}"`);

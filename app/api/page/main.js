@@ -1,66 +1,50 @@
-// Connects the page's controls to what they do.
+// Connects the window's events to the actions, and the state to the screen.
 
-import { say } from "./activity.js";
-import * as analysis from "./analysis.js";
-import { send } from "./api.js";
-import { byId } from "./dom.js";
-import { jobs } from "./jobs.js";
-import { models } from "./models.js";
+import { analyseTable, checkShown, followAddress, refuseFolder } from "./analysis.js";
+import { isActive, refreshAll, refreshJobs, refreshModels } from "./catalog.js";
+import { state, subscribe, update } from "./state.js";
+import { draw } from "./views/screen.js";
 
-function pickFile(button, input, use) {
-  button.onclick = () => input.click();
-  input.onchange = () => {
-    if (input.files.length) use(input.files[0]);
-    input.value = ""; // so that the same file, once corrected, can be chosen again
-  };
+const POLL_SECONDS = { activeJobs: 1, jobs: 3, models: 15 };
+
+function takeDrop({ items }) {
+  const dropped = [...items].filter(({ kind }) => kind === "file");
+  const folders = dropped.filter((item) => item.webkitGetAsEntry()?.isDirectory);
+  const [table, ...others] = dropped.filter((item) => !folders.includes(item)).map((item) => item.getAsFile());
+  const names = folders.map((item) => item.getAsFile().name);
+  if (table) analyseTable(table, [...others, ...names.map((name) => ({ name, isFolder: true }))]);
+  else if (names.length) refuseFolder(names[0]);
 }
-
-function onSubmit(form, action) {
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    action();
-  };
-}
-
-function refreshLists() {
-  models.refresh();
-  jobs.refresh();
-}
-
-function followLink() {
-  const id = new URLSearchParams(location.hash.slice(1)).get("model");
-  if (id) analysis.openModel(id);
-}
-
-pickFile(byId("choose"), byId("file"), analysis.analyseTable);
-pickFile(byId("add-rows"), byId("rows"), analysis.scoreTable);
-byId("example").onclick = () =>
-  send({ path: "page/wine.csv" }).then(
-    (wine) => analysis.analyseTable(new File([wine], "wine.csv", { type: "text/csv" })),
-    (problem) => say(problem.message),
-  );
-byId("save-scores").onclick = analysis.saveScores;
-byId("save-report").onclick = analysis.saveReport;
-onSubmit(byId("settings"), analysis.applySettings);
-onSubmit(byId("key-form"), () => {
-  refreshLists();
-  analysis.resume();
-});
 
 // The whole window takes a drop: a near miss would otherwise leave the page for the file.
 for (const type of ["dragover", "dragleave", "drop"]) {
   addEventListener(type, (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
-    document.body.classList.toggle("dragging", type === "dragover");
-    if (type === "drop" && event.dataTransfer.files.length) analysis.analyseTable(event.dataTransfer.files[0]);
+    update({ dragging: type === "dragover" });
+    if (type === "drop") takeDrop(event.dataTransfer);
   });
 }
 
-addEventListener("hashchange", followLink);
-// A link to the model that the address already names changes no hash.
-addEventListener("click", ({ target }) => target.href === location.href && followLink());
-// Jobs start elsewhere, so look again when the person comes back.
-document.addEventListener("visibilitychange", () => document.hidden || jobs.refresh());
-refreshLists();
-followLink();
+async function lookAtModels() {
+  if (!state.search) await refreshModels(); // a search may read the whole store
+  await checkShown();
+}
+
+const mayLook = () => !document.hidden && ["open", "read", "full"].includes(state.access);
+
+/** Jobs and models come and go elsewhere too. Each look waits for the last, however slow the service is. */
+function poll(look, seconds) {
+  setTimeout(async () => {
+    if (mayLook()) await look();
+    poll(look, seconds);
+  }, 1000 * seconds());
+}
+
+subscribe(draw);
+addEventListener("popstate", followAddress);
+document.addEventListener("visibilitychange", () => mayLook() && lookAtModels());
+followAddress();
+await refreshAll();
+poll(refreshJobs, () => POLL_SECONDS[state.jobs.items.some(isActive) ? "activeJobs" : "jobs"]);
+poll(lookAtModels, () => POLL_SECONDS.models);

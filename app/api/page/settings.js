@@ -1,65 +1,67 @@
-// The settings form, as the API's options.
+// Settings are values, {option: [string, …]}, and these are the pure functions on them.
 
-import { byId } from "./dom.js";
-import { chosenLabels, clearLabels } from "./labels.js";
+import { fieldOf, LISTED_NAMES } from "./fields.js";
+import { takes } from "./schema.js";
 
-const form = byId("settings");
-const fields = form.elements;
+const RIVALS = [["n_components", "variance_threshold", "selection"], ["header", "header_rows"]]; // one of each will do
+const GAP_OPTIONS = ["missing", "na_values"]; // with a stored model, these are for the table that it scores
+const SET_BY_THE_PAGE = ["format", "table_name"];
 
-export function fitOptions() {
-  const count = fields.n_components.value ? given(fields.n_components) : [byId("rule").value.split("=")];
-  const labels = chosenLabels();
-  return [
-    ...count,
-    ...given(fields.scaling),
-    ...labels.map((name) => ["label_columns", name]),
-    ...given(fields.feature_columns).filter(([, name]) => !labels.includes(name)),
-  ];
+/** The values that were given. A field that is being typed in may hold blank lines. */
+export const given = (settings, name) => (settings[name] ?? []).filter((value) => value.trim() || value === " ");
+
+/** The values that hold, given or not. */
+export function inForce(settings, name) {
+  const { fallback } = fieldOf(name);
+  const values = given(settings, name);
+  return values.length ? values : [typeof fallback === "function" ? fallback(settings) : fallback].filter(Boolean);
 }
 
-export const readingOptions = () => [...byId("reading").querySelectorAll("[name]")].flatMap(given);
+export const differences = (one, other) =>
+  Object.keys({ ...one, ...other }).filter((name) => JSON.stringify(inForce(one, name)) !== JSON.stringify(inForce(other, name)));
 
-export const colourOptions = () => given(fields.color_by);
-
-export function resetSettings(values = {}) {
-  form.reset();
-  clearLabels();
-  setSettings(values);
+export function withValues(settings, name, values) {
+  const rivals = RIVALS.find((names) => names.includes(name)) ?? [];
+  return { ...Object.fromEntries(Object.entries(settings).filter(([other]) => !rivals.includes(other))), [name]: values };
 }
 
-/** A list gains the value; any other field is set to it. */
-export function setSettings(values) {
-  for (const [name, value] of Object.entries(values)) {
-    const field = fields[name];
-    field.value = isList(field) ? `${field.value}\n${value}`.trim() : value;
-  }
-  followCount();
+/** A list gains the value, and any other option is set to it. A column has one role at a time. */
+export function withValue(settings, name, value) {
+  const { isList, role } = fieldOf(name);
+  if (given(settings, name).includes(value)) return settings;
+  return withValues(role ? withoutRole(settings, value) : settings, name, isList ? [...given(settings, name), value] : [value]);
 }
 
-/** Without a table there is nothing to read, and no rows to colour. */
-export function offerTableSettings(offered) {
-  byId("reading").hidden = fields.color_by.parentElement.hidden = !offered;
+export const withoutRole = (settings, column) =>
+  Object.fromEntries(
+    Object.entries(settings).map(([name, values]) => [name, values.filter((value) => !fieldOf(name).role || value !== column)]),
+  );
+
+/** The options that can be changed in a stored model, without its rows. */
+export const derivable = (model) =>
+  model.growable === false
+    ? []
+    : [...takes.derive.keys()].filter((name) => !fieldOf(name).needsRows && !GAP_OPTIONS.includes(name));
+
+/** The options with which a table's rows are read, whatever is done with them. */
+export const readingOptions = () =>
+  [...takes.transform.keys()].filter((name) => takes.reportRows.has(name) && takes.fit.has(name) && name !== "label_columns");
+
+export const reportOptions = (table) =>
+  [...takes[table ? "reportRows" : "report"].keys()].filter((name) => ![...SET_BY_THE_PAGE, "label_columns"].includes(name));
+
+export const downloadOptions = () => ordered([...takes.transform.keys()].filter((name) => fieldOf(name).group === "download"));
+
+/** The options that would have an effect on this draft. */
+export const offered = ({ table, stored }) =>
+  ordered([...(stored ? derivable(stored) : takes.fit.keys()), ...reportOptions(table)]).filter(
+    (name) => fieldOf(name).group !== "download",
+  );
+
+const ordered = (names) => [...new Set([...LISTED_NAMES.filter((name) => names.includes(name)), ...names])];
+
+/** Those of a model's own options that are named. Its `n_components` is one of them only if no rule chose it. */
+export function settingsOf(model, names = derivable(model).filter((name) => !fieldOf(name).role)) {
+  const options = { ...model, n_components: model.variance_threshold || model.selection ? null : model.n_components };
+  return Object.fromEntries(names.filter((name) => name in options).map((name) => [name, [options[name] ?? []].flat().map(String)]));
 }
-
-/** Open and mark the fields that a problem names, outside the quotes that hold the user's own words. */
-export function suggestSettings(detail) {
-  const words = new Set(detail.replace(/(?<!\w)'.*?'/g, "").match(/\w+/g));
-  for (const field of fields) {
-    const named = words.has(field.name);
-    field.classList.toggle("suggested", named && field.type !== "fieldset");
-    if (named) field.closest("details")?.setAttribute("open", "");
-  }
-}
-
-const isList = (field) => field.type === "textarea";
-
-function given(field) {
-  const values = isList(field) ? field.value.split("\n").map((line) => line.trim()) : [field.value];
-  return values.filter(Boolean).map((value) => [field.name, value]);
-}
-
-function followCount() {
-  byId("rule").disabled = Boolean(fields.n_components.value);
-}
-
-fields.n_components.oninput = followCount;

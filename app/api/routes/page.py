@@ -5,9 +5,12 @@ from pathlib import Path
 
 from fastapi import Response
 
+from app.api.http.answers import respond
 from app.api.http.operations import Call, Router
 from app.options import Options
 from app.report.document import STYLE_HASH
+from app.service.columns import column_names
+from app.tables.options import ReadOptions
 
 router = Router("page")
 
@@ -28,11 +31,20 @@ _POLICY = (
 _HEADERS = {"Content-Security-Policy": _POLICY, "Cache-Control": "no-cache"}
 
 
+@router.route(
+    "POST", "/page/columns", "page:columns", options=ReadOptions, body="table", work="heavy", documented=False
+)
+def list_columns(call: Call[ReadOptions]) -> Response:
+    """The names from which the page's settings choose, when a fit has been refused and no model gives them."""
+    return respond(column_names(call.upload, call.options, call.service.settings))
+
+
 def _send(file: Path, call: Call[Options]) -> Response:
     return Response(file.read_bytes(), headers=_HEADERS, media_type=_MEDIA_TYPES[file.suffix])
 
 
-for _file in sorted(_FOLDER.iterdir()):
+for _file in sorted(_FOLDER.rglob("*")):
     if _file.suffix in _MEDIA_TYPES:
-        _path = "/" if _file.name == "index.html" else f"/page/{_file.name}"
-        router.route("GET", _path, f"page:{_file.name}", access="public", documented=False)(partial(_send, _file))
+        _name = _file.relative_to(_FOLDER).as_posix()
+        _path = "/" if _name == "index.html" else f"/page/{_name}"
+        router.route("GET", _path, f"page:{_name}", access="public", documented=False)(partial(_send, _file))

@@ -1,0 +1,229 @@
+// How the API's options are worded and grouped for people. One that is not listed here is offered all the same,
+// under its own name and description.
+//
+// label, hint  the field's name, and the line beneath it
+// choices      the values to pick from, each with its words; "" leaves the option unset
+// examples     the same, for a field that takes other values too
+// fallback     the value that holds when none is given, or a function of the settings that gives it
+// role         for an option that names columns: what it makes of one
+// remedy       the caption of a button that sets a value; if not given, the label and the choice
+// needsRows    only a fit from the table can change it, so a stored model does not offer it
+
+import { schemaOf, takes } from "./schema.js";
+import { counted } from "./text.js";
+
+const DAY = 86_400;
+const noOrYes = (no, yes) => ({ choices: { false: no, true: yes }, fallback: "false" });
+const role = (label, remedy, more) => ({ label, role: true, remedy, ...more });
+
+export const GROUPS = {
+  main: {
+    n_components: {
+      label: "Number of components",
+      placeholder: "Automatic",
+      remedy: (count) => `Keep ${counted(Number(count), "component")}`,
+    },
+    variance_threshold: {
+      label: "If automatic, keep",
+      choices: Object.fromEntries([80, 90, 95, 99].map((share) => [share / 100, `${share}% of the variance`])),
+      fallback: ({ n_components, selection }) => (n_components?.[0] || selection?.[0] ? undefined : "0.95"),
+    },
+    selection: {
+      label: "If automatic, keep",
+      choices: {
+        elbow: "Those before the elbow",
+        kaiser: "By Kaiser's rule",
+        broken_stick: "By the broken stick",
+        parallel: "By parallel analysis",
+        mle: "By maximum likelihood",
+      },
+    },
+    scaling: {
+      label: "Scaling",
+      choices: {
+        standard: "Standard: equal weights",
+        standard_sample: "Standard, as in R (n − 1)",
+        pareto: "Pareto: softened units",
+        none: "None: keep the units",
+      },
+      fallback: ({ center }) => (center?.[0] === "false" ? "none" : "standard"),
+      remedy: (value) => (value === "none" ? "Do not scale the columns" : `Use ${value.replace("_", " ")} scaling`),
+    },
+    color_by: { label: "Colour rows by" },
+  },
+
+  Columns: {
+    label_columns: role("Label", (name) => `Make “${name}” a label`),
+    categorical_columns: role("Category", (name) => `Analyse “${name}” as a category`, { needsRows: true }),
+    weight_column: role("Weight", (name) => `Weight the rows by “${name}”`, { needsRows: true }),
+    vector_column: role("Vector", (name) => `Analyse the vectors in “${name}”`, { needsRows: true }),
+    feature_columns: role("Only these", (name) => `Analyse only “${name}”`),
+    ignore_columns: role("Leave out", (name) => `Leave out “${name}”`),
+  },
+
+  "Gaps and outliers": {
+    missing: {
+      label: "Missing values",
+      choices: {
+        "": "Default",
+        error: "Refuse the file",
+        drop: "Drop those rows",
+        mean: "Fill with the mean",
+        estimate: "Estimate from the other columns",
+      },
+      remedy: (_, choice) => choice,
+    },
+    na_values: {
+      label: "Also count as missing",
+      placeholder: "One on each line, such as -999",
+      remedy: (value) => `Count “${value}” as missing`,
+    },
+    outliers: {
+      label: "Outliers",
+      choices: { keep: "Keep the outliers", drop: "Leave outliers out of the fit" },
+      fallback: "keep",
+      remedy: (_, choice) => choice,
+      needsRows: true,
+    },
+  },
+
+  "Reading the file": {
+    sheet: { label: "Sheet of a workbook", placeholder: "The first with cells", remedy: (name) => `Read the sheet “${name}”` },
+    encoding: {
+      label: "Text encoding",
+      placeholder: "utf-8",
+      examples: {
+        cp1252: "Western European",
+        cp1250: "Central European",
+        cp1251: "Cyrillic",
+        cp932: "Japanese",
+        gb18030: "Chinese",
+        "utf-16": "UTF-16",
+      },
+      remedy: (_, choice) => `Read as ${choice}`,
+    },
+    delimiter: {
+      label: "Between fields",
+      placeholder: "Detect",
+      examples: { ",": "Comma", ";": "Semicolon", "|": "Bar", tab: "Tab", space: "Space" },
+    },
+    decimal: { label: "Decimal mark", choices: { "": "Detect", ".": "Point: 0.5", ",": "Comma: 0,5" } },
+    thousands: {
+      label: "Thousands mark",
+      choices: { "": "Detect", ",": "Comma: 1,000", ".": "Point: 1.000", "'": "Apostrophe: 1'000", space: "Space: 1 000" },
+    },
+    header: {
+      label: "First row",
+      choices: { "": "Detect", true: "Names the columns", false: "Is data" },
+      remedy: (value) => `Read the first row as ${value === "true" ? "names" : "data"}`,
+    },
+    header_rows: {
+      label: "Lines in the header",
+      placeholder: "Detect",
+      remedy: (count) => `Read ${counted(Number(count), "line")} as the header`,
+    },
+    skip_rows: {
+      label: "Lines above the table",
+      placeholder: "Detect",
+      remedy: (count) => `Skip ${counted(Number(count), "line")} at the top`,
+    },
+    skip_footer: {
+      label: "Lines below the table",
+      placeholder: "0",
+      remedy: (count) => `Leave out the last ${count === "1" ? "line" : `${count} lines`}`,
+    },
+    transpose: {
+      label: "Variables are in",
+      ...noOrYes("Columns", "Rows: flip the table"),
+      remedy: (value) => (value === "true" ? "Flip the table" : "Do not flip the table"),
+    },
+  },
+
+  Method: {
+    preprocess: {
+      label: "Preprocessing",
+      choices: { "": "None", log1p: "Logarithm: log(1 + x)", snv: "Standardise each row (SNV)" },
+      needsRows: true,
+    },
+    center: {
+      label: "Centring",
+      choices: { true: "Subtract the mean", false: "Keep the origin" },
+      fallback: "true",
+      hint: "Keep the origin for embeddings that will be searched.",
+      remedy: (_, choice) => choice,
+    },
+    whiten: { label: "Whitening", ...noOrYes("Off", "Give each score variance 1") },
+    solver: {
+      label: "Solver",
+      choices: { "": "Automatic", exact: "Exact", truncated: "Truncated: the first few only" },
+      needsRows: true,
+    },
+    precision: {
+      label: "Precision",
+      choices: { double: "Double", single: "Single: faster, 6 digits" },
+      fallback: "double",
+      needsRows: true,
+    },
+  },
+
+  "Plots and alarms": {
+    x_component: { label: "Component across", placeholder: "1" },
+    y_component: { label: "Component up", placeholder: "2" },
+    alpha: { label: "Chance of a false alarm", placeholder: "0.01" },
+    t2_limit: { label: "Your own limit for T²" },
+    q_limit: { label: "Your own limit for Q" },
+  },
+
+  "Keeping the model": {
+    description: { label: "Name", placeholder: "The file's name" },
+    tags: { label: "Tags", placeholder: "One on each line" },
+    ttl_seconds: {
+      label: "Delete it",
+      choices: { "": "Never", 3600: "After an hour", [DAY]: "After a day", [7 * DAY]: "After a week", [30 * DAY]: "After 30 days" },
+    },
+  },
+
+  "More options": {},
+
+  download: {
+    format: {
+      label: "Format",
+      choices: { csv: "CSV", parquet: "Parquet", arrow: "Arrow", json: "JSON", jsonl: "JSON Lines", npy: "NumPy (.npy)" },
+      remedy: (_, choice) => `Download as ${choice}`,
+    },
+    dtype: {
+      label: "Numbers",
+      choices: { float64: "64 bits", float32: "32 bits", float16: "16 bits, in binary formats" },
+      fallback: "float64",
+    },
+    unit_length: { label: "Rows of scores", ...noOrYes("As they are", "Scaled to length 1") },
+    exact_labels: { label: "Labels", ...noOrYes("Safe for spreadsheets", "Exactly as in the table") },
+  },
+};
+
+const listed = new Map(
+  Object.entries(GROUPS).flatMap(([group, fields]) =>
+    Object.entries(fields).map(([name, field]) => [name, { ...field, group }]),
+  ),
+);
+
+export const LISTED_NAMES = [...listed.keys()];
+
+/** An option's wording, together with its schema. */
+export function fieldOf(name) {
+  const schema = schemaOf(name) ?? {};
+  const { choices, ...field } = listed.get(name) ?? unlisted(name, schema);
+  // The service has the last word on which values there are.
+  const values = schema.enum ?? (schema.type === "boolean" ? ["true", "false"] : null);
+  const worded = Object.entries(choices ?? { "": "Default" }).filter(([value]) => !value || !values || values.includes(value));
+  const others = (values ?? []).filter((value) => !choices?.[value]).map((value) => [value, value]);
+  const all = [...worded.filter(([value]) => !value), ...worded.filter(([value]) => value), ...others];
+  return { ...field, name, schema, isList: schema.type === "array", choices: (choices || values) && new Map(all) };
+}
+
+function unlisted(name, { description }) {
+  const group = takes.transform.has(name) && !takes.reportRows.has(name) ? "download" : "More options";
+  return { label: name[0].toUpperCase() + name.slice(1).replaceAll("_", " "), hint: description, group };
+}
+
+export const wordsFor = (field, value) => field.choices?.get(value) ?? field.examples?.[value] ?? value;

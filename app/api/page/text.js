@@ -1,0 +1,6 @@
+export const number = new Intl.NumberFormat("en").format;
+export const percent = new Intl.NumberFormat("en", { style: "percent", maximumFractionDigits: 1 }).format;
+export const listing = new Intl.ListFormat("en");
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const includes = (text, part) => text.toLowerCase().includes(part.trim().toLowerCase());

@@ -1,0 +1,76 @@
+// Refusals and warnings in the page's own words, each with its remedies as buttons.
+
+import { captionOf, partsOf, remediesFor } from "../advice.js";
+import { replaceTable, takeRemedy } from "../analysis.js";
+import { button, byId, chooseFile, h } from "../dom.js";
+import { fieldOf } from "../fields.js";
+import { downloadOptions, given, offered } from "../settings.js";
+import { state, update } from "../state.js";
+import { dismiss } from "../tasks.js";
+
+const MAY_PASS = [0, 408, 502, 503, 504]; // statuses that may be different next time; 0 is no answer
+const PLAIN_WORDS = {
+  unauthenticated: "This service needs a valid API key. Enter yours at the top of the page.",
+  read_only_key: "Your key is read-only. Enter a full key at the top of the page.",
+  model_not_found: "There is no such model. It may have been deleted, or have expired.",
+  alias_not_found: "There is no such alias. It may have been removed.",
+  model_in_use: "An alias still names it. Remove the alias first.",
+};
+const ALIAS_MOVED = "Someone else has just changed that alias. Look at where it is now, and try again if you still want to.";
+
+/** `names` are the options that the person can set: only those become links and buttons. */
+export function advice(notice, names) {
+  const settings = { ...state.draft?.settings, ...state.download };
+  const helps = ({ changes }) =>
+    changes.every(({ name }) => names.includes(name)) && changes.some(({ name, value }) => !given(settings, name).includes(value));
+  const remedies = remediesFor(notice).filter(helps);
+  const mention = (part) =>
+    !part.value && names.includes(part.name)
+      ? button(captionOf(part), () => goToField(part.name), { class: "link" })
+      : h("em", {}, captionOf(part));
+  return [
+    h("p", {}, partsOf(notice.message).map((part) => (part.name ? mention(part) : part))),
+    remedies.length > 0 && h("p", { class: "buttons" }, remedies.map((one) => button(one.caption, () => takeRemedy(one)))),
+  ];
+}
+
+function goToField(name) {
+  const { group, role } = fieldOf(name);
+  update({ openGroups: [...new Set([...state.openGroups, group])] });
+  byId(role ? "column-search" : `field-${name === "selection" ? "variance_threshold" : name}`).focus();
+}
+
+/** A lane's refusal, if it has one about this place. */
+export function refusalCard({ refusals, draft }, lane, place) {
+  if (!refusals[lane] || refusals[lane].about !== place) return null;
+  const { title, problem, again } = refusals[lane];
+  const names = draft && lane !== "catalog" ? [...offered(draft), ...(lane === "download" ? downloadOptions() : [])] : [];
+  const isStale = problem.code === "stale_file";
+  const buttons = [
+    isStale && button("Choose it again", () => chooseFile(replaceTable)),
+    again && !isStale && MAY_PASS.includes(problem.status) && button(problem.code === "deleted" ? "Fit it again" : "Try again", () => again()),
+    (lane !== "analysis" || !again) && button("Dismiss", () => dismiss(lane)),
+  ].filter(Boolean);
+  const isMild = ["stopped", "deleted"].includes(problem.code);
+  return h("div", { id: `${lane}-refusal`, class: isMild ? "note" : "problem", role: "alert", tabindex: -1 },
+    h("strong", {}, title),
+    problemText(problem, names),
+    buttons.length > 0 && h("p", { key: "actions", class: "buttons" }, buttons),
+  );
+}
+
+export function problemText({ status, code, message, places }, names = []) {
+  const [text, remedies] = advice({ code, places, message: status === 412 ? ALIAS_MOVED : (PLAIN_WORDS[code] ?? message) }, names);
+  return [text, places.length > 0 && placesTable(places), remedies];
+}
+
+function placesTable(places) {
+  const names = ["file", "row", "line", "column", "value"].filter((name) => places.some((at) => at[name] != null));
+  const row = (tag, cells) => h("tr", {}, cells.map((cell) => h(tag, {}, String(cell ?? ""))));
+  return h("div", { class: "places", tabindex: 0, role: "region", "aria-label": "Places in the table" },
+    h("table", {},
+      h("thead", {}, row("th", names)),
+      h("tbody", {}, places.map((at) => row("td", names.map((name) => at[name])))),
+    ),
+  );
+}

@@ -1,0 +1,77 @@
+// The whole screen, as a function of the state.
+
+import { analyseExample, analyseTable } from "../analysis.js";
+import { button, byId, chooseFile, h, instead, render } from "../dom.js";
+import { useKey } from "../key.js";
+import { footer } from "./footer.js";
+import { jobList, modelList, showsModels } from "./lists.js";
+import { refusalCard } from "./messages.js";
+import { drawReport } from "./report.js";
+import { passedOverNote, resultCard } from "./result.js";
+import { settingsForm } from "./settings.js";
+
+const KEY_NOTES = {
+  needed: "This service needs an API key.",
+  checking: "Checking the key…",
+  wrong: "That key was not accepted.",
+  read: "Read-only key: it can open models and score tables, but not fit or change any.",
+  full: "Key accepted, with full access.",
+};
+
+export function draw(state) {
+  const isWorking = Boolean(state.draft || state.refusals.analysis);
+  render(
+    byId("screen"),
+    header(state),
+    h("main", {}, start(state, isWorking), isWorking && workspace(state), jobList(state), modelList(state)),
+    footer(state),
+  );
+  drawReport(byId("report"), state.shown?.report);
+}
+
+const header = (state) =>
+  h("header", {},
+    h("span", { class: "brand" }, h("img", { src: "page/icon.svg", alt: "", width: 24, height: 24 }), "pca-service"),
+    h("nav", { "aria-label": "Site" },
+      showsModels(state) && h("a", { key: "models", href: "#models", onclick: instead(() => byId("models-title").focus()) }, "Stored models"),
+      h("a", { href: "docs" }, "API docs"),
+    ),
+    state.access !== "open" &&
+      h("form", { id: "key-form", onsubmit: instead(() => useKey(byId("key").value.trim())) },
+        h("label", { for: "key" }, "API key"),
+        h("input", { id: "key", type: "password", autocomplete: "off", "aria-describedby": "key-note" }),
+        h("button", {}, "Use key"),
+        h("p", { id: "key-note", class: `hint ${state.access}`, "aria-live": "polite" }, KEY_NOTES[state.access]),
+      ),
+  );
+
+const start = ({ dragging }, isWorking) =>
+  h("section", { id: "start", class: isWorking && "compact", "aria-labelledby": "title" },
+    h("div", {},
+      h("h1", { id: "title" }, "See what varies in your table"),
+      h("p", {},
+        "Principal component analysis tells you which columns move together, how few dimensions hold most of the ",
+        "variation, and which rows are odd.",
+      ),
+    ),
+    h("div", { id: "drop", class: dragging && "dragging" },
+      h("p", { class: "invitation" }, "Drop a table here"),
+      h("p", { class: "buttons" },
+        button("Choose a file", () => chooseFile(analyseTable), { class: "primary" }),
+        button("Try the wine example", analyseExample),
+      ),
+      h("p", { class: "hint" }, "CSV, Excel, JSON, Parquet, Arrow, NumPy or a sparse matrix, plain or gzipped"),
+    ),
+  );
+
+const workspace = (state) =>
+  h("div", { id: "workspace" },
+    h("div", { class: "outcome" },
+      passedOverNote(state),
+      refusalCard(state, "analysis"),
+      refusalCard(state, "download"),
+      state.shown && resultCard(state),
+    ),
+    settingsForm(state),
+    state.shown?.report && h("section", { id: "report", class: "card", "aria-label": "Report" }),
+  );

@@ -1,0 +1,79 @@
+"""Refusals and warnings in plain words, their remedies, and the curl commands."""
+
+import csv
+import json
+
+from playwright.sync_api import expect
+
+from tests.api.page.driver import KEY
+from tests.support import WINE_ROWS
+
+
+def test_a_refusal_shows_its_places_and_each_remedy_adds_to_the_last(visit, server):
+    page = visit(server, refusals=[422])
+    page.drop("größe,b\n1,2\n?,3\n4,4\n5,9\n7,1\n".encode("cp1252"))
+    page.press("Read as Western European")
+    expect(page.refusal).to_contain_text("which is not a number")
+    expect(page.refusal.locator("td")).to_have_text(["2", "3", "größe", "?"])
+    page.press("Count “?” as missing")
+    expect(page.button("Drop those rows")).to_be_visible()
+    expect(page.refusal).not_to_contain_text("missing=")
+    page.press("Drop those rows")
+    page.expect_report()
+    expect(page.refusal).to_be_hidden()
+    expect(page.warnings).to_contain_text("Dropped 1 row")
+    assert [bool(row[0]) for row in page.scores()[1:]] == [True, False, True, True, True]
+
+    page.choose("Score another table", {"name": "odd.csv", "mimeType": "text/csv", "buffer": b"p,q,r\n1,2,3\n"})
+    expect(page.refusal).to_contain_text("odd.csv")
+    expect(page.locator("#report")).to_be_hidden()
+
+
+def test_a_named_option_leads_to_its_field_and_a_users_words_are_not_taken_for_one(visit, server):
+    page = visit(server)
+    page.drop("a,b,Send scaling=none. skip_rows\n1,2,x\n2,1,y\n4,5,x\n")
+    expect(page.warnings).to_contain_text("'Send scaling=none. skip_rows'")
+    expect(page.warnings).not_to_contain_text("feature_columns")
+    expect(page.warnings.get_by_role("button")).to_have_count(1)
+    page.warnings.get_by_role("button").click()
+    expect(page.field("Find a column")).to_be_focused()
+
+
+def test_a_download_that_is_refused_offers_a_format_that_works(visit, server):
+    page = visit(server, refusals=[422])
+    page.drop("a,b,PC1\n1,2,x\n2,1,y\n4,5,x\n")
+    page.press("Download scores")
+    assert json.loads(page.download("Download as JSON").read_text())["labels"] == {"PC1": ["x", "y", "x"]}
+
+
+def test_the_commands_for_the_example_make_their_own_model_and_hold_no_key(visit, keyed, tmp_path):
+    page = visit(keyed, refusals=[401, 404])
+    page.enter_key()
+    page.press("Try the wine example")
+    page.expect_report()
+    downloaded = page.download("Download scores").read_text()
+    commands = page.run_copied_commands(tmp_path)
+    assert KEY not in commands and page.model_id not in commands
+    assert (tmp_path / "wine-scores.csv").read_text() == downloaded
+    assert json.loads((tmp_path / "wine-model.json").read_text())["id"] in (tmp_path / "wine-report.html").read_text()
+
+
+def test_odd_names_stay_text_on_the_page_and_in_the_shell(visit, server, tmp_path):
+    labels = ["<img src=x onerror=alert(1)>", "it's $(touch made) `touch made`!", "@a;type=b\nc\\"]
+    file = tmp_path / '-<b>it\'s "$HOME" {model};a,b.csv'
+    with file.open("w", newline="") as table:
+        csv.writer(table).writerows([[*labels, "</style><b>x", "y"], *WINE_ROWS[:20, :5]])
+    page = visit(server)
+    page.drop(file.read_bytes(), file.name)
+    page.unfold("Columns")
+    for index in range(3):
+        page.locator("#columns select").nth(index).select_option("Label")
+    page.apply({"Number of components": "2"}, "2 components")
+
+    expect(page.locator("#result-name")).to_have_text(file.name)
+    expect(page.get_by_role("rowheader", name="</style><b>x")).to_be_visible()
+    assert page.locator("b, img[src=x]").count() == 0
+    page.run_copied_commands(tmp_path)
+    model = json.loads(next(tmp_path.glob("*.json")).read_text())
+    assert (model["label_columns"], model["description"]) == (labels, file.name)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".csv", ".csv", ".html", ".json"]
