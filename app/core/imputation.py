@@ -22,7 +22,7 @@ _SETTLED = 3e-3  # the root mean square change of the estimates in a round, in s
 
 def sample_rows(width: int) -> int:
     """How many rows are enough to fit an imputer, or an outlier screen."""
-    return min(max(2_000_000 // width, 100), 10_000)
+    return min(max(2_000_000 // width, 100), 5_000)
 
 
 @dataclass(frozen=True, eq=False)
