@@ -31,7 +31,11 @@ class Source(ABC):
             yield self.read(offset, min(CHUNK_BYTES, stop - offset))
 
     def open(self) -> io.BufferedReader:
-        return io.BufferedReader(_Cursor(self), 1 << 16)
+        return io.BufferedReader(self.cursor(), 1 << 16)
+
+    def cursor(self) -> io.RawIOBase:
+        """A file without a buffer, which saves a copy for a library that has its own."""
+        return _Cursor(self)
 
 
 class FileSource(Source):
@@ -142,8 +146,12 @@ class _Cursor(io.RawIOBase):
         self._position = max(offset + (0, self._position, self._source.size)[whence], 0)
         return self._position
 
-    def readinto(self, buffer: Any) -> int:
-        data = self._source.read(self._position, len(buffer))
-        buffer[: len(data)] = data
+    def read(self, size: int = -1) -> bytes:
+        data = self._source.read(self._position, self._source.size if size < 0 else size)
         self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
         return len(data)

@@ -6,15 +6,18 @@ from functools import partial
 
 import pyarrow as pa
 
+from app.tables.readers.arrow_numbers import usual_length
 from app.tables.readers.arrow_sizes import batch_sizes
-from app.tables.readers.batches import block_of, columns_of, reading_errors
+from app.tables.readers.batches import BlockMaker, check_vector, columns_of, model_id_in, reading_errors, rows_per_block
 from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 
 class ArrowTable(Table):
+    row_count: int
+
     def __init__(self, source: Source, context: ReadContext) -> None:
-        self._markers = context.markers
+        self._context = context
         self._view = source.view()
         self._content = pa.py_buffer(self._view)
         self._is_file = source.read(0, 6) == b"ARROW1"
@@ -22,24 +25,32 @@ class ArrowTable(Table):
             schema = self._reader().schema
             sizes = list(batch_sizes(self._content, is_file=self._is_file))
             self.row_count = sum(rows for rows, _ in sizes)
-            decoded = max(self.row_count * len(schema) * 8, sum(inflated for _, inflated in sizes))
-            context.limits.check("max_upload_bytes", decoded, f"The Arrow data, at {decoded:,} bytes decoded,")
+            self._check_size(max(self.row_count * len(schema) * 8, sum(inflated for _, inflated in sizes)))
             largest = max((inflated for _, inflated in sizes), default=0)
             context.limits.check("max_cells", largest // 8, "A compressed batch, held whole,", "Write smaller batches")
             empty = set(range(len(schema)))
             for batch in self._batches():
                 if not (empty := {index for index in empty if batch.column(index).null_count == len(batch)}):
                     break
-            self.columns = columns_of(schema, empty.__contains__)
+            self.columns = columns_of(schema, empty.__contains__, self._vector_length)
+            self.model_id = model_id_in(schema)
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        step = selected.columnar_rows(len(selected.features) + len(selected.labels))
+        self._check_size(self.row_count * (len(self.columns) + check_vector(selected, self._context.limits)) * 8)
+        step = rows_per_block(self.columns, selected)
+        make_block = BlockMaker(self.columns, range(len(self.columns)), selected, self._context.markers)
         with reading_errors("Arrow IPC"):
             for batch in self._batches():
                 for start in range(0, len(batch), step):
-                    yield partial(block_of, batch.slice(start, step), range(len(self.columns)), selected, self._markers)
+                    yield partial(make_block, batch.slice(start, step))
                     if isinstance(self._view, mmap.mmap):  # pages already read need not stay resident
                         self._view.madvise(mmap.MADV_DONTNEED)
+
+    def _check_size(self, decoded: int) -> None:
+        self._context.limits.check("max_upload_bytes", decoded, f"The Arrow data, at {decoded:,} bytes decoded,")
+
+    def _vector_length(self, index: int) -> int:
+        return usual_length(batch.column(index) for batch in self._batches())
 
     def _reader(self) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
         return (pa.ipc.open_file if self._is_file else pa.ipc.open_stream)(self._content)

@@ -2,20 +2,23 @@
 
 import contextlib
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from app.core.arrays import Matrix
-from app.errors import InvalidInput, Place, clip
+from app.errors import InvalidInput, Place, clip, quote
 from app.model.markers import Markers
+from app.settings import Limits
+from app.tables.readers.arrow_labels import PANDAS_PERIOD, Texts, extension_of, texts_of
+from app.tables.readers.arrow_numbers import as_floats, fixed_length, float_type, is_numeric, is_vector, vector_values
 from app.tables.readers.cells import Locate, read_cells
-from app.tables.readers.values import as_text, value_reader
-from app.tables.table import Block, Column, ColumnSelection
+from app.tables.readers.values import value_reader
+from app.tables.table import Block, Column, ColumnSelection, Kind
 
 
 @contextlib.contextmanager
@@ -39,70 +42,109 @@ def reading_errors(format_name: str) -> Iterator[None]:
         raise InvalidInput("unreadable_file", detail) from None
 
 
-def columns_of(schema: pa.Schema, is_empty: Callable[[int], bool]) -> list[Column]:
+def columns_of(schema: pa.Schema, is_empty: Callable[[int], bool], length_of: Callable[[int], int]) -> list[Column]:
+    """`length_of` is asked about the columns of vectors whose type does not give their length."""
     saved_index = _pandas_index(schema)
-    return [
-        Column(
-            field.name.strip() or None,
-            "empty" if is_empty(index) else "number" if _is_numeric(field.type) else "text",
-            is_label=field.name in saved_index and not field.name.startswith("__index_level_"),
-        )
-        for index, field in enumerate(schema)
-    ]
+
+    def column(index: int, field: pa.Field) -> Column:
+        kind: Kind = "text"
+        length = 0
+        if is_empty(index):
+            kind = "empty"
+        elif _holds_numbers(field):
+            kind = "number"
+        elif is_vector(field.type):
+            kind, length = "vector", fixed_length(field.type) or length_of(index)
+        is_label = field.name in saved_index and not field.name.startswith("__index_level_")
+        return Column(field.name.strip() or None, kind, is_label, length=length, arrow_type=field)
+
+    return list(starmap(column, enumerate(schema)))
 
 
-def block_of(
-    batch: pa.RecordBatch, in_batch: Sequence[int] | dict[int, int], selected: ColumnSelection, markers: Markers
-) -> Block:
-    """`in_batch` gives, for a column's place in the table, its place in the batch."""
+def model_id_in(schema: pa.Schema) -> str | None:
+    return (schema.metadata or {}).get(b"pca_model_id", b"").decode(errors="replace") or None
 
-    def column(index: int) -> pa.Array:
-        return batch.column(in_batch[index])
 
-    def locate(row: int, name: str, index: int) -> Place:
-        return Place(row + 1, column=clip(name), value=clip(_texts(column(index).slice(row, 1))[0] or "null"))
+def places_read(selected: ColumnSelection) -> list[int]:
+    vector = [selected.vector.index] if selected.vector else []
+    return list(dict.fromkeys([*vector, *selected.features.values(), *selected.labels.values()]))
 
-    with reading_errors("Arrow data"):
-        features = batch.select([in_batch[index] for index in selected.features.values()])
-        if not all(map(pa.float64().equals, features.schema.types)):
-            arrays = [
-                _numbers(column(index), name, index, markers, locate) for name, index in selected.features.items()
-            ]
-            features = pa.RecordBatch.from_arrays(arrays, names=features.schema.names)
-        labels = {name: _texts(column(index)) for name, index in selected.labels.items()}
-        return Block(as_matrix(features), labels, locate)
+
+def rows_per_block(columns: Sequence[Column], selected: ColumnSelection) -> int:
+    places = places_read(selected)
+    cells = sum(columns[index].length or 1 for index in places)
+    return selected.columnar_rows(cells) if cells == len(places) else selected.block_rows(cells)
+
+
+def check_vector(selected: ColumnSelection, limits: Limits) -> int:
+    """The columns that the vector adds to the table's own, which must not make it too wide."""
+    if not (vector := selected.vector):
+        return 0
+    what = f"The number of columns, with {vector.length:,} in {quote(vector.name)},"
+    limits.check("max_columns", selected.width, what, "Send shorter vectors")
+    return vector.length - 1
+
+
+class BlockMaker:
+    """Turns batches into blocks. A batch has the table's columns at `places`, in that order."""
+
+    def __init__(
+        self, columns: Sequence[Column], places: Iterable[int], selected: ColumnSelection, markers: Markers
+    ) -> None:
+        self._columns, self._selected, self._markers = columns, selected, markers
+        self._in_batch = {index: place for place, index in enumerate(places)}
+        self._features = [self._in_batch[index] for index in selected.features.values()]
+        fields = [columns[index].arrow_type for index in selected.features.values()]
+        self._float = float_type(field.type for field in fields)
+        self._is_ready = all(field.type == self._float for field in fields)
+
+    def __call__(self, batch: pa.RecordBatch) -> Block:
+        selected = self._selected
+
+        def locate(row: int, name: str, index: int) -> Place:
+            value = self._texts(batch.slice(row, 1), index)[0]
+            return Place(row + 1, column=clip(name), value=clip(value or "null"))
+
+        with reading_errors("Arrow data"):
+            parts = []
+            if selected.vector:
+                parts.append(vector_values(self._column(batch, selected.vector.index), selected.vector, locate))
+            if selected.features:
+                parts.append(self._feature_values(batch, locate))
+            values = parts[0] if len(parts) == 1 else np.hstack(parts or [np.empty((len(batch), 0))])
+            labels = {name: self._texts(batch, index) for name, index in selected.labels.items()}
+        typed = selected.labels.items() if selected.exact_labels else ()
+        return Block(values, labels, locate, {name: self._column(batch, index) for name, index in typed})
+
+    def _column(self, batch: pa.RecordBatch, index: int) -> pa.Array:
+        return batch.column(self._in_batch[index])
+
+    def _texts(self, batch: pa.RecordBatch, index: int) -> Texts:
+        return texts_of(self._column(batch, index), self._columns[index].arrow_type)
+
+    def _feature_values(self, batch: pa.RecordBatch, locate: Locate) -> Matrix:
+        if self._is_ready:
+            return as_matrix(batch.select(self._features))
+        arrays = [self._numbers(batch, name, index, locate) for name, index in self._selected.features.items()]
+        return as_matrix(pa.RecordBatch.from_arrays(arrays, names=list(self._selected.features)))
+
+    def _numbers(self, batch: pa.RecordBatch, name: str, index: int, locate: Locate) -> pa.Array:
+        array = self._column(batch, index)
+        if pa.types.is_dictionary(array.type) and is_numeric(array.type.value_type):
+            return as_floats(array.dictionary_decode(), self._float)
+        if _holds_numbers(self._columns[index].arrow_type):
+            return as_floats(array, self._float)
+        rows = [{index: cell} for cell in self._texts(batch, index)]
+        return pa.array(read_cells(rows, {name: index}, [value_reader(self._markers)], locate)[:, 0])  # type: ignore[arg-type]
 
 
 def as_matrix(batch: pa.RecordBatch) -> Matrix:
-    """Columns of float64 as one array, with NaN for null."""
+    """Columns of one float type as one array, with NaN for null."""
     return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy())
 
 
-def _is_numeric(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
-
-
-def _numbers(array: pa.Array, name: str, index: int, markers: Markers, locate: Locate) -> pa.Array:
-    if pa.types.is_decimal(array.type):
-        array = pc.cast(array, pa.string())  # through its digits, since the direct cast does not round to nearest
-    elif pa.types.is_dictionary(array.type) and _is_numeric(array.type.value_type):
-        array = array.dictionary_decode()
-    elif not _is_numeric(array.type):
-        rows = [{index: cell} for cell in _texts(array)]
-        return pa.array(read_cells(rows, {name: index}, [value_reader(markers)], locate)[:, 0])  # type: ignore[arg-type]
-    return pc.cast(array, pa.float64(), safe=False)
-
-
-def _texts(array: pa.Array) -> list[str | None]:
-    if pa.types.is_dictionary(array.type):  # each entry once, so that a long one repeated costs no memory
-        used, dictionary = pc.unique(array.indices.drop_null()), array.dictionary
-        dictionary = dictionary.cast(pa.large_string()) if dictionary.type == pa.string_view() else dictionary
-        entries = dict(zip(used.to_pylist(), _texts(dictionary.take(used)), strict=True))
-        return list(map(entries.get, array.indices.to_pylist()))
-    if pa.types.is_temporal(array.type) or pa.types.is_decimal(array.type):
-        with contextlib.suppress(pa.ArrowNotImplementedError):
-            array = pc.cast(array, pa.string())
-    return [cell.hex() if isinstance(cell, bytes) else as_text(cell) for cell in array.to_pylist()]
+def _holds_numbers(field: pa.Field) -> bool:
+    return is_numeric(field.type) and extension_of(field)[0] != PANDAS_PERIOD
 
 
 def _pandas_index(schema: pa.Schema) -> list[Any]:

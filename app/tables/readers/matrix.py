@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.errors import InvalidInput, Place, clip
+from app.errors import InvalidInput, Notice, Place, clip, listing
 from app.tables.names import Names
-from app.tables.readers.cells import find_gaps
 from app.tables.readers.values import as_text
 from app.tables.table import Block, Column, ColumnSelection, ReadContext, Section, Table
 
@@ -36,7 +35,7 @@ class MatrixTable(Table):
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         places = list(selected.features.values())
-        if max(places) >= self._width:
+        if max(places, default=-1) >= self._width:
             raise InvalidInput("not_a_number", "A label cannot be analysed. Send that column with the data instead.")
         picked = None if places == list(range(self._width)) else places
         step = selected.block_rows(self._width)
@@ -52,7 +51,8 @@ class MatrixTable(Table):
         def locate(row: int, name: str, index: int) -> Place:
             return Place(row + 1, column=clip(name), value=str(rows[row, index]))
 
-        values = np.asarray(rows[:, picked] if picked else rows, dtype=np.float64)
+        is_narrow = rows.dtype.kind == "f" and rows.itemsize <= 4
+        values = np.asarray(rows if picked is None else rows[:, picked], np.float32 if is_narrow else np.float64)
         return Block(
             values, {name: list(map(as_text, cells(index))) for name, index in selected.labels.items()}, locate
         )
@@ -61,8 +61,9 @@ class MatrixTable(Table):
 def flipped(table: Table, context: ReadContext) -> Table:
     """A typed table with its rows as columns. Its first label column names them, and its own names become `index`."""
     old = Names(table.columns)
-    labels = [index for index, column in enumerate(table.columns) if column.is_label or index in old.saved_indexes]
-    labels = [0, *labels] if table.columns[0].kind == "text" else labels
+    marked = [index for index, column in enumerate(table.columns) if column.is_label or index in old.saved_indexes]
+    texts = [index for index, column in enumerate(table.columns) if column.kind == "text"]
+    labels = list(dict.fromkeys([0, *marked, *texts] if 0 in texts else [*marked, *texts]))
     features = old.require([name for index, name in enumerate(old.all) if index not in labels], "The table")
     if not (width := len(features)):
         raise InvalidInput("no_rows", "The table has only labels, so once flipped it has no rows. Send numbers too.")
@@ -72,7 +73,6 @@ def flipped(table: Table, context: ReadContext) -> Table:
     names: list[str | None] = []
     for read in table.blocks(selected):
         block = read()
-        find_gaps(block, selected, context.markers, allowed=True)
         parts.append(block.values)
         names += next(iter(block.labels.values()), [None] * len(block.values))
         context.limits.check("max_cells", len(names) * width, "A table to transpose")
@@ -81,4 +81,9 @@ def flipped(table: Table, context: ReadContext) -> Table:
     columns = [Column(name or None, "number") for name in names]
     index = [] if old.unnamed else [list(features)]
     columns += [Column("index", "text", is_label=True) for _ in index]
-    return MatrixTable(columns, width, lambda start, stop: matrix[start:stop], index)
+    result = MatrixTable(columns, width, lambda start, stop: matrix[start:stop], index)
+    result.notices = table.notices
+    if annotations := [old.all[place] for place in labels[1:] if place not in old.saved_indexes]:
+        message = f"Left out before transposing, since they hold text: {listing(annotations)}."
+        result.notices = [*table.notices, Notice("annotation_columns", message)]
+    return result

@@ -1,0 +1,76 @@
+"""Arrow columns as numbers: one to a row, or a vector of them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.core.arrays import Matrix
+from app.errors import MAX_PLACES, RowError, counted, quote
+from app.tables.readers.arrow_labels import storage_of
+from app.tables.readers.cells import Locate
+from app.tables.table import VectorColumn
+
+_LISTS = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def is_vector(kind: pa.DataType) -> bool:
+    kind = getattr(kind, "storage_type", kind)
+    return isinstance(kind, _LISTS) and is_numeric(kind.value_type)
+
+
+def fixed_length(kind: pa.DataType) -> int:
+    """The length of every vector of this type, or 0 if the type does not say."""
+    return getattr(getattr(kind, "storage_type", kind), "list_size", 0)
+
+
+def usual_length(parts: Iterable[pa.Array]) -> int:
+    """The commonest length in the first part of a column that has a vector."""
+    for part in parts:
+        lengths = pc.list_value_length(storage_of(part))
+        if len(lengths := lengths.filter(pc.greater(lengths, 0))):
+            return int(pc.mode(lengths)[0]["mode"].as_py())
+    return 1
+
+
+def float_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
+    """The narrower of float32 and float64 that holds all of these types."""
+    return pa.float32() if all(kind in (pa.float32(), pa.float16()) for kind in kinds) else pa.float64()
+
+
+def as_floats(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_decimal(array.type):
+        array = pc.cast(array, pa.string())  # through its digits, since the direct cast does not round to nearest
+    return array if array.type == kind else pc.cast(array, kind, safe=False)
+
+
+def vector_values(array: pa.Array, vector: VectorColumn, locate: Locate) -> Matrix:
+    """(rows, length). A null vector is a row of NaN. Floats without nulls are not copied."""
+    array = storage_of(array)
+    if array.null_count == len(array):
+        return np.full((len(array), vector.length), np.nan)
+    if fixed_length(array.type) != vector.length:
+        _check_lengths(pc.list_value_length(array), vector, locate)
+    elements = array.flatten()
+    elements = as_floats(elements, float_type([elements.type]))
+    present: Matrix = elements.to_numpy(zero_copy_only=False).reshape(-1, vector.length)
+    if not array.null_count:
+        return present
+    values = np.full((len(array), vector.length), np.nan, present.dtype)
+    values[array.is_valid().to_numpy(zero_copy_only=False)] = present
+    return values
+
+
+def _check_lengths(lengths: pa.Array, vector: VectorColumn, locate: Locate) -> None:
+    found = lengths.fill_null(vector.length).to_numpy()
+    if wrong := np.flatnonzero(found != vector.length)[:MAX_PLACES].tolist():
+        complaint = (
+            f"has {counted(found[wrong[0]], 'number')} in {quote(vector.name)}, whose vectors have {vector.length}. "
+            "Correct it, or put the column in label_columns"
+        )
+        raise RowError("ragged_row", [locate(row, vector.name, vector.index) for row in wrong], complaint)

@@ -1,0 +1,220 @@
+"""Vectors, and labels with types of their own, in Parquet and Arrow."""
+
+import datetime
+import io
+import random
+import subprocess
+import sys
+import zoneinfo
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from app.errors import InvalidInput, RowError, TooLarge
+from app.model.markers import Markers
+from app.pipeline.scan import Scan
+from app.settings import Limits
+from app.tables.options import ReadOptions
+from app.tables.readers.arrow_labels import texts_of
+from app.tables.readers.formats import recognise
+from app.tables.source import Scratch, Spool
+from app.tables.table import ColumnSelection, ReadContext, VectorColumn
+from app.tables.writers import Heading, Rows, writer_for
+from tests.tables.support import read
+from tests.tables.test_formats import as_arrow, as_npy, as_parquet, saved
+from tests.tables.test_writers import TYPED, written
+
+VECTORS = np.random.default_rng(0).integers(-100, 100, size=(9000, 64)).astype(np.float32)
+BOTH = pytest.mark.parametrize("save", [as_parquet, as_arrow])
+
+
+def opened(body, **limits):
+    context = ReadContext(ReadOptions(), Limits(**limits), Markers())
+    return recognise(Spool(body), Scratch(), context.limits).open(context)
+
+
+def blocks(table, selected, section=None):
+    return list(Scan(table, selected, None, [], section).map(lambda block: block, None))
+
+
+def vectors(table, features=None, section=None):
+    selected = ColumnSelection(features or {}, vector=VectorColumn("v", 0, table.columns[0].length))
+    return np.concatenate([block.values for block in blocks(table, selected, section)])
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("kind", "dtype"),
+    [
+        (pa.list_(pa.float32(), 64), "f4"),
+        (pa.list_(pa.float64()), "f8"),
+        (pa.large_list(pa.int8()), "f8"),
+        (pa.list_view(pa.float32()), "f4"),
+        (pa.large_list_view(pa.float64()), "f8"),
+        (pa.list_(pa.float16()), "f4"),
+        (pa.fixed_shape_tensor(pa.float32(), [8, 8]), "f4"),
+    ],
+    ids=str,
+)
+def test_any_list_of_numbers_is_a_vector(save, kind, dtype):
+    rows, expected = list(VECTORS.astype(kind.value_type.to_pandas_dtype())), VECTORS.astype(dtype)
+    for row in 0, 5000:
+        rows[row], expected[row] = None, np.nan
+    table = opened(save(pa.table({"v": pa.array(rows, kind), "n": range(9000)})))
+    assert (table.columns[0].kind, table.columns[0].length) == ("vector", 64)
+    np.testing.assert_array_equal(vectors(table), expected, strict=True)
+    np.testing.assert_array_equal(vectors(table, {"n": 1}), np.column_stack([expected, range(9000)]))
+
+
+@BOTH
+@pytest.mark.parametrize("row", [0, 8000])
+@pytest.mark.parametrize("length", [0, 63])
+def test_a_vector_of_another_length_is_pointed_at(save, row, length):
+    rows = list(VECTORS)
+    rows[row] = rows[row][:length]
+    with pytest.raises(RowError, match=f"Row {row + 1} has {length} numbers in 'v', whose vectors have 64"):
+        vectors(opened(save(pa.table({"v": rows}))))
+
+
+@pytest.mark.parametrize("kind", TYPED)
+def test_our_own_vectors_are_read_back_with_their_model(kind):
+    values = np.float32([[np.nan, np.nan], [1, np.nan], [2, 3]])
+    table = opened(written(kind, Heading([], ["a", "b"], {}, "m_1", "v", "float32"), Rows({}, values))[0])
+    np.testing.assert_array_equal(vectors(table), values, strict=True)
+    assert table.model_id == "m_1"
+
+
+@BOTH
+@pytest.mark.parametrize("limit", [{"max_columns": 63}, {"max_upload_bytes": VECTORS.size * 8 - 1}], ids=str)
+def test_a_vector_counts_as_columns_only_if_it_is_analysed(save, limit):
+    table = opened(save(pa.table({"v": list(VECTORS), "n": range(9000)})), **limit)
+    with pytest.raises(TooLarge, match=next(iter(limit)).upper()):
+        vectors(table)
+    assert blocks(table, ColumnSelection({"n": 1}, {"v": 0}))[0].labels["v"][0].startswith(f"[{VECTORS[0, 0]},")
+
+
+def test_a_job_reads_row_groups_of_vectors_past_the_limits_in_small_blocks():
+    body = as_parquet(pa.table({"v": list(np.tile(VECTORS, (4, 1)))}), row_group_size=18_000, compression="none")
+    table = opened(body, max_cells=100_000, max_upload_bytes=100_000)
+    first, _ = table.sections(VECTORS.size * 8)
+    sizes = [block.values.size for block in blocks(table, ColumnSelection({}, vector=VectorColumn("v", 0, 64)), first)]
+    assert (sum(sizes), max(sizes)) == (2 * VECTORS.size, 1 << 18)
+
+
+def test_lists_that_take_no_room_in_the_file_are_not_decoded():
+    table = opened(as_parquet(pa.table({"v": list(VECTORS * 0), "n": range(9000)})), max_cells=100_000)
+    assert sum(len(block.values) for block in blocks(table, ColumnSelection({"n": 1}))) == 9000
+    with pytest.raises(TooLarge, match="PCA_MAX_CELLS"):
+        vectors(table)
+
+
+def test_blocks_of_parquet_can_be_read_in_any_order_on_any_thread():
+    table = opened(as_parquet(pa.table(list(VECTORS.T), names=[f"c{n}" for n in range(64)]), row_group_size=7000))
+    calls = list(table.blocks(ColumnSelection({f"c{n}": n for n in reversed(range(64))}, growth=16)))
+    with ThreadPoolExecutor(4) as pool:
+        futures = {call: pool.submit(call) for call in random.Random(0).sample(calls, len(calls))}
+    values = np.concatenate([futures[call].result().values for call in calls])
+    assert len(calls) > 20
+    np.testing.assert_array_equal(values, VECTORS[:, ::-1], strict=True)
+
+
+@pytest.mark.parametrize("body", [as_parquet(pa.table({"a": [1, 2]})), as_arrow(pa.table({"a": [1, 2]})), as_npy([[1], [2]])], ids=["parquet", "arrow", "npy"])
+def test_a_block_needs_no_features_and_a_label_may_be_one(body):
+    for features, values in ({}, [[], []]), ({"a": 0}, [[1], [2]]):
+        (block,) = blocks(opened(body), ColumnSelection(features, {"a": 0}))
+        assert (block.values.tolist(), block.labels) == (values, {"a": ["1", "2"]})
+
+
+FRAME = pl.DataFrame(
+    {
+        "id": pl.Series([7, None], dtype=pl.UInt32),
+        "text": [" +/+", None],
+        "level": pl.Series(["b", "a"], dtype=pl.Enum(["b", "c", "a"])),
+        "group": pl.Series(["x", "y"], dtype=pl.Categorical),
+        "when": pl.Series([0, 1], dtype=pl.Datetime("ms", "Europe/Paris")),
+        "tags": [["a"], []],
+        "bytes": [b"\0", b""],
+    }
+)
+
+
+@pytest.mark.parametrize("write", [FRAME.write_parquet, FRAME.write_ipc], ids=["parquet", "arrow"])
+@pytest.mark.parametrize(("kind", "load"), [("parquet", pl.read_parquet), ("arrow", pl.read_ipc_stream)])
+def test_exact_labels_come_back_as_they_were_sent(write, kind, load):
+    table = opened(saved(write))
+    (block,) = blocks(table, ColumnSelection({}, {name: n for n, name in enumerate(FRAME.columns)}, exact_labels=True))
+    heading = Heading(FRAME.columns, ["PC1"], label_types={column.name: column.arrow_type for column in table.columns})
+    back = load(written(kind, heading, Rows(block.labels, np.ones((2, 1)), typed_labels=block.typed_labels))[0])
+    assert (back.drop("PC1").schema, back.drop("PC1").rows()) == (FRAME.schema, FRAME.rows())
+
+
+FREQUENCIES = ["Y", "Y-JUN", "Q", "Q-MAR", "M", "2M", "W", "W-MON", "W-SAT", "D", "h", "5min", "s", "ms", "ns"]
+PANDAS = pd.DataFrame(
+    {unit: pd.PeriodIndex(["2020-08-14 13:14:15.25", None, "1901-01-31"], freq=unit) for unit in FREQUENCIES}
+    | {
+        "counts": pd.interval_range(0, 3, closed="left"),
+        "ranges": pd.IntervalIndex.from_tuples([(0, 0.5), None, (1, 2.25)], closed="both"),
+        "days": pd.interval_range(pd.Timestamp("2020-01-01"), periods=3),
+    }
+)
+
+
+def test_periods_and_intervals_are_labels_as_pandas_prints_them(tmp_path):
+    """A server has not registered pandas' types, and this process has, so both are tried."""
+    frame = PANDAS.assign(bins=pd.cut([1, 5, 9], [0, 2, 10]))
+    expected = {name: [None if pd.isna(cell) else str(cell) for cell in frame[name]] for name in frame}
+    (path := tmp_path / "table").write_bytes(as_arrow(pa.table(frame.assign(a=1.5))))
+    assert read(path.read_bytes()).labels == expected
+    assert read(PANDAS.assign(a=1.5).to_parquet()).labels == {name: expected[name] for name in PANDAS}
+    script = "import sys; from tests.tables.support import read; print(read(sys.stdin.buffer.read()).labels)"
+    assert subprocess.check_output([sys.executable, "-c", script], input=path.read_bytes()).decode() == f"{expected}\n"
+
+
+@pytest.mark.parametrize("names", [["site", "run"], [None, None], ["site", None]])
+def test_each_level_of_a_saved_index_is_a_label(names):
+    index = pd.MultiIndex.from_arrays([[1, 1, 2], [5, 6, 5]], names=names)
+    table = read(pd.DataFrame({"a": [1, 2, 4]}, index).to_parquet())
+    assert (table.names, list(table.labels.values())) == (["a"], [["1", "1", "2"], ["5", "6", "5"]])
+
+
+def test_sparks_last_day_is_not_wrapped_round():
+    table = pa.table({"a": [1], "until": [datetime.datetime(9999, 12, 31)]})
+    for stored in True, False:
+        body = as_parquet(table, use_deprecated_int96_timestamps=True, store_schema=stored)
+        assert read(body).labels == {"until": ["9999-12-31 00:00:00.000000"]}
+
+
+def test_a_zone_that_arrow_lacks_is_looked_up_or_shown_as_utc(tmp_path):
+
+
+    (tmp_path / "Elsewhere").write_bytes((files("tzdata") / "zoneinfo" / "US" / "Eastern").read_bytes())
+    times = {zone: pa.array([0, None, 10**9], pa.timestamp("s", zone)) for zone in ("Elsewhere", "Mars/Olympus")}
+    zoneinfo.reset_tzpath([tmp_path])
+    try:
+        labels = read(as_arrow(pa.table({"a": [1, 2, 3], **times}))).labels
+    finally:
+        zoneinfo.reset_tzpath()
+    assert labels == {
+        "Elsewhere": ["1969-12-31 19:00:00-0500", None, "2001-09-08 21:46:40-0400"],
+        "Mars/Olympus": ["1970-01-01 00:00:00+0000", None, "2001-09-09 01:46:40+0000"],
+    }
+
+
+def test_a_page_that_fails_its_checksum_is_refused():
+    table = pa.table({"a": np.arange(1000) + 0.5})
+    body = as_parquet(table, write_page_checksum=True, compression="none", use_dictionary=False)
+    assert read(body).values[7] == 7.5
+    with pytest.raises(InvalidInput, match="checksum"):
+        read(body.replace(np.float64(7.5).tobytes(), np.float64(3).tobytes()))
+
+
+@BOTH
+def test_later_text_columns_are_left_out_of_a_transposed_table(save):
+    table = read(save(pa.table({"gene": ["p", "q"], "s1": [1, 3], "strand": ["+", "-"], "s2": [2, 5]})), transpose=True)
+    assert (table.names, table.values.tolist(), table.warnings) == (["p", "q"], [[1, 3], [2, 5]], ["annotation_columns"])
