@@ -1,7 +1,6 @@
 """Vectors, and labels with types of their own, in Parquet and Arrow."""
 
 import datetime
-import io
 import random
 import subprocess
 import sys
@@ -13,7 +12,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from app.errors import InvalidInput, RowError, TooLarge
@@ -21,11 +19,10 @@ from app.model.markers import Markers
 from app.pipeline.scan import Scan
 from app.settings import Limits
 from app.tables.options import ReadOptions
-from app.tables.readers.arrow_labels import texts_of
 from app.tables.readers.formats import recognise
 from app.tables.source import Scratch, Spool
 from app.tables.table import ColumnSelection, ReadContext, VectorColumn
-from app.tables.writers import Heading, Rows, writer_for
+from app.tables.writers import Heading, Rows
 from tests.tables.support import read
 from tests.tables.test_formats import as_arrow, as_npy, as_parquet, saved
 from tests.tables.test_writers import TYPED, written
@@ -124,7 +121,11 @@ def test_blocks_of_parquet_can_be_read_in_any_order_on_any_thread():
     np.testing.assert_array_equal(values, VECTORS[:, ::-1], strict=True)
 
 
-@pytest.mark.parametrize("body", [as_parquet(pa.table({"a": [1, 2]})), as_arrow(pa.table({"a": [1, 2]})), as_npy([[1], [2]])], ids=["parquet", "arrow", "npy"])
+@pytest.mark.parametrize(
+    "body",
+    [as_parquet(pa.table({"a": [1, 2]})), as_arrow(pa.table({"a": [1, 2]})), as_npy([[1], [2]])],
+    ids=["parquet", "arrow", "npy"],
+)
 def test_a_block_needs_no_features_and_a_label_may_be_one(body):
     for features, values in ({}, [[], []]), ({"a": 0}, [[1], [2]]):
         (block,) = blocks(opened(body), ColumnSelection(features, {"a": 0}))
@@ -192,7 +193,6 @@ def test_sparks_last_day_is_not_wrapped_round():
 
 def test_a_zone_that_arrow_lacks_is_looked_up_or_shown_as_utc(tmp_path):
 
-
     (tmp_path / "Elsewhere").write_bytes((files("tzdata") / "zoneinfo" / "US" / "Eastern").read_bytes())
     times = {zone: pa.array([0, None, 10**9], pa.timestamp("s", zone)) for zone in ("Elsewhere", "Mars/Olympus")}
     zoneinfo.reset_tzpath([tmp_path])
@@ -217,4 +217,8 @@ def test_a_page_that_fails_its_checksum_is_refused():
 @BOTH
 def test_later_text_columns_are_left_out_of_a_transposed_table(save):
     table = read(save(pa.table({"gene": ["p", "q"], "s1": [1, 3], "strand": ["+", "-"], "s2": [2, 5]})), transpose=True)
-    assert (table.names, table.values.tolist(), table.warnings) == (["p", "q"], [[1, 3], [2, 5]], ["annotation_columns"])
+    assert (table.names, table.values.tolist(), table.warnings) == (
+        ["p", "q"],
+        [[1, 3], [2, 5]],
+        ["annotation_columns"],
+    )

@@ -18,9 +18,7 @@ _FEWEST_COLUMNS = 8  # in a stripe, so that it repays the cost of a call
 Decode = Callable[[], pa.RecordBatch]
 
 
-def striped_batches(
-    parquet: pq.ParquetFile, group: int, names: list[str], rows: int, threads: int
-) -> Iterator[Decode]:
+def striped_batches(parquet: pq.ParquetFile, group: int, names: list[str], rows: int, threads: int) -> Iterator[Decode]:
     """For each batch of a row group, a call that decodes it. The calls may be made on any thread, in any order."""
     width = len(names) if threads == 1 else max(len(names) // (2 * threads), _FEWEST_COLUMNS)
     stripes = [_Stripe(parquet, group, names[start : start + width], rows) for start in range(0, len(names), width)]
