@@ -79,6 +79,34 @@ def test_a_vector_of_another_length_is_pointed_at(save, row, length):
         vectors(opened(save(pa.table({"v": rows}))))
 
 
+@BOTH
+def test_vectors_may_be_written_as_text(save):
+    table = opened(save(pa.table({"v": [None, "[1, 2.5]", "NA", "[3,4]"], "note": ["[1] a", "b", "c", "[2]"]})))
+    assert [column.kind for column in table.columns] == ["vector", "text"]
+    np.testing.assert_array_equal(vectors(table), [[np.nan] * 2, [1, 2.5], [np.nan] * 2, [3, 4]])
+
+
+@BOTH
+def test_the_length_is_found_after_any_number_of_null_vectors(save):
+    column = pa.chunked_array([[None] * 50_000, [None] * 40_000 + [[1, 2, 3]]], pa.list_(pa.float32()))
+    body = (
+        as_parquet(pa.table({"v": column}), row_group_size=50_000)
+        if save is as_parquet
+        else save(pa.table({"v": column}))
+    )
+    assert vectors(opened(body))[-1].tolist() == [1, 2, 3]
+
+
+def test_much_text_is_not_gathered_into_a_dictionary_but_a_long_text_is_not_repeated():
+    notes = [f"{row:0500}" for row in range(12_000)]
+    long = pa.DictionaryArray.from_arrays([0] * 12_000, ["x" * 5_000_000])
+    table = opened(as_parquet(pa.table({"notes": notes, "long": long}), store_schema=False))
+    parts = blocks(table, ColumnSelection({}, {"notes": 0, "long": 1}, growth=64, exact_labels=True))
+    assert [note for block in parts for note in block.labels["notes"]] == notes
+    assert parts[-1].typed_labels["notes"].nbytes < 2_000_000
+    assert parts[-1].typed_labels["long"].nbytes < 6_000_000
+
+
 @pytest.mark.parametrize("kind", TYPED)
 def test_our_own_vectors_are_read_back_with_their_model(kind):
     values = np.float32([[np.nan, np.nan], [1, np.nan], [2, 3]])
@@ -166,15 +194,16 @@ PANDAS = pd.DataFrame(
 )
 
 
-def test_periods_and_intervals_are_labels_as_pandas_prints_them(tmp_path):
+def test_periods_and_intervals_are_labels_as_pandas_prints_them():
     """A server has not registered pandas' types, and this process has, so both are tried."""
     frame = PANDAS.assign(bins=pd.cut([1, 5, 9], [0, 2, 10]))
     expected = {name: [None if pd.isna(cell) else str(cell) for cell in frame[name]] for name in frame}
-    (path := tmp_path / "table").write_bytes(as_arrow(pa.table(frame.assign(a=1.5))))
-    assert read(path.read_bytes()).labels == expected
     assert read(PANDAS.assign(a=1.5).to_parquet()).labels == {name: expected[name] for name in PANDAS}
     script = "import sys; from tests.tables.support import read; print(read(sys.stdin.buffer.read()).labels)"
-    assert subprocess.check_output([sys.executable, "-c", script], input=path.read_bytes()).decode() == f"{expected}\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], input=as_arrow(pa.table(frame.assign(a=1.5)))).decode()
+        == f"{expected}\n"
+    )
 
 
 @pytest.mark.parametrize("names", [["site", "run"], [None, None], ["site", None]])

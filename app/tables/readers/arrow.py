@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from app.tables.readers.arrow_numbers import usual_length
+from app.tables.readers.arrow_numbers import SAMPLE_TEXTS, fixed_length, is_text, is_vector, list_length, text_length
 from app.tables.readers.arrow_sizes import batch_sizes
 from app.tables.readers.batches import BlockMaker, check_vector, columns_of, model_id_in, reading_errors, rows_per_block
 from app.tables.source import Source
@@ -32,7 +32,8 @@ class ArrowTable(Table):
             for batch in self._batches():
                 if not (empty := {index for index in empty if batch.column(index).null_count == len(batch)}):
                     break
-            self.columns = columns_of(schema, empty.__contains__, self._vector_length)
+            lengths = self._vector_lengths(schema)
+            self.columns = columns_of(schema, empty.__contains__, lambda index: lengths.get(index, 0))
             self.model_id = model_id_in(schema)
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
@@ -49,8 +50,19 @@ class ArrowTable(Table):
     def _check_size(self, decoded: int) -> None:
         self._context.limits.check("max_upload_bytes", decoded, f"The Arrow data, at {decoded:,} bytes decoded,")
 
-    def _vector_length(self, index: int) -> int:
-        return usual_length(batch.column(index) for batch in self._batches())
+    def _vector_lengths(self, schema: pa.Schema) -> dict[int, int]:
+        """Of the columns of text, from their first rows; of the lists, from the first batch in which they have any."""
+        texts = [index for index, kind in enumerate(schema.types) if is_text(kind)]
+        lists = [index for index, kind in enumerate(schema.types) if is_vector(kind) and not fixed_length(kind)]
+        lengths: dict[int, int] = {}
+        for batch in filter(len, self._batches()) if texts or lists else ():
+            top, markers = batch[:SAMPLE_TEXTS], self._context.markers
+            lengths |= {index: text_length(top.column(index), schema.field(index), markers) for index in texts}
+            lengths |= {index: list_length(batch.column(index)) for index in lists}
+            texts, lists = [], [index for index in lists if not lengths[index]]
+            if not lists:
+                break
+        return lengths
 
     def _reader(self) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
         return (pa.ipc.open_file if self._is_file else pa.ipc.open_stream)(self._content)

@@ -8,9 +8,13 @@ import pyarrow.compute as pc
 
 from app.core.arrays import Matrix
 from app.errors import MAX_PLACES, RowError, counted, quote
-from app.tables.readers.arrow_labels import storage_of
+from app.model.markers import Markers
+from app.tables.readers.arrow_labels import storage_of, texts_of
 from app.tables.readers.cells import Locate
+from app.tables.readers.text.vectors import vector_length
 from app.tables.table import VectorColumn
+
+SAMPLE_TEXTS = 100  # the rows that show whether a column of text holds vectors
 
 _LISTS = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType
 
@@ -29,13 +33,20 @@ def fixed_length(kind: pa.DataType) -> int:
     return getattr(getattr(kind, "storage_type", kind), "list_size", 0)
 
 
-def usual_length(parts: Iterable[pa.Array]) -> int:
-    """The commonest length in the first part of a column that has a vector."""
-    for part in parts:
-        lengths = pc.list_value_length(storage_of(part))
-        if len(lengths := lengths.filter(pc.greater(lengths, 0))):
-            return int(pc.mode(lengths)[0]["mode"].as_py())
-    return 1
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
+def list_length(array: pa.Array) -> int:
+    """The commonest length of the lists that are not empty; 0 if there are none."""
+    lengths = pc.list_value_length(storage_of(array))
+    commonest = pc.mode(lengths.filter(pc.greater(lengths, 0)))
+    return commonest[0]["mode"].as_py() if len(commonest) else 0
+
+
+def text_length(array: pa.Array, field: pa.Field, markers: Markers) -> int:
+    """The length of the vectors in a column of text such as [1,2.5]; 0 for other text."""
+    return vector_length([cell for cell in texts_of(array, field) if cell and not markers.says_nothing(cell)])
 
 
 def float_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
@@ -52,8 +63,6 @@ def as_floats(array: pa.Array, kind: pa.DataType) -> pa.Array:
 def vector_values(array: pa.Array, vector: VectorColumn, locate: Locate) -> Matrix:
     """(rows, length). A null vector is a row of NaN. Floats without nulls are not copied."""
     array = storage_of(array)
-    if array.null_count == len(array):
-        return np.full((len(array), vector.length), np.nan)
     if fixed_length(array.type) != vector.length:
         _check_lengths(pc.list_value_length(array), vector, locate)
     elements = array.flatten()

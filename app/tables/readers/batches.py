@@ -15,10 +15,19 @@ from app.errors import InvalidInput, Place, clip, quote
 from app.model.markers import Markers
 from app.settings import Limits
 from app.tables.readers.arrow_labels import PANDAS_PERIOD, Texts, extension_of, texts_of
-from app.tables.readers.arrow_numbers import as_floats, fixed_length, float_type, is_numeric, is_vector, vector_values
+from app.tables.readers.arrow_numbers import (
+    as_floats,
+    fixed_length,
+    float_type,
+    is_numeric,
+    is_text,
+    is_vector,
+    vector_values,
+)
 from app.tables.readers.cells import Locate, read_cells
+from app.tables.readers.text.vectors import read_vectors
 from app.tables.readers.values import value_reader
-from app.tables.table import Block, Column, ColumnSelection, Kind
+from app.tables.table import Block, Column, ColumnSelection, Kind, VectorColumn
 
 
 @contextlib.contextmanager
@@ -43,7 +52,7 @@ def reading_errors(format_name: str) -> Iterator[None]:
 
 
 def columns_of(schema: pa.Schema, is_empty: Callable[[int], bool], length_of: Callable[[int], int]) -> list[Column]:
-    """`length_of` is asked about the columns of vectors whose type does not give their length."""
+    """`length_of` gives the length of a column's vectors, or 0, where its type does not."""
     saved_index = _pandas_index(schema)
 
     def column(index: int, field: pa.Field) -> Column:
@@ -54,7 +63,9 @@ def columns_of(schema: pa.Schema, is_empty: Callable[[int], bool], length_of: Ca
         elif _holds_numbers(field):
             kind = "number"
         elif is_vector(field.type):
-            kind, length = "vector", fixed_length(field.type) or length_of(index)
+            kind, length = "vector", fixed_length(field.type) or length_of(index) or 1
+        elif is_text(field.type) and (length := length_of(index)):
+            kind = "vector"
         is_label = field.name in saved_index and not field.name.startswith("__index_level_")
         return Column(field.name.strip() or None, kind, is_label, length=length, arrow_type=field)
 
@@ -108,7 +119,7 @@ class BlockMaker:
         with reading_errors("Arrow data"):
             parts = []
             if selected.vector:
-                parts.append(vector_values(self._column(batch, selected.vector.index), selected.vector, locate))
+                parts.append(self._vectors(batch, selected.vector, locate))
             if selected.features:
                 parts.append(self._feature_values(batch, locate))
             values = parts[0] if len(parts) == 1 else np.hstack(parts or [np.empty((len(batch), 0))])
@@ -121,6 +132,11 @@ class BlockMaker:
 
     def _texts(self, batch: pa.RecordBatch, index: int) -> Texts:
         return texts_of(self._column(batch, index), self._columns[index].arrow_type)
+
+    def _vectors(self, batch: pa.RecordBatch, vector: VectorColumn, locate: Locate) -> Matrix:
+        if is_vector((array := self._column(batch, vector.index)).type):
+            return vector_values(array, vector, locate)
+        return read_vectors(self._texts(batch, vector.index), vector, self._markers, locate)
 
     def _feature_values(self, batch: pa.RecordBatch, locate: Locate) -> Matrix:
         if self._is_ready:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -75,14 +76,15 @@ class _ArrowWriter(Writer):
 
     def _typed(self, name: str, array: pa.Array) -> pa.Array:
         """Parquet's text is read as codes into a dictionary, and spelled out only here, once its size is checked."""
-        if array.type == (kind := self.heading.label_types[name].type):
+        if array.type == (kind := self._schema.field(name).type):
             return array
         return (array if pa.types.is_dictionary(kind) else array.dictionary_decode()).cast(kind)
 
 
 class _ParquetWriter(_ArrowWriter):
     def __init__(self, heading: Heading, spool: Spool) -> None:
-        super().__init__(heading, spool)
+        label_types = {name: _without_views(field) for name, field in heading.label_types.items()}
+        super().__init__(replace(heading, label_types=label_types), spool)
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_bytes = 0
 
@@ -130,6 +132,14 @@ def _schema_of(heading: Heading) -> pa.Schema:
         numbers = [(name, number) for name in heading.numbers]
     extras = [(name, _TYPES[kind]) for name, kind in heading.extras.items()]
     return pa.schema([*labels, *numbers, *extras], {"pca_model_id": heading.model_id} if heading.model_id else None)
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    """Polars' categories are a dictionary of string views, which pyarrow cannot write to Parquet."""
+    kind = field.type
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        return field.with_type(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
+    return field
 
 
 def _vectors(values: Matrix) -> pa.FixedSizeListArray:
