@@ -65,7 +65,7 @@ def test_any_list_of_numbers_is_a_vector(save, kind, dtype):
         rows[row], expected[row] = None, np.nan
     table = opened(save(pa.table({"v": pa.array(rows, kind), "n": range(9000)})))
     assert (table.columns[0].kind, table.columns[0].length) == ("vector", 64)
-    np.testing.assert_array_equal(vectors(table), expected, strict=True)
+    np.testing.assert_array_equal(vectors(table), expected)
     np.testing.assert_array_equal(vectors(table, {"n": 1}), np.column_stack([expected, range(9000)]))
 
 
@@ -111,7 +111,7 @@ def test_much_text_is_not_gathered_into_a_dictionary_but_a_long_text_is_not_repe
 def test_our_own_vectors_are_read_back_with_their_model(kind):
     values = np.float32([[np.nan, np.nan], [1, np.nan], [2, 3]])
     table = opened(written(kind, Heading([], ["a", "b"], {}, "m_1", "v", "float32"), Rows({}, values))[0])
-    np.testing.assert_array_equal(vectors(table), values, strict=True)
+    np.testing.assert_array_equal(vectors(table), values)
     assert table.model_id == "m_1"
 
 
@@ -146,7 +146,7 @@ def test_blocks_of_parquet_can_be_read_in_any_order_on_any_thread():
         futures = {call: pool.submit(call) for call in random.Random(0).sample(calls, len(calls))}
     values = np.concatenate([futures[call].result().values for call in calls])
     assert len(calls) > 20
-    np.testing.assert_array_equal(values, VECTORS[:, ::-1], strict=True)
+    np.testing.assert_array_equal(values, VECTORS[:, ::-1])
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,7 @@ class MatrixTable(Table):
         def locate(row: int, name: str, index: int) -> Place:
             return Place(row + 1, column=clip(name), value=str(rows[row, index]))
 
-        is_narrow = rows.dtype.kind == "f" and rows.itemsize <= 4
-        values = np.asarray(rows if picked is None else rows[:, picked], np.float32 if is_narrow else np.float64)
+        values = np.asarray(rows if picked is None else rows[:, picked], np.float64)
         return Block(
             values, {name: list(map(as_text, cells(index))) for name, index in selected.labels.items()}, locate
         )
