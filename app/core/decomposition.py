@@ -28,7 +28,7 @@ def scale_of(columns: Columns, scaling: Scaling, indicators: int = 0) -> Vector:
     The last `indicators` columns are 0 or 1, and each is divided by the root of its share, as in FAMD (Pagès, 2004).
     """
     scale = np.sqrt(columns.squares / columns.total_weight) if scaling == "standard" else columns.deviation
-    scale **= {"none": 0, "pareto": 0.5}.get(scaling, 1)
+    scale = scale ** {"none": 0, "pareto": 0.5}.get(scaling, 1)
     numeric = columns.width - indicators
     scale[numeric:] = np.sqrt(np.abs(columns.mean[numeric:]))
     return np.where(columns.varies, scale, 1.0)
@@ -40,9 +40,9 @@ def decompose(summary: Summary, scale: Vector) -> Spectrum:
     if summary.is_wide:
         factor = summary.spread * weights
         values, left = eigen(factor @ factor.T)
-        return spectrum_of(summary, scale, values, lambda which: left[which] @ factor / np.sqrt(values[which, None]))
+        return spectrum_of(summary, scale, values, lambda which: left(which) @ factor / np.sqrt(values[which, None]))
     values, vectors = eigen(summary.spread * weights * weights[:, np.newaxis])
-    return spectrum_of(summary, scale, values, lambda which: vectors[which])
+    return spectrum_of(summary, scale, values, vectors)
 
 
 def decompose_carefully(
@@ -71,9 +71,9 @@ def decompose_carefully(
     return replace(spectrum, doubtful=doubtful)
 
 
-def cell_noise(summary: Columns, scale: Vector) -> Vector:
+def cell_noise(columns: Columns, scale: Vector) -> Vector:
     """(d,): the most variance that rounding the cells to doubles adds to each scaled column. It grows with the mean."""
-    return (summary.mean * summary.varies / scale * EPSILON / 2) ** 2
+    return (columns.mean * columns.varies / scale * EPSILON / 2) ** 2
 
 
 def spectrum_of(summary: Columns, scale: Vector, values: Vector, axes: Callable[[Indexes], Matrix]) -> Spectrum:

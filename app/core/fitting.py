@@ -8,7 +8,7 @@ from app.core.arrays import SINGLE_EPSILON, Matrix, Vector
 from app.core.decomposition import Rescan, Scaling, decompose, decompose_carefully, scale_of
 from app.core.moments import Columns
 from app.core.pca import PCA, signs_of
-from app.core.selection import DEFAULT_THRESHOLD, Rule, count_by_rule, count_by_threshold
+from app.core.selection import DEFAULT_THRESHOLD, Rule, check_rule, count_by_rule, count_by_threshold
 from app.core.summary import Summary
 from app.core.symmetric import TINY
 from app.errors import InvalidInput, counted
@@ -48,6 +48,8 @@ def fit(summary: Summary, recipe: Recipe, rescan: Rescan | None = None) -> Fit:
     analysed = summary if recipe.center else summary.about_zero()
     check_usable(analysed)
     check_count(analysed, recipe)
+    if recipe.selection and not recipe.n_components:
+        check_rule(recipe.selection, summary.effective_count, int(analysed.varies.sum()))
     scale = recipe.scale_of(analysed)
     variances = (analysed.deviation / scale)[analysed.varies] ** 2
 
@@ -97,7 +99,7 @@ def _count_to_keep(eigenvalues: Vector, variances: Vector, summary: Summary, rec
     if recipe.n_components:
         return recipe.n_components
     if recipe.selection:
-        return count_by_rule(recipe.selection, eigenvalues, variances, summary.count)
+        return count_by_rule(recipe.selection, eigenvalues, variances, summary.effective_count, recipe.variables)
     return count_by_threshold(eigenvalues, recipe.variance_threshold or DEFAULT_THRESHOLD)
 
 

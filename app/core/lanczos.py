@@ -68,14 +68,19 @@ def _orthonormal(block: Matrix, locked: Matrix, basis: Matrix) -> Matrix:
 
     Scaling a nearly dependent row up to length 1 also scales what is left of the basis in it, so it is projected again.
     """
-    if len(locked):
-        block = block - block @ locked.T @ locked
-    block = np.linalg.qr(block.T).Q.T
-    for _ in range(2):
+    for _ in range(3):
+        block = _normalised(block)
         for others in filter(len, (locked, basis)):
             block -= block @ others.T @ others
-        gram = block @ block.T
-        if np.abs(gram - np.eye(len(block))).sum(axis=0).max(initial=0) < 0.5:  # Cholesky's QR is then as exact
-            return np.linalg.inv(np.linalg.cholesky(gram)) @ block
-        block = np.linalg.qr(block.T).Q.T
-    return block
+        if np.linalg.norm(block @ block.T - np.eye(len(block))) < 0.5:
+            break
+    return _normalised(block)
+
+
+def _normalised(block: Matrix) -> Matrix:
+    """Orthonormal rows by Cholesky's QR, which errs by ε × condition², or by Householder's if that is too much."""
+    gram = block @ block.T
+    lengths = np.sqrt(gram.diagonal())
+    if lengths.all() and np.linalg.eigvalsh(gram / lengths / lengths[:, np.newaxis]).min(initial=1) > 1e-8:
+        return np.asarray(np.linalg.inv(np.linalg.cholesky(gram) / lengths[:, np.newaxis]) / lengths @ block)
+    return np.linalg.qr(block.T).Q.T

@@ -54,7 +54,7 @@ class Columns:
         """(d,): false for a constant column, one whose deviations are no more than the rounding of its mean."""
         return np.sqrt(self.squares / self.total_weight) > 4 * EPSILON * np.abs(self.mean)
 
-    @property
+    @cached_property
     def deviation(self) -> Vector:
         """(d,): each column's sd over the degrees of freedom; 0 for a constant column."""
         return np.sqrt(self.squares / self.degrees_of_freedom) * self.varies

@@ -76,7 +76,7 @@ def _column_variances(
     each = total / max(int(np.count_nonzero(varies)), 1)
     standardised = min(abs(each - 1), abs(each - count / (count - 1))) <= 1e-5
     if scaled and standardised and explained.max() <= each * (1 + SINGLE_TOLERANCE):
-        return each * varies, False
+        return np.where(varies, each, 0.0), False
     outside = np.maximum(1 - (axes**2).sum(axis=0), 0)
     return explained + left * outside / outside.sum(), True
 

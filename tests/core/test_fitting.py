@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from app.core import symmetric
 from app.core.consistency import inconsistency
 from app.core.fitting import Recipe, fit
 from app.core.pca import signs_of
@@ -173,3 +174,23 @@ def test_every_fit_passes_the_check_that_an_import_must_pass():
         assert inconsistency(pca, summarise(rows).rotated(), Recipe(scaling=scaling)) is None, seed
         checked += 1
     assert checked > 500
+
+
+@pytest.mark.parametrize("unit", [1, 1e-135, 1e150])
+@pytest.mark.parametrize(("shape", "count"), [((90, 40), 3), ((90, 40), 40), ((41, 90), 3), ((41, 90), 30)])
+def test_finding_only_the_kept_vectors_of_a_large_matrix_changes_nothing(monkeypatch, shape, count, unit):
+    rows = correlated(*shape) * unit
+    expected = fitted(rows, n_components=count, scaling="none")
+    monkeypatch.setattr(symmetric, "_LARGE", 1)
+    pca = fitted(rows, n_components=count, scaling="none")
+    assert_close(pca.eigenvalues, expected.eigenvalues, 1e-14)
+    assert_close(pca.components, expected.components)
+
+
+@pytest.mark.parametrize("count", [1, 5, 30])
+def test_a_large_matrix_may_have_equal_eigenvalues_and_zeros(monkeypatch, count):
+    monkeypatch.setattr(symmetric, "_LARGE", 1)
+    rows = with_singular_values(100, 40, [2, 2, 2, 1])
+    pca = fitted(rows, n_components=count, scaling="none")
+    assert_close(pca.singular_values, [2, 2, 2, 1] + [0] * 36)
+    assert inconsistency(pca, summarise(rows), Recipe(scaling="none")) is None
