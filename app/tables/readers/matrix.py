@@ -34,13 +34,16 @@ class MatrixTable(Table):
         self._width = len(columns) - len(labels)
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        picked, step = self._picked(selected), selected.block_rows(self._width)
+        for start in range(0, self.row_count, step):
+            yield partial(self._block, selected, picked, start, min(start + step, self.row_count))
+
+    def _picked(self, selected: ColumnSelection) -> list[int] | None:
+        """The features' places, or None if they are all the columns in order."""
         places = list(selected.features.values())
         if max(places, default=-1) >= self._width:
             raise InvalidInput("not_a_number", "A label cannot be analysed. Send that column with the data instead.")
-        picked = None if places == list(range(self._width)) else places
-        step = selected.block_rows(self._width)
-        for start in range(0, self.row_count, step):
-            yield partial(self._block, selected, picked, start, min(start + step, self.row_count))
+        return None if places == list(range(self._width)) else places
 
     def _block(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
         rows = self._rows(start, stop)

@@ -1,7 +1,7 @@
 """NumPy's .npy format."""
 
 import tokenize
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -11,6 +11,8 @@ from app.errors import InvalidInput
 from app.tables.readers.matrix import UNNAMED, MatrixTable
 from app.tables.source import Source
 from app.tables.table import ReadContext, Table
+
+HEADER_ERRORS = ValueError, TypeError, IndexError, SyntaxError, RecursionError, tokenize.TokenError
 
 
 def open_table(source: Source, context: ReadContext) -> Table:
@@ -39,16 +41,25 @@ def open_table(source: Source, context: ReadContext) -> Table:
     return MatrixTable([UNNAMED] * width, count, rows)
 
 
+def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """An array's shape, whether it is stored by columns, and its type."""
+    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    return read(file)
+
+
+def check_real(dtype: np.dtype[Any], kinds: str = "fiu") -> None:
+    if dtype.kind not in kinds:
+        raise InvalidInput("not_a_number", f"The array holds {dtype.name}, not real numbers. Save it as float64.")
+
+
 def _header(source: Source) -> tuple[tuple[int, int], bool, np.dtype[Any], int]:
     with source.open() as file:
         try:
-            read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-            shape, by_columns, dtype = read(file)
-        except (ValueError, TypeError, IndexError, SyntaxError, RecursionError, tokenize.TokenError):
+            shape, by_columns, dtype = read_header(file)
+        except HEADER_ERRORS:
             raise InvalidInput("unreadable_file", "The body is not a .npy file. Write it with numpy.save.") from None
         start = file.tell()
-    if dtype.kind not in "fiu":
-        raise InvalidInput("not_a_number", f"The array holds {dtype.name}, not real numbers. Save it as float64.")
+    check_real(dtype)
     if len(shape) != 2 or min(shape) < 1:
         detail = f"The array has shape {shape[:8]}, but a table is (rows, columns), with at least one of each."
         raise InvalidInput("not_a_table", detail)
