@@ -32,7 +32,7 @@ def onnx_graph(
     size = (count + 1) * (width + 1) * np.dtype(dtype).itemsize
     if size + sum(len(f"{key}{value}".encode()) for key, value in metadata.items()) > _MOST_BYTES:
         detail = f"The graph would take {size:,} bytes, and ONNX holds 2 GiB. Derive a model with fewer components."
-        raise Conflict("not_expressible", detail)
+        raise Conflict("not_exportable", detail)
     steps, constants = _PREPROCESSING[preprocess](width)
     steps += [
         ("Sub", ["rows" if preprocess == "none" else "prepared", "centre"], "centred", {}),
@@ -65,12 +65,13 @@ def _parameters(pca: PCA, dtype: str) -> dict[str, Any]:
         centre = pca.mean.astype(dtype)
         bias = (centre - pca.mean - pca.mean_remainder) @ projection
         rounded = {"centre": centre, "projection": projection.astype(dtype), "bias": bias.astype(dtype)}
-        # An entry may vanish if it adds nothing to its score, where a column's part is its sd times its entry.
-        sds = np.where(pca.deviation > 0, pca.deviation, 0)[:, np.newaxis]
-        lost = np.abs(rounded["projection"] - projection) * sds
-        is_kept = lost.max(axis=0) <= 1e-6 * np.abs(projection * sds).max(axis=0)
-    if not (is_kept.all() and all(np.isfinite(array).all() for array in rounded.values())):
-        raise Conflict("not_expressible", f"The model's values overflow or vanish in {dtype}. Send dtype=float64.")
+        # A column's part in a score is its sd times its entry. An entry may vanish only if its part is negligible.
+        parts = np.abs(projection) * pca.deviation[:, np.newaxis]
+        lost = np.abs(rounded["projection"] - projection) * pca.deviation[:, np.newaxis]
+        is_kept = (lost.max(axis=0) <= 1e-6 * parts.max(axis=0)).all()
+    is_in_range = float(np.finfo(dtype).tiny) < parts.max() < float(np.finfo(dtype).max)
+    if not (is_kept and is_in_range and all(np.isfinite(array).all() for array in rounded.values())):
+        raise Conflict("not_exportable", f"The model's values overflow or vanish in {dtype}. Send dtype=float64.")
     return rounded
 
 

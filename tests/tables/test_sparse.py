@@ -44,7 +44,10 @@ def claiming_more_values():
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        *((as_npz(scipy.sparse.coo_array(DENSE).asformat(kind)), DENSE) for kind in ("csr", "csc", "coo", "bsr", "dia")),
+        *(
+            (as_npz(scipy.sparse.coo_array(DENSE).asformat(kind)), DENSE)
+            for kind in ("csr", "csc", "coo", "bsr", "dia")
+        ),
         (as_npz(scipy.sparse.csr_matrix(DENSE > 0)), DENSE > 0),
         (npz_of(data=np.int8([100, 100]), indices=[2, 2], indptr=[0, 2, 2]), [[0, 0, 200], [0, 0, 0]]),
         (as_mtx(scipy.sparse.coo_array(DENSE), comment="counts"), DENSE),
@@ -70,7 +73,9 @@ def test_sparse_blocks_are_sized_by_their_entries(monkeypatch):
     for places in range(8), [5, 1]:
         parts = blocks(table, ColumnSelection({f"x{n + 1}": n for n in places}, {"x3": 2}, sparse=True))
         assert all(block.values.nnz <= 3 or block.values.shape[0] == 1 for block in parts)
-        np.testing.assert_array_equal(scipy.sparse.vstack([block.values for block in parts]).toarray(), DENSE[:, places])
+        np.testing.assert_array_equal(
+            scipy.sparse.vstack([block.values for block in parts]).toarray(), DENSE[:, places]
+        )
         assert [cell for block in parts for cell in block.labels["x3"]] == list(map(str, DENSE[:, 2]))
 
 
@@ -116,7 +121,11 @@ def test_a_bad_matrix_is_refused_with_its_cause(body, cause):
         (b"%%MatrixMarket matrix array real general\n50000 50000\n1\n", {}, "CELLS"),
         (npz_of(format=b"csc", shape=[10**12, 2]), {}, "CELLS"),
         (as_npz(scipy.sparse.csr_array(DENSE)), {"limits": Limits(max_cells=12)}, "CELLS"),
-        (as_npz(scipy.sparse.csr_array(np.ones((100, 100)))), {"limits": Limits(max_upload_bytes=10**5)}, "UPLOAD_BYTES"),
+        (
+            as_npz(scipy.sparse.csr_array(np.ones((100, 100)))),
+            {"limits": Limits(max_upload_bytes=10**5)},
+            "UPLOAD_BYTES",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -125,7 +134,9 @@ def test_a_header_that_claims_too_much_is_refused(body, options, limit):
         read(body, **options)
 
 
-@pytest.mark.parametrize("whole", [as_npz(scipy.sparse.csr_array(DENSE[:2])), as_mtx(scipy.sparse.coo_array(DENSE[:2]))], ids=["npz", "mtx"])
+@pytest.mark.parametrize(
+    "whole", [as_npz(scipy.sparse.csr_array(DENSE[:2])), as_mtx(scipy.sparse.coo_array(DENSE[:2]))], ids=["npz", "mtx"]
+)
 def test_a_damaged_file_is_read_or_refused_and_never_ends_the_process(whole):
     refusals = 0
     for place in range(50, len(whole)):

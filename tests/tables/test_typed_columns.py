@@ -16,7 +16,6 @@ import pytest
 
 from app.errors import InvalidInput, RowError, TooLarge
 from app.model.markers import Markers
-from app.pipeline.scan import Scan
 from app.settings import Limits
 from app.tables.options import ReadOptions
 from app.tables.readers.formats import recognise
@@ -37,7 +36,7 @@ def opened(body, **limits):
 
 
 def blocks(table, selected, section=None):
-    return list(Scan(table, selected, None, [], section).map(lambda block: block, None))
+    return [read() for read in table.blocks(selected, section)]
 
 
 def vectors(table, features=None, section=None):
@@ -70,7 +69,7 @@ def test_any_list_of_numbers_is_a_vector(save, kind, dtype):
 
 
 @BOTH
-@pytest.mark.parametrize("row", [0, 8000])
+@pytest.mark.parametrize("row", [0, 3000])
 @pytest.mark.parametrize("length", [0, 63])
 def test_a_vector_of_another_length_is_pointed_at(save, row, length):
     rows = list(VECTORS)

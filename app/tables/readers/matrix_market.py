@@ -65,6 +65,8 @@ def _check_lines(source: Source, fields: list[bytes], *, count: bool) -> int:
             line_number += chunk.count(b"\n", 0, sound)
             if sound < len(chunk):
                 text = chunk[sound : sound + 200].partition(b"\n")[0].strip().decode(errors="replace")
-                raise ValueError(f"line {line_number}, {quote(text)}, is not the kind of entry that the first line names")
+                raise ValueError(
+                    f"line {line_number}, {quote(text)}, is not the kind of entry that the first line names"
+                )
             numbers += len(chunk.split()) if count else 0
     return numbers

@@ -20,7 +20,16 @@ from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 _BLOCK_ENTRIES = 1 << 21
 _BLOCK_ROWS = 1 << 14
-_DAMAGE = (*HEADER_ERRORS, ArithmeticError, AttributeError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    *HEADER_ERRORS,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    KeyError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 class SparseTable(MatrixTable):
@@ -47,7 +56,9 @@ class SparseTable(MatrixTable):
         def locate(row: int, name: str, index: int) -> Place:
             return Place(row + 1, column=clip(name), value=str(rows[row, index]))
 
-        labels = {name: rows[:, [index]].toarray()[:, 0].astype(str).tolist() for name, index in selected.labels.items()}
+        labels = {
+            name: rows[:, [index]].toarray()[:, 0].astype(str).tolist() for name, index in selected.labels.items()
+        }
         return Block(rows if picked is None else rows[:, picked].sorted_indices(), labels, locate)
 
     def _slice(self, start: int, stop: int) -> scipy.sparse.csr_array:
