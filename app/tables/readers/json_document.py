@@ -1,135 +1,172 @@
-"""Parsing JSON so that a matrix of numbers becomes an array without ever being Python objects."""
+"""A JSON body as its members. A matrix of numbers becomes an array, and a large body is parsed in pieces."""
 
-from collections import Counter, deque
-from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
+import re
+import secrets
+from collections.abc import Callable, Collection
+from functools import cache, cached_property
 from typing import Any
 
-import numpy as np
-import orjson
-import simdjson
-
 from app.core.arrays import Matrix
-from app.errors import InvalidInput, quote
-from app.tables.source import Source
+from app.errors import InvalidInput
+from app.tables.readers.json_array import MOST_VALUES, JsonArray, count_values, separators, too_many_values
+from app.tables.readers.json_numbers import matrix_of
+from app.tables.readers.json_syntax import distinct_members, loads, syntax_error
+from app.tables.source import Source, Spool
 
-_spare_parsers: deque[simdjson.Parser] = deque(maxlen=1)  # a new one spends a third of its time on fresh memory
-_MOST_SPARE_BYTES = 16 << 20
+SMALL_BYTES = 1 << 19  # a body up to this size is parsed in one call
+
+_BOM = b"\xef\xbb\xbf"
+_KEY = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_PLACEHOLDER = secrets.randbits(62)  # marks where a matrix was cut out; no client can guess it
+_MEMBER_COST = 100  # finding a member takes as long as parsing this many values
 
 
-@dataclass(frozen=True, eq=False)
 class JsonMatrix:
-    """An array of equally long arrays of numbers."""
+    """An array of equally long arrays of numbers, with NaN for null."""
 
-    values: Matrix
-    _body: bytes
-    _key: str
+    def __init__(self, values: Matrix, parse: Callable[[], list[Any] | JsonArray]) -> None:
+        self.values = values
+        self._parse = parse
 
     @cached_property
-    def cells(self) -> list[Any]:
+    def cells(self) -> list[Any] | JsonArray:
         """The numbers as they were typed, integers apart from floats."""
-        root: Any = simdjson.Parser().parse(self._body)
-        return list((root if isinstance(root, simdjson.Array) else root[self._key]).as_list())
+        return self._parse()
 
 
 def parse_object(body: Source | bytes, matrices: Collection[str] = (), bare: str | None = None) -> dict[str, Any]:
-    """The members of an object. Those in `matrices` become a JsonMatrix if they can; an array is member `bare`."""
-    body = body if isinstance(body, bytes) else body.read(0, body.size)
-    try:
-        parser = _spare_parsers.pop()
-    except IndexError:
-        parser = simdjson.Parser()
-    members = _members(parser, body, matrices, bare)
-    if len(body) <= _MOST_SPARE_BYTES:
-        _spare_parsers.append(parser)
-    return members
+    """The members of an object. Those in `matrices` become a JsonMatrix if they can.
 
-
-def _members(parser: simdjson.Parser, body: bytes, matrices: Collection[str], bare: str | None) -> dict[str, Any]:
-    """Nothing that it returns refers to the parser, which could not be used again otherwise."""
-    try:
-        root: Any = parser.parse(body)
-    except (ValueError, RuntimeError):
-        root = _parse_slowly(body)  # which says where the fault is, and reads integers past 64 bits
-    if bare and isinstance(root, simdjson.Array | list):
-        root = {bare: root}
-    if not isinstance(root, simdjson.Object | dict):
+    With `bare` the body is a table: an array alone is the member of that name. In a large body, the other `matrices`
+    and a table's labels are each a JsonArray, which reads from the source.
+    """
+    if isinstance(body, bytes):
+        root = _parse_small(body, matrices) if len(body) <= SMALL_BYTES else _Walk(Spool(body), matrices, bare).root()
+    elif body.size <= SMALL_BYTES:
+        root = _parse_small(body.read(0, body.size), matrices)
+    else:
+        root = _Walk(body, matrices, bare).root()
+    if type(root) is not dict:
+        if bare and isinstance(root, JsonMatrix | JsonArray | list):
+            return {bare: root}
         raise InvalidInput(
             "invalid_json", "The body must be a JSON object" + (" or an array of rows." if bare else ".")
         )
-    keys = _distinct_keys(root)
-    if "\0" in "".join(keys):  # simdjson would look such a key up by its first half
+    if "\0" in "".join(root):
         raise InvalidInput("invalid_json", "A member's name holds a NUL character. Remove it.")
-    lazy = {key: value for key in keys if key in matrices and isinstance(value := root[key], simdjson.Array)}
-    members = {key: _plain(root[key]) for key in keys if key not in lazy}
-    arrays = {key: _as_matrix(value) for key, value in lazy.items()}
-    found = {key: JsonMatrix(values, body, key) for key, values in arrays.items() if values is not None}
-    members |= {key: _plain(value) for key, value in lazy.items() if key not in found}
-    # simdjson flattens a nested array without a word, so every opening bracket in the body must be accounted for.
-    if found and _count_brackets(body) != _brackets_in(members) + sum(len(m.values) + 1 for m in found.values()):
-        return members | {key: lazy[key].as_list() for key in found}
-    return members | found
+    return root
 
 
-def _parse_slowly(body: bytes) -> Any:
-    try:
-        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
-    except orjson.JSONDecodeError as error:
-        if "utf-8" in error.msg.lower():
-            raise InvalidInput("wrong_encoding", "The JSON is not UTF-8. Save it so, or send encoding.") from None
-        raise InvalidInput(
-            "invalid_json",
-            f"The body is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. A missing value "
-            "is null, not NaN, and JSON Lines need the type application/x-ndjson.",
-        ) from None
+def _parse_small(body: bytes, matrices: Collection[str]) -> Any:
+    """The first of the matrices is cut out and read by itself, unless anything about it is unusual."""
+    body = body.removeprefix(_BOM)
+    if (key := next(iter(matrices), None)) and (opening := _opening(key).search(body)):
+        start, quote = opening.end(), body.find(b'"', opening.end())
+        text = body[start : body.rfind(b"]", start, len(body) if quote < 0 else quote) + 1]
+        if (values := matrix_of(text)) is not None:
+            matrix, before, after = JsonMatrix(values, lambda: loads(text)), body[:start], body[start + len(text) :]
+            if before in (b'{"data":', b'{"data": ') and after == b"}":
+                return {key: matrix}
+            try:
+                root = loads(b"%b %d %b" % (before, _PLACEHOLDER, after))
+            except InvalidInput:
+                root = None
+            if type(root) is dict and root.get(key) == _PLACEHOLDER:
+                return root | {key: matrix}
+    elif key and (values := matrix_of(body)) is not None:
+        return JsonMatrix(values, lambda: loads(body))
+    return loads(body)
 
 
-def _distinct_keys(members: Any) -> list[str]:
-    keys = list(members.keys())
-    if len(set(keys)) < len(keys):
-        repeated = Counter(keys).most_common(1)[0][0]
-        raise InvalidInput("repeated_name", f"A JSON object has two members named {quote(repeated)}. Give it once.")
-    return keys
+@cache
+def _opening(key: str) -> re.Pattern[bytes]:
+    return re.compile(rb'"%b"\s*:\s*' % re.escape(key.encode()))
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, simdjson.Object):
-        _distinct_keys(value)
-        return value.as_dict()
-    if isinstance(value, simdjson.Array):
-        items = value.as_list()
-        for item, parsed in zip(items, value, strict=True) if items and isinstance(items[0], dict) else ():
-            if isinstance(item, dict) and len(item) < len(parsed):  # type: ignore[arg-type]
-                _distinct_keys(parsed)
-        return items
-    return value
+class _Walk:
+    """One pass over a large body, from member to member."""
 
+    def __init__(self, source: Source, matrices: Collection[str], bare: str | None) -> None:
+        self._source, self._matrices, self._is_table = source, matrices, bare is not None
+        self._at = len(_BOM) if source.read(0, len(_BOM)) == _BOM else 0
+        self._allowance = 2 * MOST_VALUES  # for all the members that become Python objects
 
-def _as_matrix(rows: Any) -> Matrix | None:
-    try:
-        lengths = [len(row) for row in rows]
-        values = np.frombuffer(rows.as_buffer(of_type="d"))
-    except (TypeError, ValueError):
-        return None
-    if len(set(lengths)) != 1 or not 0 < values.size == len(lengths) * lengths[0]:
-        return None
-    return values.reshape(len(lengths), -1)
+    def root(self) -> Any:
+        first = self._peek()
+        if first == b"{":
+            root: Any = self._object(self._member)
+        else:
+            root = self._array(may_be_matrix=True) if first == b"[" else self._plain()
+        if self._peek():
+            raise syntax_error(self._source, self._at, "unexpected content after document")
+        return root
 
+    def _member(self, key: str) -> Any:
+        first = self._peek()
+        if first == b"[" and key in self._matrices:
+            return self._array(may_be_matrix=True)
+        if self._is_table and key == "labels" and first == b"{":
+            return self._object(self._label)
+        return self._label(key) if self._is_table and key == "index" else self._plain()
 
-def _brackets_in(members: dict[str, Any]) -> int:
-    try:
-        return orjson.dumps(members).count(b"[") if members else 0
-    except orjson.JSONEncodeError:  # nested too deeply to write
-        return -1
+    def _label(self, name: str) -> Any:
+        return self._array(may_be_matrix=False) if self._peek() == b"[" else self._plain()
 
+    def _object(self, read_value: Callable[[str], Any]) -> dict[str, Any]:
+        self._take(b"{")
+        pairs: list[tuple[str, Any]] = []
+        while self._peek() != b"}":
+            if pairs:
+                self._take(b",")
+            self._spend(_MEMBER_COST)
+            key = self._key()
+            self._take(b":")
+            pairs.append((key, read_value(key)))
+        self._take(b"}")
+        return distinct_members(pairs)
 
-def _count_brackets(body: bytes) -> int:
-    """Those in strings too, where one may be escaped."""
-    escaped = body.count(b"\\u005b") + body.count(b"\\u005B") if b"\\" in body else 0
-    if len(body) < 1 << 14:
-        return escaped + body.count(b"[")
-    codes, step = np.frombuffer(body, np.uint8), 1 << 18  # NumPy compares many bytes at once; `count` takes one
-    return escaped + sum(
-        int(np.count_nonzero(codes[start : start + step] == ord("["))) for start in range(0, len(codes), step)
-    )
+    def _key(self) -> str:
+        self._peek()
+        if not (found := _KEY.match(self._source.read(self._at, 1 << 16))):
+            raise syntax_error(self._source, self._at, "expected a name in double quotes")
+        key: str = loads(found[0], self._source, self._at)
+        self._at += found.end()
+        return key
+
+    def _array(self, *, may_be_matrix: bool) -> JsonMatrix | JsonArray | list[Any]:
+        start = self._at
+        self._take(b"[")
+        if self._peek() == b"]":
+            self._take(b"]")
+            return []
+        array = JsonArray(self._source, start)
+        if (values := array.as_matrix() if may_be_matrix else None) is None:
+            array.check()
+        self._at = array.end
+        self._take(b"]")
+        return array if values is None else JsonMatrix(values, lambda: array)
+
+    def _plain(self) -> Any:
+        start, self._at = self._at, int(next(separators(self._source, self._at))[0])
+        self._spend(count_values(self._source, start, self._at))
+        return loads(self._source.read(start, self._at - start), self._source, start)
+
+    def _spend(self, values: int) -> None:
+        self._allowance -= values
+        if self._allowance < 0:
+            raise too_many_values(self._source, self._at)
+
+    def _take(self, mark: bytes) -> None:
+        if (found := self._peek()) != mark:
+            fault = f"expected '{mark.decode()}'" if found else "unexpected end of data"
+            raise syntax_error(self._source, self._at, fault)
+        self._at += 1
+
+    def _peek(self) -> bytes:
+        """Skip white space, and give the next byte, or none at the end."""
+        while chunk := self._source.read(self._at, 1 << 10):
+            rest = chunk.lstrip(b" \t\r\n")
+            self._at += len(chunk) - len(rest)
+            if rest:
+                return rest[:1]
+        return b""

@@ -1,50 +1,89 @@
 """JSON Lines: one row a line, an array or an object."""
 
+import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import orjson
 
 from app.errors import InvalidInput, Place, RowError, clip, quote
-from app.tables.readers.json_rows import RowShape
+from app.tables.readers.json_array import MOST_VALUES, count_values
+from app.tables.readers.json_numbers import count_byte, matrix_of
+from app.tables.readers.json_shape import RECORD_BYTES, LineOf, RowShape, block_of_matrix
+from app.tables.readers.json_syntax import NOT_FINITE, check_keys
 from app.tables.readers.text.lines import decoded
 from app.tables.readers.values import block_of_values, is_number
 from app.tables.source import CHUNK_BYTES, Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
+_SAMPLE_BYTES = 2 << 20
+_NOT_FINITE_WORD = re.compile(r"-?(nan|inf)", re.IGNORECASE)
+_LENIENT_WORDS = {ord("N"): re.compile(rb"NaN"), ord("I"): re.compile(rb"Inf(inity)?\b")}  # pyarrow takes as numbers
+
 
 class JsonLinesTable(Table):
+    is_text = True
+
     def __init__(self, source: Source, context: ReadContext) -> None:
         self._source = source
         self._context = context
-        first_line, lines = next(self._pieces(2 * CHUNK_BYTES), (1, []))
-        rows, _ = _parse(first_line, lines)
+        rows, _ = self._parse(0, source.read(0, self._line_end(_SAMPLE_BYTES)))
         if not rows:
             raise InvalidInput("no_rows", "The table has no rows. Send at least one.")
         self._shape = RowShape(rows, None, context)
         self.columns = self._shape.columns
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        size = int(CHUNK_BYTES / 4 / selected.growth)
-        return (partial(self._block, selected, *piece) for piece in self._pieces(size))
+        section = section or Section(0, self._source.size)
+        size = RECORD_BYTES if self._shape.keys else RECORD_BYTES // 4  # simdjson holds the GIL, and pyarrow does not
+        for start, stop in pairwise(self._cuts(section, max(int(size / selected.growth), 1))):
+            yield partial(self._block, selected, start, stop)
 
-    def _pieces(self, size: int) -> Iterator[tuple[int, list[bytes]]]:
-        limits, first_line, length = self._context.limits, 1, 0
-        lines: list[bytes] = []
-        with self._source.open() as file:
-            while line := file.readline(limits.max_json_bytes + 1):
-                limits.check("max_json_bytes", len(line), "One line of JSON")
-                lines.append(line)
-                if (length := length + len(line)) >= size:
-                    yield first_line, lines
-                    first_line, lines, length = first_line + len(lines), [], 0
-        if lines:
-            yield first_line, lines
+    def sections(self, size: int) -> list[Section]:
+        cuts = self._cuts(Section(0, self._source.size), size)
+        return [Section(start, stop, None if start else 0) for start, stop in pairwise(cuts)]
 
-    def _block(self, selected: ColumnSelection, first_line: int, lines: list[bytes]) -> Block:
-        rows, numbers = _parse(first_line, lines)
-        cells = self._shape.as_lists(rows, numbers.__getitem__)
+    def _cuts(self, section: Section, size: int) -> Iterator[int]:
+        """A line end always ends a row, since a string cannot hold one."""
+        yield (offset := section.start)
+        while offset < section.stop:
+            yield (offset := min(self._line_end(offset + size), section.stop))
+
+    def _line_end(self, offset: int) -> int:
+        """The first offset from this one on at which a line starts, or the end of the file."""
+        start, length = offset - 1, 1 << 14
+        while chunk := self._source.read(start, length):
+            if (found := chunk.find(b"\n")) >= 0:
+                return start + found + 1
+            start, length = start + len(chunk), CHUNK_BYTES
+            self._context.limits.check("max_json_bytes", start - offset, "One line of JSON")
+        return self._source.size
+
+    def _block(self, selected: ColumnSelection, start: int, stop: int) -> Block:
+        text = self._source.read(start, stop - start)
+        return self._read_quickly(selected, start, text) or self._read_carefully(selected, start, text)
+
+    def _read_quickly(self, selected: ColumnSelection, start: int, text: bytes) -> Block | None:
+        lines = (text.replace(b"\r\n", b"\n") if ord("\r") in text else text).removesuffix(b"\n") + b"\n"
+        if len(lines) > min(8 * RECORD_BYTES, self._context.limits.max_json_bytes):
+            return None
+        if not (count := _count_enclosed(lines, b"{}" if self._shape.keys else b"[]")):
+            return None
+        if self._shape.keys:
+            carefully = partial(self._read_carefully, selected, start, text)
+            return self._shape.read_records(lines, count, selected, carefully) if _is_strict(lines) else None
+        rows = matrix_of(b"[%b]" % lines[:-1].replace(b"\n", b","))
+        if rows is None or rows.shape != (count, len(self.columns)):
+            return None
+        first_line = cache(partial(self._line_at, start))
+        return block_of_matrix(rows, selected, lambda row: first_line() + row)
+
+    def _read_carefully(self, selected: ColumnSelection, start: int, text: bytes) -> Block:
+        rows, line_of = self._parse(start, text)
+        cells = self._shape.as_lists(rows, line_of)
         if self._shape.keys and not self._context.expected:
             known = set(self._shape.keys)
             for row, members in enumerate(rows):
@@ -53,22 +92,59 @@ class JsonLinesTable(Table):
                         complaint = (
                             f"has {quote(key)}, which the first rows lack. Put it there, or send feature_columns"
                         )
-                        raise RowError("late_values", [Place(row + 1, numbers[row], clip(key))], complaint)
-        return block_of_values(cells, selected, self._context.markers, numbers.__getitem__)
+                        raise RowError("late_values", [Place(row + 1, line_of(row), clip(key))], complaint)
+        return block_of_values(cells, selected, self._context.markers, line_of)
+
+    def _parse(self, start: int, text: bytes) -> tuple[list[Any], LineOf]:
+        """The rows, and the way to the line that each stands on."""
+        rows: list[Any] = []
+        numbers: list[int] = []
+        first_line = cache(partial(self._line_at, start))
+
+        def line_of(row: int) -> int:
+            return first_line() + numbers[row]
+
+        for number, line in enumerate(text.split(b"\n")):
+            self._context.limits.check("max_json_bytes", len(line), "One line of JSON")
+            if len(line) > MOST_VALUES:
+                count_values(self._source, offset := start + text.index(line), offset + len(line))
+            if content := decoded(line, lambda: first_line() + number).removeprefix("\ufeff").strip():  # noqa: B023
+                numbers.append(number)
+                try:
+                    row = orjson.loads(content)
+                    check_keys(content.encode(), row)
+                except orjson.JSONDecodeError as error:
+                    is_number_word = _NOT_FINITE_WORD.match(content, error.pos)
+                    advice = NOT_FINITE if is_number_word else "Put one row on each line"
+                    place = Place(len(numbers), line_of(-1))
+                    raise RowError("invalid_json", [place], f"is not valid JSON: {error.msg}. {advice}") from None
+                except InvalidInput as error:
+                    complaint = f"cannot be read. {error.detail.removesuffix('.')}"
+                    raise RowError(error.code, [Place(len(numbers), line_of(-1))], complaint) from None
+                rows.append(row)
+        return rows, line_of
+
+    def _line_at(self, offset: int) -> int:
+        """This reads all that lies before, so it is asked only for an error."""
+        return 1 + sum(count_byte(chunk, "\n") for chunk in self._source.chunks(0, offset))
 
 
-def _parse(first_line: int, lines: list[bytes]) -> tuple[list[Any], list[int]]:
-    """The rows, and the number of the line that each stands on."""
-    rows, numbers = [], []
-    for number, line in enumerate(lines, first_line):
-        if text := decoded(line, partial(int, number)).removeprefix("\ufeff").strip():
-            try:
-                rows.append(orjson.loads(text))
-            except orjson.JSONDecodeError as error:
-                complaint = f"is not valid JSON: {error.msg}. Put one row on each line"
-                raise RowError("invalid_json", [Place(len(rows) + 1, number)], complaint) from None
-            numbers.append(number)
-    return rows, numbers
+def _count_enclosed(lines: bytes, brackets: bytes) -> int:
+    """The number of lines, or 0 unless each starts and ends with the brackets. Then no row can span two lines."""
+    codes = np.frombuffer(lines, np.uint8)
+    ends = np.flatnonzero(codes == ord("\n"))
+    firsts = codes.take(ends + 1, mode="wrap")  # the last wraps round to the first line
+    return len(ends) if (firsts == brackets[0]).all() and (codes[ends - 1] == brackets[1]).all() else 0
+
+
+def _is_strict(lines: bytes) -> bool:
+    """Whether the text is free of all that pyarrow would let pass though it is not JSON."""
+    if 0 in lines or any(letter in lines and word.search(lines) for letter, word in _LENIENT_WORDS.items()):
+        return False
+    try:
+        return lines.isascii() or bool(lines.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 open_table = JsonLinesTable

@@ -1,46 +1,23 @@
 """A table as JSON: rows that are arrays or objects, with optional `columns`, `labels` and pandas' `index`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
-from app.errors import InvalidInput, Place, RowError, counted, quote
+import numpy as np
+
+from app.errors import InvalidInput, counted, quote
+from app.tables.readers.json_array import JsonArray
 from app.tables.readers.json_document import JsonMatrix
-from app.tables.readers.matrix import UNNAMED, MatrixTable
-from app.tables.readers.values import as_text, block_of_values, kind_of_values
-from app.tables.table import BLOCK_CELLS, SAMPLE_ROWS, Block, Column, ColumnSelection, ReadContext, Section, Table
+from app.tables.readers.json_shape import RECORD_BYTES, RowShape, block_of_matrix, sample_rows
+from app.tables.readers.matrix import UNNAMED
+from app.tables.readers.values import as_text, block_of_values
+from app.tables.table import SAMPLE_ROWS, Block, Column, ColumnSelection, ReadContext, Section, Table
 
 TABLE_MEMBERS = ("data", "columns", "labels", "index", "model_id", "model", "warnings")
 
-
-class RowShape:
-    """What the rows look like: arrays of one length, or objects with certain keys."""
-
-    def __init__(self, rows: Sequence[Any], names: list[str] | None, context: ReadContext) -> None:
-        self.keys = None
-        if isinstance(rows[0], dict):
-            self.keys = names or list(dict.fromkeys(chain.from_iterable(row for row in rows if isinstance(row, dict))))
-        elif not isinstance(rows[0], list):
-            raise InvalidInput("not_a_table", "Each row must be an array or an object. One row alone is [[1, 2, 3]].")
-        self.names: Sequence[str | None] = names or self.keys or [None] * len(rows[0])
-        context.limits.check("max_columns", len(self.names), f"A table of {len(self.names):,} columns", "Send fewer")
-        sample = self.as_lists(rows[: min(SAMPLE_ROWS, max(BLOCK_CELLS // max(len(self.names), 1), 8))])
-        self.columns = [
-            Column((name or "").strip() or None, kind_of_values(cells, context.markers))
-            for name, cells in zip(self.names, zip(*sample, strict=True), strict=True)
-        ]
-
-    def as_lists(self, rows: Sequence[Any], line_of: Callable[[int], int] | None = None) -> Sequence[list[Any]]:
-        form, width = (list, len(self.names)) if self.keys is None else (dict, None)
-        for number, row in enumerate(rows):
-            if type(row) is not form or (width is not None and len(row) != width):
-                place = Place(number + 1, line_of(number) if line_of else None)
-                expected = "an object, like the first" if width is None else f"an array of {counted(width, 'value')}"
-                found = f"has {counted(len(row), 'value')}, but " if type(row) is form else ""
-                raise RowError("ragged_row", [place], f"{found}must be {expected}. Use null for a missing value")
-        return rows if self.keys is None else [list(map(row.get, self.keys)) for row in rows]
+_SAMPLE_BYTES = 4 << 20
 
 
 class JsonTable(Table):
@@ -49,41 +26,76 @@ class JsonTable(Table):
     def __init__(self, members: dict[str, Any], context: ReadContext) -> None:
         self._data = data = members.get("data")
         self._markers = context.markers
-        if not isinstance(data, JsonMatrix | list):
+        if not isinstance(data, JsonMatrix | JsonArray | list):
             raise InvalidInput("not_a_table", 'The body needs rows: {"data": [[1, 2], [3, 4]]}, or just the array.')
         if not data:
             raise InvalidInput("no_rows", "The table has no rows. Send at least one.")
         names = _names(members.get("columns"))
         if isinstance(data, JsonMatrix):
-            self.row_count, width = data.values.shape
-            if names and len(names) != width:
-                detail = f"columns has {counted(len(names), 'name')}, but each row has {counted(width, 'value')}."
-                raise InvalidInput("wrong_column_count", detail)
-            self.columns = [Column(name.strip() or None, "number") for name in names] if names else [UNNAMED] * width
+            self.row_count, self.columns = len(data.values), _columns_of_matrix(data, names, context)
         else:
-            self._shape = RowShape(data, names, context)
+            if isinstance(data, JsonArray):
+                sample = data[next(data.pieces(size=_SAMPLE_BYTES, most=SAMPLE_ROWS))]
+                self._shape = RowShape(sample, names, context, list(data.keys))
+            else:
+                self._shape = RowShape(data, names, context)
             self.row_count, self.columns = len(data), list(self._shape.columns)
             context.limits.check("max_upload_bytes", len(data) * len(self.columns) * 8, "The table as float64")
+        self.is_text = not isinstance(data, JsonMatrix)  # a matrix was converted when the body was parsed
         self._width = len(self.columns)
         labels = _labels(members, self.row_count)
         self._labels = [cells for _, cells in labels]
         self.columns += [Column(name.strip() or None, "text", is_label=True) for name, _ in labels]
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        data = self._data
-        # A label taken from among the numbers must read as it was typed, which the array no longer knows.
-        if isinstance(data, JsonMatrix) and min(selected.labels.values(), default=self._width) >= self._width:
-            table = MatrixTable(self.columns, self.row_count, lambda start, stop: data.values[start:stop], self._labels)
-            return table.blocks(selected)
-        step = replace(selected, growth=selected.growth * 8).block_rows(self._width)  # short turns at the interpreter
-        return (partial(self._block, selected, slice(start, start + step)) for start in range(0, self.row_count, step))
+        data, width = self._data, self._width + (selected.vector.length if selected.vector else 0)
+        in_rows = replace(selected, labels={name: at for name, at in selected.labels.items() if at < self._width})
+        if any(at >= self._width for at in selected.features.values()) and isinstance(data, JsonMatrix):
+            raise InvalidInput("not_a_number", "A label cannot be analysed. Send that column with the data instead.")
+        is_numbers = isinstance(data, JsonMatrix) and not in_rows.labels
+        # Blocks that may become Python objects are smaller, so that each is a short turn at the interpreter.
+        step = replace(selected, growth=selected.growth * (1 if is_numbers else 8)).block_rows(width)
+        if isinstance(data, JsonArray):
+            spans = data.pieces(size=RECORD_BYTES, most=selected.block_rows(width) if self._shape.keys else step)
+        else:
+            spans = (slice(start, start + step) for start in range(0, self.row_count, step))
+        return (partial(self._block, selected, in_rows, span) for span in spans)
 
-    def _block(self, selected: ColumnSelection, span: slice) -> Block:
+    def _block(self, selected: ColumnSelection, in_rows: ColumnSelection, span: slice) -> Block:
+        """`in_rows` is the selection without the labels that stand apart from the rows."""
+        data, block = self._data, None
+        if isinstance(data, JsonMatrix):
+            block = block_of_matrix(data.values[span], in_rows)
+        elif isinstance(data, JsonArray) and data.object_count == len(data):
+            carefully = partial(self._read_carefully, selected, span)
+            block = self._shape.read_records(data.as_lines(span), span.stop - span.start, in_rows, carefully)
+        if block is None:
+            return self._read_carefully(selected, span)
+        labels = {
+            name: block.labels[name] if at < self._width else list(map(as_text, self._labels[at - self._width][span]))
+            for name, at in selected.labels.items()
+        }
+        return Block(block.values, labels, block.locate)
+
+    def _read_carefully(self, selected: ColumnSelection, span: slice) -> Block:
         data: Any = self._data
         rows = data.cells[span] if isinstance(data, JsonMatrix) else self._shape.as_lists(data[span])
         if self._labels:
             rows = [[*row, *more] for row, *more in zip(rows, *(cells[span] for cells in self._labels), strict=True)]
         return block_of_values(rows, selected, self._markers)
+
+
+def _columns_of_matrix(matrix: JsonMatrix, names: list[str] | None, context: ReadContext) -> list[Column]:
+    width = matrix.values.shape[1]
+    if names and len(names) != width:
+        detail = f"columns has {counted(len(names), 'name')}, but each row has {counted(width, 'value')}."
+        raise InvalidInput("wrong_column_count", detail)
+    if not context.options.transpose:
+        context.limits.check("max_columns", width, "The number of columns", "Send fewer")
+    columns = [Column(name.strip() or None, "number") for name in names] if names else [UNNAMED] * width
+    for index in np.isnan(matrix.values[: sample_rows(width)]).all(axis=0).nonzero()[0]:
+        columns[index] = replace(columns[index], kind="empty")
+    return columns
 
 
 def _names(columns: Any) -> list[str] | None:
@@ -92,14 +104,14 @@ def _names(columns: Any) -> list[str] | None:
     return [name if isinstance(name, str) else as_text(name) or "" for name in columns] if columns else None
 
 
-def _labels(members: dict[str, Any], row_count: int) -> list[tuple[str, list[Any]]]:
+def _labels(members: dict[str, Any], row_count: int) -> list[tuple[str, list[Any] | JsonArray]]:
     given = members.get("labels")
     if given is not None and given != [] and not isinstance(given, dict):
         raise InvalidInput("not_a_table", 'labels must be an object of arrays, such as {"site": ["a", "b"]}.')
     labels = [("index", members["index"])] if members.get("index") not in (None, []) else []
     labels += (given or {}).items()
     for name, cells in labels:
-        if not isinstance(cells, list) or len(cells) != row_count:
+        if not isinstance(cells, list | JsonArray) or len(cells) != row_count:
             detail = f"The label {quote(name)} must be an array with one entry for each row, {row_count} in all."
             raise InvalidInput("wrong_label_count", detail)
     return labels

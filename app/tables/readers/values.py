@@ -1,6 +1,7 @@
 """Cells that arrive already typed, as Python values: those of JSON, and the odd column of a binary format."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
@@ -8,12 +9,15 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.errors import Place, clip
+from app.core.arrays import Matrix
+from app.errors import Place, RowError, clip, counted, quote
 from app.model.markers import Markers
-from app.tables.readers.cells import BadCell, check_still_empty, read_cells
-from app.tables.table import Block, ColumnSelection, Kind, kind_of
+from app.tables.readers.cells import BadCell, Locate, check_still_empty, read_cells
+from app.tables.readers.json_numbers import matrix_of
+from app.tables.table import Block, Column, ColumnSelection, VectorColumn, kind_of
 
 _NUMBERS = frozenset([int, float])  # by exact type, since a bool is an int
+_NUMBERS_OR_NULL = _NUMBERS | {type(None)}
 
 
 def is_number(cell: object) -> bool:
@@ -32,10 +36,20 @@ def as_text(cell: object) -> str | None:
     return str(cell)
 
 
-def kind_of_values(cells: Sequence[Any], markers: Markers) -> Kind:
+def column_of_values(name: str | None, cells: Sequence[Any], markers: Markers) -> Column:
+    """A column holds vectors if most of its values are vectors of one length."""
     numbers = sum(map(is_number, cells))
-    blanks = sum(cell is None or (isinstance(cell, str) and markers.says_nothing(cell)) for cell in cells)
-    return kind_of(numbers, len(cells) - numbers - blanks)
+    others = [
+        cell
+        for cell in (cells if numbers < len(cells) else ())
+        if not (cell is None or is_number(cell) or (isinstance(cell, str) and markers.says_nothing(cell)))
+    ]
+    if others:
+        lengths = Counter(len(elements) for elements in map(_elements, others) if elements is not None)
+        for length, count in lengths.most_common(1):
+            if length and 2 * count > numbers + len(others):
+                return Column(name, "vector", length=length)
+    return Column(name, kind_of(numbers, len(others)))
 
 
 def value_reader(markers: Markers) -> Callable[[Any], float]:
@@ -62,11 +76,41 @@ def block_of_values(
 
     places = list(selected.features.values())
     cells = [[row[index] for index in places] for row in rows]
-    if set(map(type, chain.from_iterable(cells))) <= _NUMBERS | {type(None)}:
+    if set(map(type, chain.from_iterable(cells))) <= _NUMBERS_OR_NULL:
         values = np.array(cells, dtype=np.float64).reshape(len(rows), len(places))
     else:
         values = read_cells(rows, selected.features, [value_reader(markers)] * len(places), locate)
+    if vector := selected.vector:
+        values = np.hstack([read_vectors([row[vector.index] for row in rows], vector, markers, locate), values])
     check_still_empty(rows, selected, is_number, locate)
     return Block(
         values, {name: [as_text(row[index]) for row in rows] for name, index in selected.labels.items()}, locate
     )
+
+
+def read_vectors(cells: Sequence[Any], vector: VectorColumn, markers: Markers, locate: Locate) -> Matrix:
+    """(rows, length). A missing vector is a row of NaN."""
+    values = np.full((len(cells), vector.length), np.nan)
+    for row, cell in enumerate(cells):
+        if cell is None or (isinstance(cell, str) and markers.is_missing(cell)):
+            continue
+        elements = _elements(cell)
+        if elements is None or len(elements) != vector.length:
+            place, remedy = locate(row, vector.name, vector.index), "Correct it, or put the column in label_columns"
+            if elements is None:
+                found = f"has {quote(place.value or '')} in {quote(vector.name)}, which is not an array of numbers"
+                raise RowError("not_a_number", [place], f"{found}. {remedy}")
+            found = f"has {counted(len(elements), 'number')} in {quote(vector.name)}, whose vectors have"
+            raise RowError("ragged_row", [place], f"{found} {vector.length}. {remedy}")
+        values[row] = elements
+    return values
+
+
+def _elements(cell: object) -> list[Any] | Matrix | None:
+    """The numbers and nulls of an array, or of text such as "[1,2.5,3]". None for any other value."""
+    if isinstance(cell, list):
+        return cell if set(map(type, cell)) <= _NUMBERS_OR_NULL else None
+    if isinstance(cell, str) and cell.lstrip().startswith("["):
+        matrix = matrix_of(f"[{cell}]".encode())
+        return matrix[0] if matrix is not None and len(matrix) == 1 else None
+    return None

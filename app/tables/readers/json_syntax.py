@@ -1,0 +1,70 @@
+"""The careful way from JSON to Python values, which says what is wrong and where."""
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+import orjson
+
+from app.errors import InvalidInput, quote
+from app.tables.source import Source, Spool
+
+NOT_FINITE = "A missing value is null: JSON has no NaN or Infinity"
+
+_KEY_END = re.compile(rb'"\s*:')
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # of UTF-8, so they start no character
+
+
+def loads(text: bytes, source: Source | None = None, start: int = 0) -> Any:
+    """The value of a whole body, or of the text at `start` in a source."""
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        if "utf-8" in error.msg.lower():
+            raise InvalidInput("wrong_encoding", "The JSON is not UTF-8. Save it so, or send encoding.") from None
+        offset = start + len(error.doc[: error.pos].encode())
+        raise syntax_error(source or Spool(text), offset, error.msg) from None
+    check_keys(text, value)
+    return value
+
+
+def syntax_error(source: Source, offset: int, fault: str) -> InvalidInput:
+    if source.read(offset, 2) in (b"//", b"/*") or source.read(offset, 1) == b"#":
+        advice = "JSON has no comments, so remove this one"
+    else:
+        advice = f"{NOT_FINITE}. JSON Lines need the type application/x-ndjson"
+    return InvalidInput("invalid_json", f"The body is not valid JSON at {position(source, offset)}: {fault}. {advice}.")
+
+
+def position(source: Source, offset: int) -> str:
+    line, column = 1, 1
+    for chunk in source.chunks(0, offset):
+        _, ended, rest = chunk.rpartition(b"\n")
+        line += chunk.count(b"\n")
+        column = (1 if ended else column) + len(rest.translate(None, _CONTINUATION_BYTES))
+    return f"line {line}, column {column}"
+
+
+def check_keys(text: bytes, value: Any) -> None:
+    """Refuse an object that has a key twice, of which orjson would silently keep the last."""
+    if ord(":") not in text:
+        return
+    inner = value.values() if type(value) is dict else value if type(value) is list else ()
+    kept = sum([len(item) for item in (value, *inner) if type(item) is dict])
+    if type(value) is dict and type(rows := value.get("data")) is list:
+        kept += sum([len(row) for row in rows if type(row) is dict])
+    # Both counts are at least the number of keys in the text, so if either is the number kept, none was lost.
+    if text.count(b":") > kept and len(_KEY_END.findall(text)) > kept:
+        try:
+            json.loads(text, object_pairs_hook=distinct_members)
+        except RecursionError:
+            raise InvalidInput("invalid_json", "The JSON is nested too deeply. Send flat rows.") from None
+
+
+def distinct_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise InvalidInput("repeated_name", f"A JSON object has two members named {quote(repeated)}. Give it once.")
+    return members
