@@ -19,3 +19,5 @@ bench-pins: $(VENV)/.tools  ## Move the peers' pinned versions to the newest
 	$(call pin,mlserver,'mlserver>=1.7' mlserver-sklearn httptools)
 	$(call pin,bentoml,bentoml scikit-learn uvloop httptools)
 	$(call pin,dask-ml,dask-ml distributed pyarrow)
+	$(call pin,faiss,faiss-cpu)
+	$(call pin,onedal,scikit-learn-intelex)

@@ -18,7 +18,7 @@ class Plan:
     def sized(self, count):
         return max(round(count * self.scale), 1)
 
-    def race(self, sides, rounds, *, warm_up=True, pause=_SETTLE_SECONDS):
+    def race(self, sides, rounds, *, warm_up=True, pause=_SETTLE_SECONDS, tolerance=_TOLERANCE):
         """Each side returns a figure and an answer, which is None if the side does no PCA."""
         figures, answers = {name: [] for name in sides}, {}
         names = list(sides)
@@ -27,7 +27,7 @@ class Plan:
                 time.sleep(pause)
                 figure, answers[name] = sides[name]()
                 figures[name].append(figure)
-            check_alike(answers)
+            check_alike(answers, tolerance)
         return {name: statistics.median(found[warm_up:]) for name, found in figures.items()}
 
 
@@ -42,13 +42,13 @@ def timed(work, read=lambda result: result):
     return side
 
 
-def check_alike(answers):
+def check_alike(answers, tolerance=_TOLERANCE):
     given = [(name, np.asarray(answer)) for name, answer in answers.items() if answer is not None]
     for name, answer in given[1:]:
         first, expected = given[0]
         if answer.shape != expected.shape:
             raise SystemExit(f"The answers differ: {first} has shape {expected.shape}, {name} {answer.shape}.")
-        if not (gap := np.abs(answer - expected).max() / np.abs(expected).max()) <= _TOLERANCE:
+        if not (gap := np.abs(answer - expected).max() / np.abs(expected).max()) <= tolerance:
             raise SystemExit(f"The answers of {first} and {name} differ by {gap:.1e} of the largest value.")
 
 

@@ -1,5 +1,6 @@
 """The numerical core with no HTTP and no parsing, beside scikit-learn."""
 
+import contextlib
 import os
 from functools import partial
 
@@ -19,24 +20,32 @@ from benchmarks.report import Row, faster, under, within
 
 BATCHES = 100
 
+one_blas_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
+
+
+@contextlib.contextmanager
+def threads():
+    """A worker for each core, as in the service, under a memory cap."""
+    with capped(os.getpid(), PEER_CAP_MB), Workers(len(os.sched_getaffinity(0))) as workers:
+        yield workers
+
+
+def fit_blocks(workers, blocks, recipe):
+    with one_blas_thread():
+        summary = merge(workers.in_order(partial(summarise, block, single=recipe.single) for block in blocks))
+        return fit(summary, recipe).pca.explained_variance
+
 
 def core(plan):
-    pools = ThreadpoolController()
-    with capped(os.getpid(), PEER_CAP_MB), Workers(len(os.sched_getaffinity(0))) as workers:
-
-        def as_the_service(blocks, n_components):
-            with pools.limit(limits=1, user_api="blas"):
-                summary = merge(workers.in_order(partial(summarise, block) for block in blocks))
-                return fit(summary, Recipe(n_components=n_components)).pca.explained_variance
-
-        yield from _tall(plan, make_rows(plan.sized(500_000), 100), as_the_service)
-        yield from _tall(plan, make_rows(plan.sized(60_000), 784), as_the_service)
-        yield from _wide(plan, make_rows(500, plan.sized(20_000)), as_the_service)
+    with threads() as workers:
+        yield from _tall(plan, make_rows(plan.sized(500_000), 100), workers)
+        yield from _tall(plan, make_rows(plan.sized(60_000), 784), workers)
+        yield from _wide(plan, make_rows(500, plan.sized(20_000)), workers)
 
 
-def _tall(plan, rows, as_the_service):
+def _tall(plan, rows, workers):
     sides = {
-        "ours": timed(partial(as_the_service, _blocks_of(rows), COMPONENTS)),
+        "ours": timed(partial(fit_blocks, workers, blocks_of(rows), Recipe(n_components=COMPONENTS))),
         "scikit-learn": timed(lambda: pipeline().fit(rows)[-1].explained_variance_),
         "product": timed(lambda: rows.T @ rows, read=lambda _: None),
     }
@@ -45,16 +54,16 @@ def _tall(plan, rows, as_the_service):
     yield Row(work, took["ours"], "XᵀX alone", took["product"], "s", aim=within(1.2))
 
 
-def _wide(plan, rows, as_the_service):
+def _wide(plan, rows, workers):
     sides = {
-        "ours": timed(partial(as_the_service, _blocks_of(rows), 20)),
+        "ours": timed(partial(fit_blocks, workers, blocks_of(rows), Recipe(n_components=20))),
         "scikit-learn": timed(lambda: pipeline(20, "full").fit(rows)[-1].explained_variance_),
     }
     took, work = plan.race(sides, rounds=3), "Fit {:,} × {:,}, 20 components".format(*rows.shape)
     yield Row(work, took["ours"], "StandardScaler + PCA, full SVD", took["scikit-learn"], "s", faster(3), faster(6))
 
 
-def _blocks_of(rows):
+def blocks_of(rows):
     step = ColumnSelection({}).block_rows(rows.shape[1])
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
