@@ -6,6 +6,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from app.options import Marker, Name, Options, Text
 
+MOST_HEADER_ROWS = 100
+
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -57,12 +59,12 @@ class ReadOptions(MarkerOptions):
     header_rows: int | None = Field(
         default=None,
         ge=1,
-        le=100,
+        le=MOST_HEADER_ROWS,
         description="The number of lines that the header takes. Names come from the first; if any of those repeat, "
         "the later lines are joined on. Detected if not given.",
     )
     skip_footer: int | None = Field(
-        default=None, ge=0, le=1_000_000, description="Leave out this many last lines, not counting blank ones."
+        default=None, ge=0, le=100_000, description="Leave out this many last lines, not counting blank ones."
     )
     ignore_columns: list[Name] | None = Field(
         default=None, description="Columns of the file as saved, left out before anything else, transpose included."
@@ -86,6 +88,6 @@ class ReadOptions(MarkerOptions):
     def _agree(self) -> Self:
         if self.decimal and self.decimal == self.thousands:
             raise ValueError("decimal and thousands must be different marks")
-        if self.header is False and self.header_rows:
+        if self.header is False and self.header_rows and not self.transpose:
             raise ValueError("header=false says that there is no header, but header_rows gives its size. Send one")
         return self

@@ -180,7 +180,7 @@ def test_a_late_cell_that_breaks_the_layout_is_pointed_at(header, row, late, cod
 def test_a_total_is_left_out_only_if_it_is_last_and_alone():
     assert len(read("site,a\n" + "x,1\n" * 3000 + "Grand total,3000\n\n").values) == 3000
     assert len(read("sex,a\nMale,1\nTotal,1\nMale,2\nTotal,2\n").values) == 4
-    assert len(read('a,note\n1,x\n2,"y\n3,Total"\n').values) == 2
+    assert len(read('a,note\n1,x\n2,"y\nand,Total"\n').values) == 2
 
 
 @pytest.mark.parametrize(

@@ -5,31 +5,45 @@ import importlib
 import io
 import re
 import zlib
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
-from app.errors import InvalidInput, UnsupportedFormat, quote
+from app.errors import InvalidInput, Notice, UnsupportedFormat, quote
 from app.settings import Limits
+from app.tables.names import Names
+from app.tables.readers.ignoring import Ignoring
 from app.tables.readers.json_document import parse_object
 from app.tables.readers.json_rows import JsonTable
 from app.tables.readers.matrix import flipped
-from app.tables.readers.text.transpose import open_transposed
+from app.tables.readers.text.table import TextTable
+from app.tables.readers.text.transpose import TransposedTable
 from app.tables.source import CHUNK_BYTES, Scratch, Source
 from app.tables.table import ReadContext, Table
+
+if TYPE_CHECKING:
+    from app.tables.readers.workbook import Sheet
 
 FORM_TYPE = "application/x-www-form-urlencoded"
 LIGHT_BYTES = 1 << 15
 
 
+_LAYOUT = ("header", "header_rows", "skip_rows", "skip_footer", "decimal", "thousands")
+_OF_SOME_FORMATS = (*_LAYOUT, "delimiter", "encoding", "sheet")
+_HARMLESS = ("header", "skip_rows", "decimal", "thousands", "delimiter", "encoding")  # if unused: only a warning
+_COMMENTS = rb"(?:(?://|#)[^\n]*+\n\s*+|/\*(?s:.*?)\*/\s*+)++"
+
+
 @dataclass(frozen=True)
 class Format:
+    name: str
     module: str  # imported on first use, since pyarrow is slow to load
     media_types: tuple[str, ...]
     start: bytes  # a pattern for its first bytes
-    is_text: bool = False
+    options: tuple[str, ...] = ()  # of those that only some formats have
 
 
 JSON_LINES = Format(
+    "JSON Lines",
     "json_lines",
     (
         "application/x-ndjson",
@@ -39,45 +53,71 @@ JSON_LINES = Format(
         "application/jsonlines",
     ),
     rb"(\xef\xbb\xbf)?\s*(\{[^\n]*\}[ \r]*\n\s*\{|\[[^\n\[]*\][ \r]*\n\s*\[[^\n]*,|\{\"[^\n\[]{60000})",
-    is_text=True,
+    ("encoding",),
 )
-JSON = Format("json_rows", ("application/json", "text/json"), rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*[\[\]{\d"-])', True)
+JSON = Format(
+    "JSON",
+    "json_rows",
+    ("application/json", "text/json"),
+    rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*[\[\]{\d"-]|' + _COMMENTS + rb'(\{\s*"|\[\s*[\[{]))',
+    ("encoding",),
+)
 PARQUET = Format(
+    "Parquet",
     "parquet",
     ("application/vnd.apache.parquet", "application/x-parquet", "application/parquet"),
     rb"PAR1[\0-\x08\x0e-\x1f]",
 )
 ARROW = Format(
+    "Arrow IPC",
     "arrow",
     ("application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file", "application/x-arrow"),
     rb"ARROW1\0|\xff\xff\xff\xff",
 )
-NPY = Format("npy", ("application/x-npy",), rb"\x93NUMPY")
+NPY = Format("a .npy file", "npy", ("application/x-npy",), rb"\x93NUMPY")
 SPARSE = Format(
+    "a sparse matrix",
     "sparse",
     ("application/x-npz", "application/x-matrix-market", "text/x-matrix-market"),
     rb"(?s:PK\x03\x04.{26}\w+\.npy)|(?i:%%MatrixMarket)",
 )
-WORKBOOK = Format("workbook", ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",), rb"PK\x03\x04")
+WORKBOOK = Format(
+    "a workbook",
+    "workbook",
+    ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",),
+    rb"PK\x03\x04",
+    (*_LAYOUT, "sheet"),
+)
 CSV = Format(
-    "text.table", ("text/csv", "application/csv", "text/x-csv", "text/tab-separated-values", "text/tsv"), b"", True
+    "delimited text",
+    "text.table",
+    ("text/csv", "application/csv", "text/x-csv", "text/tab-separated-values", "text/tsv"),
+    b"",
+    (*_LAYOUT, "delimiter", "encoding"),
 )
 
 _FORMATS = (PARQUET, ARROW, NPY, SPARSE, WORKBOOK, JSON_LINES, JSON, CSV)
 _BY_MEDIA_TYPE = {media_type: kind for kind in _FORMATS for media_type in kind.media_types}
 _SAYS_NOTHING = {"", "text/plain", FORM_TYPE, "application/vnd.ms-excel", "application/gzip", "application/x-gzip"}
 _SAYS_NOTHING |= {"application/zip", "application/x-zip-compressed"}
+_NEVER_TEXT = re.compile(SPARSE.start + b"|" + WORKBOOK.start)  # whatever type they are sent as
 _OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
-_OTHER_FILES = (
-    b"\x28\xb5\x2f\xfd",
-    b"\xfd7zXZ",
-    b"BZh91AY",
-    b"7z\xbc\xaf",
-    b"%PDF-",
-    b"\x89PNG",
-    b"\x89HDF",
-    b"\xff\xd8\xff",
-)
+_OTHER_FILES = {
+    b"FEA1\0": "Feather version 1",
+    b"\x28\xb5\x2f\xfd": "Zstandard",
+    b"\xfd7zXZ": "XZ",
+    b"BZh91AY": "bzip2",
+    b"7z\xbc\xaf": "7-Zip",
+    b"%PDF-": "PDF",
+    b"\x89PNG": "PNG",
+    b"\xff\xd8\xff": "JPEG",
+    b"\x89HDF": "HDF5",
+    b"MATLAB 5.0 MAT": "MATLAB's format",
+    b"$FL2@": "SPSS's format",
+    b"<stata_dta>": "Stata's format",
+    b"X\n\0\0\0": "R's RDS",
+    b"SQLite format 3\0": "SQLite",
+}
 _READ = "Send JSON, CSV, TSV, JSON Lines, .xlsx, Parquet, Arrow IPC, .npy, .npz or MatrixMarket, plain or gzipped."
 
 
@@ -89,21 +129,82 @@ class Upload:
     source: Source
     scratch: Scratch
     members: dict[str, Any] = field(default_factory=dict)  # of a JSON body, which may hold options too
+    _sheets: dict[tuple[str | None, ...], "Sheet"] = field(default_factory=dict)  # a request may open its table twice
 
     def open(self, context: ReadContext) -> Table:
+        notices = _unused_options(self.format, context)
         table: Table
-        if self.format is CSV and context.options.transpose:
-            table = open_transposed(self.source, context, self.scratch)
-        elif self.format is JSON:
+        if self.format is WORKBOOK:
+            sheet = self._sheet(context)
+            table = self._open_text(sheet.text, _with(context, delimiter="\t"))
+            notices += sheet.notices
+        elif self.format is CSV:
+            table = self._open_text(self.source, context)
+        else:
+            table = self._open_typed(context)
+        if notices:
+            table.notices = [*notices, *table.notices]
+        context.limits.check("max_columns", len(table.columns), "The number of columns", "Send fewer")
+        _check_vector_lengths(table, context)
+        return table
+
+    def _sheet(self, context: ReadContext) -> "Sheet":
+        from app.tables.readers.workbook import read_sheet  # few requests need it
+
+        key = context.options.sheet, context.options.decimal, context.options.thousands
+        if key not in self._sheets:
+            self._sheets[key] = read_sheet(self.source, context, self.scratch)
+        return self._sheets[key]
+
+    def _open_text(self, text: Source, context: ReadContext) -> Table:
+        if context.options.transpose:
+            return TransposedTable(text, context, self.scratch)
+        table = TextTable(text, context)
+        table.is_divisible = self.format is CSV
+        return Ignoring(table, ignored) if (ignored := context.options.ignore_columns) else table
+
+    def _open_typed(self, context: ReadContext) -> Table:
+        ignored, must_flip = context.options.ignore_columns, context.options.transpose
+        if must_flip and self.format in (NPY, SPARSE):  # these can read their own bytes in the other order
+            context, must_flip = (_with(context, transpose=None), True) if ignored else (context, False)
+        table: Table
+        if self.format is JSON:
             table = JsonTable(self.members, context)
         else:
             table = importlib.import_module(f"app.tables.readers.{self.format.module}").open_table(self.source, context)
         if not table.columns:
             raise InvalidInput("not_a_table", "The table has no columns. Send at least one.")
-        if context.options.transpose and self.format not in (CSV, NPY, SPARSE):
-            table = flipped(table, context)
-        context.limits.check("max_columns", len(table.columns), "The number of columns", "Send fewer")
-        return table
+        table = Ignoring(table, ignored) if ignored else table
+        return flipped(table, context) if must_flip else table
+
+
+def _with(context: ReadContext, **options: object) -> ReadContext:
+    return replace(context, options=context.options.model_copy(update=options))
+
+
+def _unused_options(kind: Format, context: ReadContext) -> list[Notice]:
+    options = context.options
+    sent = [name for name in _OF_SOME_FORMATS if name in options.model_fields_set and name not in kind.options]
+    if not (unused := [name for name in sent if getattr(options, name) is not None]):
+        return []
+    if refused := [name for name in unused if name not in _HARMLESS and getattr(options, name) != 0]:
+        raise InvalidInput("invalid_option", f"{refused[0]} does not apply to {kind.name}. Leave that option out.")
+    return [Notice("unused_option", f"Did not use {' or '.join(unused)}, since the table is {kind.name}.")]
+
+
+def _check_vector_lengths(table: Table, context: ReadContext) -> None:
+    """A vector's elements count as columns, if it will be analysed. In a later table the model's width bounds it."""
+    others = len(table.columns) - 1
+    if context.for_model or (room := context.limits.max_columns - others) >= max(c.length for c in table.columns):
+        return
+    names, sent = Names(table.columns), dict(context.options)
+    chosen = {names.find(name) for name in filter(None, (sent.get("vector_column"), *(context.expected or ())))}
+    labels = {names.find(name) for name in sent.get("label_columns") or ()}
+    numbers = sum(column.kind == "number" for column in table.columns)
+    for place, column in enumerate(table.columns):
+        if column.length > room and (place in chosen if chosen else place not in labels and column.length > numbers):
+            what = f"The number of columns, with {column.length:,} in {quote(names.all[place])},"
+            context.limits.check("max_columns", others + column.length, what, "Put that column in label_columns")
 
 
 def recognise(
@@ -115,18 +216,18 @@ def recognise(
     head = source.read(0, 1 << 16)
     if head.startswith(_OLD_WORKBOOK):
         raise UnsupportedFormat("workbook", "This is an .xls workbook, or an encrypted one. Save it as .xlsx or CSV.")
-    if head.startswith(_OTHER_FILES):
-        raise UnsupportedFormat("unsupported_format", f"This kind of file is not read. {_READ}")
+    for start, name in _OTHER_FILES.items():
+        if head.startswith(start):
+            raise UnsupportedFormat("unsupported_format", f"This file is in {name}, which is not read. {_READ}")
     check_media_type(media_type)
-    found = _by_first_bytes(head)
-    declared = found if found in (SPARSE, WORKBOOK) else _BY_MEDIA_TYPE.get(media_type)  # no text starts as they do
-    kind = declared or found
-    if kind.is_text and encoding and encoding.lower() not in ("utf-8", "utf8"):
+    declared = None if _NEVER_TEXT.match(head) else _BY_MEDIA_TYPE.get(media_type)
+    kind = declared or _by_first_bytes(head)
+    if "encoding" in kind.options and encoding and encoding.lower() not in ("utf-8", "utf8"):
         source = _as_utf8(source, encoding, scratch, limits)
         kind = declared or _by_first_bytes(source.read(0, 1 << 16))
     if kind is JSON:
         limits.check("max_json_bytes", source.size, "The JSON body", "Send the table as CSV, JSON Lines or Parquet")
-        return Upload(kind, source, scratch, parse_object(source.read(0, source.size), ("data",), bare="data"))
+        return Upload(kind, source, scratch, parse_object(source, ("data",), bare="data"))
     if kind is CSV and media_type == FORM_TYPE and not any(b"\n" in c or b"\r" in c for c in source.chunks()):
         raise InvalidInput("no_line_ends", "The body has no line ends: curl -d strips them. Use --data-binary instead.")
     return Upload(kind, source, scratch)

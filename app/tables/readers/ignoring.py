@@ -22,7 +22,7 @@ class Ignoring(Table):
         self._whole, self._places = whole, kept_places(Names(whole.columns), ignored)
         self.columns = [whole.columns[place] for place in self._places]
         self.notices, self.row_count, self.end_remedies = whole.notices, whole.row_count, whole.end_remedies
-        self.is_sparse, self.is_text = whole.is_sparse, whole.is_text
+        self.is_sparse, self.is_text, self.model_id = whole.is_sparse, whole.is_text, whole.model_id
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         features, labels, empty = (

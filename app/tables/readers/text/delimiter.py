@@ -10,9 +10,10 @@ from app.tables.readers.text.lines import BLANKS, Record, records
 from app.tables.readers.text.numbers import is_numeric
 from app.tables.readers.text.vectors import is_vector
 
-_MARKS = "\t;|,"  # in a tie the first wins: it is the least likely to be part of a cell
+MARKS = "\t;|,"  # in a tie the first wins: it is the least likely to be part of a cell
 _DECLARED = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _LAST_ROWS = 8
+_LONGEST_NOTES = 100
 _PROBED_CELLS = 32
 
 
@@ -25,7 +26,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
     """The mark that splits the rows evenly and leaves the most digits in cells that are numbers."""
     if lines and is_vector(lines[-1]):  # a single column of them, whose commas and blanks divide nothing
         return "\t"
-    marks = [mark for mark in _MARKS if any(mark in line for line in lines)]
+    marks = [mark for mark in MARKS if any(mark in line for line in lines)]
     has_blanks = any(BLANKS in line for line in lines)
     if len(marks) + has_blanks <= 1:
         return marks[0] if marks else BLANKS if has_blanks else ","
@@ -36,7 +37,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
 
 def usual_width(rows: Sequence[Record]) -> int:
     """The number of fields where the last rows hold the most numbers. Titles and notes hold few."""
-    last = rows[-_LAST_ROWS:]
+    last = _last_rows(rows)
     widths = Counter(len(row.cells) for row in last)
     numbers: Counter[int] = Counter()
     for row in last if len(widths) > 1 else ():
@@ -64,7 +65,7 @@ class _Split:
         found = [row for row in found if not row.cells[0].startswith("#")] or found
         if not found or (width := usual_width(found)) < 2:
             return cls([], False, 0, False)
-        last = found[-_LAST_ROWS:]
+        last = _last_rows(found)
         rows = [_ends(row.cells, _PROBED_CELLS) for row in last if len(row.cells) == width]
         numbers = "".join(cell for row in rows for cell in row if is_numeric(cell))
         first = next(row.cells for row in found if len(row.cells) == width)
@@ -82,6 +83,13 @@ def _blanks_win(blanks: _Split, other: _Split, mark: str) -> bool:
     is_sound = mark == "\t" or stands_outside_numbers * 2 > len(blanks.rows)
     is_sound |= other.has_header and other.digits * 4 > blanks.digits
     return blanks.score > other.score and not (other.is_even and other.digits and is_sound)
+
+
+def _last_rows(rows: Sequence[Record]) -> Sequence[Record]:
+    """The last few, passing over notes at the end that hold no number."""
+    stops = range(len(rows), 0, -1)[:_LONGEST_NOTES]
+    stop = next((stop for stop in stops if any(map(is_numeric, _ends(rows[stop - 1].cells, _PROBED_CELLS)))), len(rows))
+    return rows[max(stop - _LAST_ROWS, 0) : stop]
 
 
 def _ends(items: Sequence[str], count: int) -> list[str]:

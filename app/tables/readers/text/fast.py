@@ -51,8 +51,10 @@ def _read(piece: Piece, data: bytes, delimiter: bytes, selected: ColumnSelection
     numbers = [index for index in selected.features.values() if index not in texts]
     missing = {form for word in piece.context.markers.spellings for form in (word, word.lower(), word.upper())}
     task = data, delimiter, len(notations), numbers, sorted(texts), decimal, missing
-    if not (parsed := parse_grid(*task) or _parse_as_csv(*task)):
-        return None
+    if not (parsed := parse_grid(*task)):
+        if not (parsed := _parse_as_csv(*task)):
+            return None
+        piece.check_quotes()
     values, cells = parsed
     if any(not all(map(piece.context.markers.is_missing, set(cells[index]))) for index in selected.empty.values()):
         return None

@@ -2,36 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 
-from app.errors import InvalidInput, Notice, Place, counted, quote
+from app.errors import InvalidInput, Notice, counted
 from app.tables.names import folded
+from app.tables.options import MOST_HEADER_ROWS
+from app.tables.readers.text.header_lines import HeaderLines, Top, joined_names, repeats
 from app.tables.readers.text.lines import BLANKS, Record
 from app.tables.readers.text.numbers import UNIT, is_number, parse
-from app.tables.readers.text.shape import Shape, is_hashed, trimmed
-from app.tables.table import ReadContext
+from app.tables.readers.text.shape import is_hashed, trimmed
 
 _UNIT = re.compile(rf"[(\[].*[)\]]|[^\d]*[/%‰°µ$€£].{{0,8}}|(?i:{UNIT})")
 _YEARS = range(1800, 2200)
 
 
-@dataclass
-class Top:
-    """The top of a table, as places in its list of rows."""
-
-    header: int | None
-    first_row: int
-    width: int
-    names: list[str] | None = None
-    notices: list[Notice] = field(default_factory=list)
-
-
-class HeaderFinder(Shape):
-    def __init__(self, rows: Sequence[Record], delimiter: str, context: ReadContext, first_line: int) -> None:
-        super().__init__(rows, context)
-        self._delimiter, self._first_line = delimiter, first_line
-
+class HeaderFinder(HeaderLines):
     def find_top(self) -> Top:
         options = self.context.options
         header = self._by_expected_names() if options.header is not False else None
@@ -40,6 +25,8 @@ class HeaderFinder(Shape):
         start = header if header is not None else 0 if options.skip_rows is not None else self.first_row()
         if header is None and options.skip_rows is None and options.header is not False:
             header = self._by_comment(start)
+        if options.header_rows:
+            return self._of_given_size(header, start, options.header_rows)
         top = Top(header, start, self.width)
         if options.header is False:
             top.header = None
@@ -47,9 +34,47 @@ class HeaderFinder(Shape):
             top.header = start
         self._check_lines_above(top)
         if top.header is not None:
-            top.names = self._names(top)
+            top.names = self._names(top, top.header)
+            self._check_repeats(top.header, top.names)
             top.first_row = self._after_units(top)
         return top
+
+    def _of_given_size(self, found: int | None, start: int, size: int) -> Top:
+        """The header's lines take in the one that was found and any below it that lack numbers, then those above."""
+        last = self._end_of_header(start if found is None else found)
+        header = start if found is None else found
+        highest = self._start_of_header(header)
+        if found is None and last == start and highest < start:  # all of it may lie above the first numbers
+            last -= 1
+        while header > highest and self._size(header - 1, last) <= size:
+            header -= 1
+        lines = [index for index in range(header, len(self.rows))[:size] if self._size(header, index) <= size]
+        top = Top(header, lines[-1] + 1, self.width)
+        self._check_lines_above(top)
+        top.names = self._joined(top, lines)
+        return top
+
+    def _joined(self, top: Top, lines: Sequence[int]) -> list[str]:
+        first = self._names(top, lines[0])
+        later = [self.without_hash(row) if is_hashed(row := self.rows[index]) else row.cells for index in lines[1:]]
+        return joined_names([first, *((cells + [""] * top.width)[: top.width] for cells in later)])
+
+    def _check_repeats(self, header: int, names: list[str]) -> None:
+        """Names that repeat may be one line of a longer header. They are no fault if those columns go unused."""
+        ignored = self.context.options.ignore_columns or ()
+        if (
+            self.context.expected
+            or self.context.options.transpose
+            or not repeats([n for n in names if n not in ignored])
+        ):
+            return
+        first, last = self._start_of_header(header), self._end_of_header(header)
+        count = self._size(first, last)
+        if 1 < count <= MOST_HEADER_ROWS and not repeats(
+            self._joined(Top(first, last, self.width), range(first, last + 1))
+        ):
+            complaint = f"repeats a name, but the header may take {count} lines. Send header_rows={count}"
+            raise self.refusal(self.rows[header], complaint, "repeated_name")
 
     def _by_expected_names(self) -> int | None:
         expected = set(map(folded, self.context.expected))
@@ -100,11 +125,12 @@ class HeaderFinder(Shape):
             return True
         if self.width > 2:
             return all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)
-        if self._delimiter in (",", BLANKS) and all("".join(other.cells).lstrip("-").isdigit() for other in below):
-            raise self._refusal(
+        if self.delimiter in (",", BLANKS) and all("".join(other.cells).lstrip("-").isdigit() for other in below):
+            raise self.refusal(
                 row,
-                "has one field and the rows have two, or else numbers that the delimiter has split. If it is a title, "
-                "send skip_rows; if there is one column, send delimiter=| and decimal",
+                "has one field and the rows have two, or else numbers that the delimiter has split. If there is one "
+                "column, send delimiter=| and decimal. If that line is a title, it should be left out. "
+                f"Send skip_rows={self.last_line(row)}",
             )
         return firsts == [str(number) for number in range(1, len(firsts) + 1)]
 
@@ -112,13 +138,13 @@ class HeaderFinder(Shape):
         """A last `#` line that names the columns, as NumPy writes it."""
         if start == 0 or not is_hashed(row := self.rows[start - 1]):
             return None
-        names = self._without_hash(row)
+        names = self.without_hash(row)
         numbers, words = self.census(names)
         return start - 1 if len(trimmed(names)) <= self.width <= len(names) and words > numbers else None
 
     def _is_header(self, index: int, notices: list[Notice]) -> bool:
         """Whether a table's first line is its header, when nothing above it is."""
-        row, line = self.rows[index], self._first_line + self.rows[index].line
+        row, line = self.rows[index], self.first_line + self.rows[index].line
         numbers, words = self.census(self.over_numbers(row))
         if not numbers and (words or not self.numeric) and self.census(row.cells)[1]:
             return True
@@ -128,9 +154,10 @@ class HeaderFinder(Shape):
             notices.append(Notice("numeric_header", f"{message} If it is a row, send header=false."))
             return True
         if words:
-            raise self._refusal(
+            raise self.refusal(
                 row,
-                "has both words and numbers where the rows have numbers. Correct it, or send header=true",
+                "has both words and numbers where the rows have numbers. Correct it, unless it is the header. "
+                "Send header=true",
             )
         message = (
             f"Line {line} was read as a row, so the columns go by their position. If it names them, send header=true."
@@ -141,21 +168,25 @@ class HeaderFinder(Shape):
     def _check_lines_above(self, top: Top) -> None:
         """Lines above the table are left out with a warning, unless one of them may be part of it."""
         above = self.rows[: top.first_row if top.header is None else top.header]
+        if not above:
+            return
+        self.check_one_delimiter(above)
         census = [self.census(row.cells) for row in above]
         is_a_table = sum(numbers > max(words, 1) for numbers, words in census) > 3
         for index, (row, (numbers, words)) in enumerate(zip(above, census, strict=True)):
-            could_be_row = numbers > max(words, 1) and (is_a_table or not words)
+            is_aligned = len(row.cells) >= self.width - 1 and self.census(self.over_numbers(row))[0] > 0
+            could_be_row = numbers > max(words, 1) and (
+                is_a_table or (not words and (top.header is None or is_aligned))
+            )
             could_be_header = top.header is None and index == len(above) - 1 and self._touches_next(index)
-            could_be_header &= numbers + words > 1 and (self._delimiter != BLANKS or numbers > words)
+            could_be_header &= numbers + words > 1 and (self.delimiter != BLANKS or numbers > words)
             if (could_be_row or could_be_header) and not is_hashed(row):
-                raise self._misfit(row)
-        if above:
-            message = f"Left out {counted(len(above), 'line')} above the table, starting with {self._shown(above[0])}."
-            top.notices.insert(0, Notice("skipped_lines", f"{message} To choose yourself, send skip_rows."))
+                raise self._misfit(row, above[-1])
+        top.notices.insert(0, self.skipped(above))
 
-    def _names(self, top: Top) -> list[str]:
-        row = self.rows[top.header or 0]
-        names = self._without_hash(row) if is_hashed(row) else row.cells
+    def _names(self, top: Top, header: int) -> list[str]:
+        row = self.rows[header]
+        names = self.without_hash(row) if is_hashed(row) else row.cells
         below = [other.cells for other in self.rows if other.line > row.line and len(other.cells) == self.width]
         if not below:
             top.width = len(names)
@@ -164,22 +195,26 @@ class HeaderFinder(Shape):
             top.notices.append(Notice("row_names", message))
             names = ["", *names]
         elif len(trimmed(names)) > self.width or any(trimmed(cells)[len(names) :] for cells in below):
-            raise self._misfit(row)
+            raise self._misfit(row, row)
         return [name.strip() for name in (names + [""] * top.width)[: top.width]]
 
     def _after_units(self, top: Top) -> int:
         index = (top.header or 0) + 1
         while index < len(self.rows) - 1 and (self._is_units(row := self.rows[index]) or self._is_note(row)):
             message = (
-                f"Left out line {self._first_line + row.line}, {self._shown(row)}, as units or notes under the header."
+                f"Left out line {self.first_line + row.line}, {self.shown(row)}, as units or notes under the header."
             )
             top.notices.append(Notice("units_row", message))
             index += 1
         if index < len(self.rows) - 1 and not self.context.expected:
             row = self.rows[index]
             if self.census(self.over_numbers(row))[1] == len(self.numeric) > 1:
-                raise self._refusal(
-                    row, "has words where the rows have numbers. Correct it or, if it is the header, send skip_rows"
+                count = min(self._size(top.header or 0, self._end_of_header(index)), MOST_HEADER_ROWS)
+                raise self.refusal(
+                    row,
+                    "has words where the rows have numbers. Correct it or, if it is the header, send "
+                    f"skip_rows={self.first_line + row.line - 1}. Or it may be more of the header. "
+                    f"Send header_rows={count}",
                 )
         return index
 
@@ -194,27 +229,15 @@ class HeaderFinder(Shape):
         dashes = sum(set(cell) == {"-"} and not self.context.markers.is_missing(cell) for cell in cells)
         return not numbers and (max(words, dashes) >= 3 or (is_hashed(row) and len(row.cells) != self.width))
 
-    def _without_hash(self, row: Record) -> list[str]:
-        first = row.cells[0].lstrip("#").strip()
-        if first:
-            return [first, *row.cells[1:]]
-        return row.cells[1:] if len(row.cells) > self.width or self._delimiter == BLANKS else row.cells
-
-    def _touches_next(self, index: int) -> bool:
-        """No blank line parts it from the next, or none but those that part all the rows."""
-        gaps = [after.line - before.line for before, after in pairwise(self.rows[index : index + 3])]
-        return gaps[0] <= max([1, *gaps[1:]])
-
-    def _shown(self, row: Record) -> str:
-        return quote(self._delimiter.join(trimmed(row.cells[:40])))
-
-    def _misfit(self, row: Record) -> InvalidInput:
+    def _misfit(self, row: Record, last_above: Record) -> InvalidInput:
         fields = f"has {counted(len(row.cells), 'field')}, but the rows below have {self.width}"
-        return self._refusal(row, f"{fields}. Correct it, leave it out with skip_rows, or send the right delimiter")
-
-    def _refusal(self, row: Record, complaint: str) -> InvalidInput:
-        line = self._first_line + row.line
-        return InvalidInput("unclear_layout", f"Line {line}, {self._shown(row)}, {complaint}.", [Place(line=line)])
+        fault = fields if len(row.cells) != self.width else "could be part of the table, but does not fit its columns"
+        line = self.last_line(last_above)
+        return self.refusal(
+            row,
+            f"{fault}. Correct it, or send the right delimiter. If the table starts below line {line}, the rest "
+            f"should be left out. Send skip_rows={line}",
+        )
 
 
 def _numbers_are_names(cells: Sequence[str], below: Sequence[str], *, after_words: bool) -> bool:

@@ -1,15 +1,19 @@
-"""The judge: a sample of lines in, a layout out. Every guess about a text file is made from here."""
+"""From a sample of lines to a layout. Every guess about a text file is made from here."""
 
+import re
 from dataclasses import dataclass
 
-from app.errors import InvalidInput, Notice
+from app.errors import Notice
 from app.model.markers import TOTAL
 from app.tables.readers.text.delimiter import declared_delimiter, find_delimiter
 from app.tables.readers.text.header import HeaderFinder
+from app.tables.readers.text.header_lines import LongerHeader
 from app.tables.readers.text.lines import Record, Sample, records
 from app.tables.readers.text.notations import detect_notations
-from app.tables.readers.text.numbers import Notation
+from app.tables.readers.text.numbers import Notation, is_numeric
 from app.tables.table import Column, ReadContext
+
+_SPLIT_VECTOR = re.compile(r"(?:^|\0)\[[-+0-9.eE]++(?:\0[-+0-9.eE]++){2,}+\]")
 
 
 @dataclass(frozen=True)
@@ -21,17 +25,27 @@ class Layout:
     fewest_fields: int  # a row may stop short of the columns at the end that have neither a name nor values
     may_end_in_total: bool
     notices: list[Notice]
+    without_first_row: str | None  # the option that leaves it out
+    longer_header: LongerHeader | None
+
+    def fits(self, cells: list[str]) -> bool:
+        return len(cells) >= self.fewest_fields and not "".join(cells[len(self.columns) :]).strip()
+
+    def could_be_row(self, cells: list[str]) -> bool:
+        pairs = zip(self.columns, cells, strict=False)
+        return self.fits(cells) and any(column.kind != "text" and is_numeric(cell) for column, cell in pairs)
 
 
 def detect_layout(sample: Sample, context: ReadContext) -> Layout:
     delimiter, everything = split_sample(sample, context)
     rows = [row for row in everything if not row.is_bare]
-    if not rows:
-        raise InvalidInput("no_rows", "The table has no rows. Send at least one, and check skip_rows.")
-    context.limits.check(
-        "max_columns", min(len(row.cells) for row in rows[-2:]) - 1, "The number of columns", "Send fewer"
-    )
-    top = HeaderFinder(rows, delimiter, context, sample.first_line).find_top()
+    narrowest = min((len(row.cells) for row in rows[-2:]), default=0)
+    context.limits.check("max_columns", narrowest - 1, "The number of columns", "Send fewer")
+    finder = HeaderFinder(rows, delimiter, context, sample.first_line)
+    if _SPLIT_VECTOR.search("\0".join((last := finder.body[-1]).cells)):
+        complaint = "holds a vector that the delimiter splits. Put each vector in quotes, or use another delimiter"
+        raise finder.refusal(last, complaint)
+    top = finder.find_top()
     width = top.width
     first_row = rows[top.first_row].line if top.first_row < len(rows) else len(sample.lines)
     if top.names or not top.first_row:  # then bare separators before the first row are rows too
@@ -52,7 +66,8 @@ def detect_layout(sample: Sample, context: ReadContext) -> Layout:
     ]
     fewest = max((place for place, column in enumerate(columns, 1) if column.name or column.kind != "empty"), default=1)
     notations = [verdict.notation for verdict in judged]
-    return Layout(delimiter, first_row, columns, notations, fewest, may_end_in_total, top.notices)
+    remedies = finder.without_first_row(top), finder.longer_header(top)
+    return Layout(delimiter, first_row, columns, notations, fewest, may_end_in_total, top.notices, *remedies)
 
 
 def split_sample(sample: Sample, context: ReadContext) -> tuple[str, list[Record]]:

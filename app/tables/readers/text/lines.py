@@ -4,8 +4,10 @@ import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from app.errors import InvalidInput, Place
+from app.tables.readers.text.footer import last_lines
 from app.tables.source import Source
 from app.tables.table import SAMPLE_ROWS, ReadContext
 
@@ -21,7 +23,9 @@ csv.field_size_limit(2**31 - 1)  # a record's length is bounded before it reache
 @dataclass(frozen=True, slots=True)
 class Record:
     line: int  # where it starts among the lines given, from 0
+    number: int  # the same, if a record of several lines counts as one
     cells: list[str]
+    lines: int = 1
 
     @property
     def is_bare(self) -> bool:
@@ -31,12 +35,16 @@ class Record:
 
 @dataclass(frozen=True)
 class Sample:
-    """The first lines of a file, after those that `skip_rows` leaves out."""
+    """The first lines of a file, among those that `skip_rows` and `skip_footer` leave in."""
 
     lines: list[str]
     offsets: list[int]  # of each line in the file, and of the end of the last
     first_line: int
-    is_whole: bool
+    stop: int  # the offset of the footer, or the size of the file
+
+    @property
+    def is_whole(self) -> bool:
+        return self.offsets[-1] >= self.stop
 
 
 def records(lines: Sequence[str], delimiter: str) -> Iterator[Record]:
@@ -45,12 +53,12 @@ def records(lines: Sequence[str], delimiter: str) -> Iterator[Record]:
         lines = [line.replace("\t", " ") for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     start = 0
-    for cells in reader:
+    for number, cells in enumerate(reader):
         last = lines[reader.line_num - 1]
         if delimiter == BLANKS and last.rstrip("\r\n").endswith(" ") and not cells[-1]:
             cells.pop()
         if len(cells) > 1 or reader.line_num > start + 1 or not last.isspace():
-            yield Record(start, cells)
+            yield Record(start, number, cells, reader.line_num - start)
         start = reader.line_num
 
 
@@ -85,12 +93,15 @@ def refuse_long_record(context: ReadContext) -> None:
 def take_sample(source: Source, context: ReadContext) -> Sample:
     skipped, longest = context.options.skip_rows or 0, longest_record(context)
     offsets = [3 if source.read(0, 3) == b"\xef\xbb\xbf" else 0]
+    stop = _start_of_footer(source, offsets[0], context)
     lines: list[str] = []
     with source.open() as file:
         file.seek(offsets[0])
         # Latin-1 maps bytes to characters one for one, so it finds the line ends and keeps the offsets.
         with io.TextIOWrapper(file, "latin-1", newline="") as raw:
             for number, line in enumerate(iter(lambda: raw.readline(longest + 1), ""), 1):
+                if offsets[-1] >= stop:
+                    break
                 if len(line) > longest:
                     refuse_long_record(context)
                 if number <= skipped:
@@ -101,4 +112,11 @@ def take_sample(source: Source, context: ReadContext) -> Sample:
                 enough = _SAMPLE_BYTES if len(lines) >= _FEWEST_LINES else _WIDE_SAMPLE_BYTES
                 if len(lines) > SAMPLE_ROWS + 100 or (offsets[-1] - offsets[0] > enough and len(lines) > 2):
                     break
-    return Sample(lines, offsets, skipped + 1, offsets[-1] >= source.size)
+    return Sample(lines, offsets, skipped + 1, stop)
+
+
+def _start_of_footer(source: Source, start: int, context: ReadContext) -> int:
+    if not (count := context.options.skip_footer):
+        return source.size
+    lines = last_lines(source, range(start, source.size), context.options.delimiter or ",;|")
+    return next((line.start for line in islice(lines, count - 1, None)), start)

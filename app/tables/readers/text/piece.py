@@ -12,6 +12,7 @@ from app.tables.readers.text.cutting import line_at
 from app.tables.readers.text.layout import Layout
 from app.tables.readers.text.lines import Record, decoded, records, split_lines
 from app.tables.readers.text.numbers import is_number
+from app.tables.readers.text.quotes import check_quotes
 from app.tables.readers.text.vectors import read_vectors
 from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, Labels, ReadContext
@@ -54,6 +55,11 @@ class Piece:
         line = None if self.context.options.transpose else self._first_line + record.line  # a flipped row has none
         return Place(row + 1, line, clip(name), clip(value))
 
+    def check_quotes(self) -> None:
+        """For a reader that lets a quoted field span lines without a look at them."""
+        if any(line.count(b'"') % 2 for line in self.data.splitlines()):
+            _ = self._records
+
     def text(self) -> str:
         return decoded(self.data, lambda: self._first_line)
 
@@ -63,7 +69,11 @@ class Piece:
 
     @cached_property
     def _records(self) -> list[Record]:
-        found = records(split_lines(self.text()), self.layout.delimiter)
+        lines = split_lines(self.text())
+        found = list(records(lines, self.layout.delimiter))
+        for record in found:
+            if record.lines > 1:
+                check_quotes(lines, record, self.layout.delimiter, len(self.layout.columns), lambda: self._first_line)
         return [record for record in found if self.context.every_row or not record.is_bare]
 
     def _padded_rows(self) -> list[list[str]]:
@@ -73,7 +83,7 @@ class Piece:
         for number, record in enumerate(self._records):
             if (count := len(record.cells)) == width:
                 continue
-            if record.is_bare or (count >= self.layout.fewest_fields and not "".join(record.cells[width:]).strip()):
+            if record.is_bare or self.layout.fits(record.cells):
                 rows[number] = record.cells + [""] * (width - count)
             elif len(ragged) < MAX_PLACES:
                 ragged.append((number, record))

@@ -1,16 +1,26 @@
 """The shape of a sample's rows: how many fields they have, and which of them hold numbers."""
 
+import re
 from collections.abc import Sequence
 
-from app.tables.readers.text.delimiter import probed_places, usual_width
-from app.tables.readers.text.lines import Record
+from app.errors import InvalidInput, Notice, Place, counted, quote
+from app.tables.readers.text.delimiter import MARKS, probed_places, usual_width
+from app.tables.readers.text.lines import BLANKS, Record
 from app.tables.readers.text.numbers import is_numeric
 from app.tables.table import ReadContext
 
+LONGEST_FOOTER = 100
+
+_HASHED = re.compile(r"#(?!\s*(?i:of)\b)")  # "# of kids" is a name
+
 
 class Shape:
-    def __init__(self, rows: Sequence[Record], context: ReadContext) -> None:
-        self.rows, self.context = rows, context
+    def __init__(self, rows: Sequence[Record], delimiter: str, context: ReadContext, first_line: int) -> None:
+        if not rows:
+            raise InvalidInput(
+                "no_rows", "The table has no rows. Send at least one, and check skip_rows and skip_footer."
+            )
+        self.rows, self.delimiter, self.context, self.first_line = rows, delimiter, context, first_line
         plain = [row for row in rows if not is_hashed(row)]
         plain = plain if any(is_numeric(cell) for row in plain for cell in row.cells[:64]) else list(rows)
         self.width = usual_width(plain)
@@ -54,9 +64,55 @@ class Shape:
             index -= 1
         return index
 
+    def without_hash(self, row: Record) -> list[str]:
+        """The names in a header that is marked as a comment. Where later names start with # too, it is no mark."""
+        if any(cell.startswith("#") for cell in row.cells[1:]):
+            return row.cells
+        if first := row.cells[0].lstrip("#").strip():
+            return [first, *row.cells[1:]]
+        return row.cells[1:] if len(row.cells) > self.width or self.delimiter == BLANKS else row.cells
+
+    def check_one_delimiter(self, above: Sequence[Record]) -> None:
+        """Lines above the table must not be its rows under another delimiter."""
+        lines = {index: self.delimiter.join(row.cells) for index, row in enumerate(above) if not is_hashed(row)}
+        for mark in (MARKS + BLANKS).replace(self.delimiter, "") if self.numeric and self.width > 1 else ():
+            split = {index: line.split(None if mark == BLANKS else mark) for index, line in lines.items()}
+            rows = [index for index, cells in split.items() if len(cells) == self.width and self._is_all_numbers(cells)]
+            # With one column of numbers, a few such lines are as likely to be settings: "Gain,5".
+            if len(rows) > (0 if len(self.numeric) > 1 else 30):
+                raise self.refusal(
+                    above[rows[-1]],
+                    f"is split by {quote(mark)}, but the rows below by {quote(self.delimiter)}. Use one delimiter "
+                    "throughout. Or, if the table starts below that line, the rest should be left out. "
+                    f"Send skip_rows={self.last_line(above[rows[-1]])}",
+                )
+
+    def _is_all_numbers(self, cells: list[str]) -> bool:
+        numbers, words = self.census([cells[place].strip('" ') for place in self.numeric])
+        return not words and numbers >= min(len(self.numeric), 2)
+
+    def skipped(self, above: Sequence[Record]) -> Notice:
+        message = f"Left out {counted(len(above), 'line')} above the table, starting with {self.shown(above[0])}."
+        return Notice("skipped_lines", f"{message} To choose yourself, send skip_rows.")
+
+    def last_line(self, row: Record) -> int:
+        return self.first_line + row.line + row.lines - 1
+
+    def shown(self, row: Record) -> str:
+        return quote(self.delimiter.join(trimmed(row.cells[:40])))
+
+    def refusal(self, row: Record, complaint: str, code: str = "unclear_layout") -> InvalidInput:
+        line = self.first_line + row.line
+        return InvalidInput(code, f"Line {line}, {self.shown(row)}, {complaint}.", [Place(line=line)])
+
 
 def is_hashed(row: Record) -> bool:
-    return row.cells[0].startswith("#")
+    return bool(_HASHED.match(row.cells[0]))
+
+
+def footer_advice(count: int) -> str:
+    lines = "the last line is not a row, it" if count == 1 else f"the last {count} lines are not rows, they"
+    return f"If {lines} should be left out. Send skip_footer={count}"
 
 
 def trimmed(cells: list[str]) -> list[str]:

@@ -1,15 +1,17 @@
-"""A text file as a table: judged from its first lines, trimmed at its end, and read in pieces."""
+"""A text file as a table: laid out from its first lines, trimmed at its end, and read in pieces."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise, takewhile
 
-from app.errors import Notice
-from app.tables.readers.text.cutting import pieces
+from app.errors import Notice, RowError
+from app.tables.readers.text.cutting import line_at, pieces
+from app.tables.readers.text.footer import end_of_content, last_lines
 from app.tables.readers.text.layout import detect_layout, is_total
 from app.tables.readers.text.lines import records, take_sample
 from app.tables.readers.text.piece import Piece
-from app.tables.source import CHUNK_BYTES, Source
+from app.tables.readers.text.shape import LONGEST_FOOTER, footer_advice
+from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 PIECE_BYTES = 1 << 20
@@ -17,6 +19,7 @@ PIECE_BYTES = 1 << 20
 
 class TextTable(Table):
     is_text = True
+    is_divisible = True  # false of text that was made from another file, which each part would have to make again
     piece_bytes = PIECE_BYTES
     small_bytes = 1 << 11  # for a file up to this size the careful reader is the quicker
 
@@ -25,28 +28,43 @@ class TextTable(Table):
         sample = take_sample(source, context)
         self._layout = detect_layout(sample, context)
         self.columns, self.notices = self._layout.columns, self._layout.notices
-        start = sample.offsets[self._layout.lines_above]
-        self._span = range(start, self._end_of_content(start, source.size))
+        self._end_at(range(sample.offsets[self._layout.lines_above], sample.stop))
+        self._lines_below = context.options.skip_footer or 0
         total = self._start_of_total() if self._layout.may_end_in_total else None
         if total and context.every_row:
             self.notices = [*self.notices, Notice("total_row", "The last row is labelled Total, but got a result too.")]
         elif total:
-            self._span = range(start, self._end_of_content(start, total))
+            self._end_at(range(self._span.start, total))
+            self._lines_below += 1
             self.notices = [*self.notices, Notice("total_row", "Left out the last row, because it is labelled Total.")]
+        self.end_remedies = self._layout.without_first_row, f"skip_footer={self._lines_below + 1}"
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         span = range(section.start, section.stop) if section else self._span
         for offset, data in self._pieces(span, max(int(self.piece_bytes / selected.growth), 1)):
             yield partial(self._read, Piece(self._source, offset, data, self._layout, self._context), selected)
 
-    def sections(self, size: int) -> list[Section]:
+    def sections(self, size: int) -> Sequence[Section | None]:
         """Only a pass from the start can tell a line end inside a quote from one outside, so this reads the file."""
+        if not self.is_divisible:
+            return [None]
         cuts = [self._span.start]
         for offset, _ in self._pieces(self._span, min(size, self.piece_bytes)):
             if offset - cuts[-1] >= size:
                 cuts.append(offset)
         spans = pairwise([*cuts, self._span.stop])
         return [Section(start, stop, 0 if start == cuts[0] else None) for start, stop in spans]
+
+    def explain(self, error: RowError) -> RowError:
+        """A fault among lines at either end that do not look like rows is told how to leave those lines out."""
+        line, longer = error.places[0].line or 0, self._layout.longer_header
+        if longer and line in longer.lines:
+            return advised(error, longer.advice)
+        notes = list(islice(takewhile(self._is_note, self._last_lines()), LONGEST_FOOTER + 1))
+        is_footer = 0 < len(notes) <= LONGEST_FOOTER and notes[-1].start > self._span.start
+        if is_footer and line >= line_at(self._source, notes[-1].start):
+            return advised(error, footer_advice(self._lines_below + len(notes)))
+        return error
 
     def _pieces(self, span: range, size: int) -> Iterator[tuple[int, bytes]]:
         return pieces(self._source, span, size, self._layout.delimiter, self._context)
@@ -58,25 +76,28 @@ class TextTable(Table):
 
         return read_quickly(piece, selected) or piece.read(selected)
 
-    def _end_of_content(self, start: int, stop: int) -> int:
-        """Where the last line ends that holds more than separators."""
-        filler = b" \t\r\n\x1a" + self._layout.delimiter.encode()
-        end = stop
-        while end > start:
-            chunk = self._source.read(first := max(start, end - (1 << 16)), end - first)
-            end = first + len(chunk.rstrip(filler))
-            if end > first:
-                rest = self._source.read(end, min(CHUNK_BYTES, stop - end))
-                return end + len(rest.splitlines()[0].rstrip(b"\x1a") if rest else b"")
-        return start
+    def _end_at(self, span: range) -> None:
+        self._span = range(span.start, end_of_content(self._source, span, self._layout.delimiter))
+
+    def _last_lines(self) -> Iterator[range]:
+        return last_lines(self._source, self._span, self._layout.delimiter)
+
+    def _cells(self, line: range) -> list[str] | None:
+        """None if the line is too long to be worth a look, or has an odd quote, which closes a field from above."""
+        if len(line) > 64 * len(self.columns) + 10_000:
+            return None
+        if (data := self._source.read(line.start, len(line))).count(b'"') % 2:
+            return None
+        return next((row.cells for row in records([data.decode(errors="replace")], self._layout.delimiter)), None)
+
+    def _is_note(self, line: range) -> bool:
+        cells = self._cells(line)
+        return not self._layout.could_be_row(cells) if cells else len(line) < 1000
 
     def _start_of_total(self) -> int | None:
-        length = min(len(self._span), 64 * len(self.columns) + 1000)
-        lines = self._source.read(self._span.stop - length, length).splitlines()
-        if len(lines) < 2 or lines[-1].count(b'"') % 2:  # an odd quote closes a field that began on an earlier line
-            return None
-        last = records([lines[-1].decode(errors="replace")], self._layout.delimiter)
-        return self._span.stop - len(lines[-1]) if any(is_total(record.cells) for record in last) else None
+        last = next(self._last_lines(), self._span)
+        return last.start if last.start > self._span.start and is_total(self._cells(last) or [""]) else None
 
 
-open_table = TextTable
+def advised(error: RowError, advice: str) -> RowError:
+    return RowError(error.code, error.places, f"{error.complaint}. {advice}")
