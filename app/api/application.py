@@ -14,7 +14,7 @@ from app.api.http.endpoint import Endpoint
 from app.api.http.openapi import describe
 from app.api.http.problems import Problems, no_route
 from app.api.http.telemetry import Telemetry
-from app.api.routes import aliases, applying, health, insight, jobs, lineage, models, page, pictures
+from app.api.routes import aliases, applying, health, insight, jobs, lineage, models, monitoring, page, pictures
 from app.service.context import Service, open_service
 from app.settings import Settings
 
@@ -22,6 +22,7 @@ ROUTERS = [
     models.router,
     applying.router,
     insight.router,
+    monitoring.router,
     pictures.router,
     lineage.router,
     aliases.router,

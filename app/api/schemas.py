@@ -1,22 +1,21 @@
-"""The JSON answers. Arrays go from NumPy straight to bytes; the annotations only describe them to the document."""
+"""The JSON answers, but for those that a use case gives ready made."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import GetPydanticSchema
+from pydantic import BaseModel, ConfigDict, create_model
 
 from app.errors import Notice, Place
-from app.model.model import Facts
+from app.model.document import Facts
+from app.model.model import LISTED_OPTIONS, SHOWN_OPTIONS, CalibratedLimits
+from app.model.spec import Spec
+from app.service.arrays import CellRows, Cells, NumberRows, Numbers, described_as
 
 
-def _described_as(kind: Any) -> GetPydanticSchema:
-    return GetPydanticSchema(lambda _, handler: handler.generate_schema(kind))
-
-
-Numbers = Annotated[Any, _described_as(list[float])]
-NumberRows = Annotated[Any, _described_as(list[list[float]])]
-Cells = Annotated[Any, _described_as(list[float | None])]
-CellRows = Annotated[Any, _described_as(list[list[float | None]])]
+def _with_options(names: list[str]) -> Any:
+    """A base class that shows these fit options."""
+    fields: dict[str, Any] = {name: Spec.model_fields[name].annotation for name in names}
+    return create_model("Shown", __config__=ConfigDict(defer_build=True), **fields)
 
 
 @dataclass
@@ -37,35 +36,32 @@ class Health:
     status: str
 
 
-@dataclass
-class ModelSummary:
-    """A model without its lists."""
+class _Overview(BaseModel):
+    model_config = ConfigDict(defer_build=True)
 
     id: str
     created_at: str
-    description: str | None
+    expires_at: str | None
     n_samples: int
     n_rows_dropped: int
     n_features: int
     n_components: int
-    variance_threshold: float | None
-    selection: str | None
-    scaling: str
-    whiten: bool
-    missing: str
     retained_variance_ratio: float
+    growable: bool
 
 
-@dataclass
-class Model(ModelSummary):
-    """A fitted model. It never changes."""
+class ModelSummary(_with_options(LISTED_OPTIONS), _Overview):  # type: ignore[misc]
+    """A model without its long lists."""
+
+
+class Model(_with_options(SHOWN_OPTIONS), _Overview):  # type: ignore[misc]
+    """A fitted model. It never changes. One that is not `growable` has no summary for append, merge or derive."""
 
     parents: list[str]
     columns: list[str]
-    label_columns: list[str]
-    na_values: list[str]
     explained_variance: Numbers
     explained_variance_ratio: Numbers
+    limits: CalibratedLimits | None
     warnings: list[Notice]
 
 
@@ -85,57 +81,6 @@ class Table:
     labels: dict[str, list[str | None]]
     warnings: list[Notice]
     model: Model | None = None
-
-
-@dataclass
-class VarianceReport:
-    """The lists cover all min(rows − 1, columns) components, kept or not."""
-
-    model_id: str
-    n_components: int
-    total_variance: float
-    retained_variance_ratio: float
-    explained_variance: Numbers
-    explained_variance_ratio: Numbers
-    cumulative_variance_ratio: Numbers
-    singular_values: Numbers
-    variance_threshold: float
-    n_components_for_threshold: int
-    elbow: int
-
-
-@dataclass
-class Components:
-    """Scores are (rows − mean) ÷ scale times the transposed components, which are [component][column]."""
-
-    model_id: str
-    columns: list[str]
-    components: NumberRows
-    mean: Numbers
-    scale: Numbers
-
-
-@dataclass
-class TopColumn:
-    column: str
-    correlation: float
-
-
-@dataclass
-class Loadings:
-    """Matrices are [column][component]. A constant column has null correlations, and a warning says so."""
-
-    model_id: str
-    columns: list[str]
-    component_names: list[str]
-    rotation: str
-    explained_variance_ratio: Numbers
-    correlations: CellRows
-    contributions: NumberRows
-    cos2: CellRows
-    communalities: Cells
-    top_columns: list[list[TopColumn]]
-    warnings: list[Notice]
 
 
 @dataclass
@@ -161,8 +106,8 @@ class Diagnostics:
     model_id: str
     rank: int
     kmo: float | None
-    kmo_by_column: Annotated[Any, _described_as(list[float | None] | None)]
-    vif: Annotated[Any, _described_as(list[float | None] | None)]
+    kmo_by_column: Annotated[Any, described_as(list[float | None] | None)]
+    vif: Annotated[Any, described_as(list[float | None] | None)]
     bartlett: Bartlett | None
     suitable: bool | None
     suggested_components: SuggestedComponents
@@ -208,7 +153,7 @@ class AliasList:
 
 @dataclass
 class ModelExport:
-    """A whole model. `spread` is the rows' scatter or, with no more rows than columns, a factor of it."""
+    """A whole model. `spread`, if it has a summary, is the rows' scatter or a factor of it."""
 
     format: str
     format_version: int
@@ -219,9 +164,13 @@ class ModelExport:
     deviation: Numbers
     eigenvalues: Numbers
     components: NumberRows
-    origin: Numbers
-    offset: Numbers
-    spread: NumberRows
+    origin: Numbers = None
+    offset: Numbers = None
+    spread: NumberRows = None
+    weight_sum: float | None = None
+    weight_squares: float | None = None
+    column_mean: Numbers = None
+    column_deviation: Numbers = None
 
 
 @dataclass

@@ -1,71 +1,108 @@
-"""A model as it is kept: the PCA, and the facts of how it came to be."""
+"""A model: what happened, under which options, how rows are encoded, and the PCA itself."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.core.decomposition import Scaling
-from app.core.fitting import Recipe
+from app.core.arrays import Vector
 from app.core.pca import PCA
-from app.core.selection import Rule
 from app.errors import Notice
+from app.model.encoder import Encoder
+from app.model.spec import Spec, Stored
 
-Missing = Literal["error", "drop", "mean"]
 ModelId = Annotated[str, Field(pattern=r"^m_[0-9a-f]{24}$")]
+Time = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 
+# The options that a Model shows as they are; n_components shows the number that is kept.
+SHOWN_OPTIONS = [name for name in Spec.model_fields if name != "n_components"]
+LISTED_OPTIONS = [
+    name for name in SHOWN_OPTIONS if get_origin(Spec.model_fields[name].annotation) is not list or name == "tags"
+]
 
-class Facts(BaseModel):
-    """Everything about a model but its arrays."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+class CalibratedLimits(BaseModel):
+    """Limits for T² and Q that were set from `n_rows` normal rows. `q` is null if no variance is left out."""
 
-    id: ModelId
-    created_at: str = Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")
-    description: str | None = Field(default=None, max_length=1000)
-    parents: list[ModelId]
-    n_samples: Count
-    n_rows_dropped: Count
-    n_values_filled: Count
-    columns: list[str]
-    label_columns: list[str]
-    unnamed_width: Count | None = Field(default=None, description="The training table's width, if it had no names.")
-    requested_components: Count | None = Field(default=None, description="The n_components that was asked for, if any.")
-    variance_threshold: float | None = Field(default=None, gt=0, le=1)
-    selection: Rule | None = None
-    scaling: Scaling
-    whiten: bool
-    missing: Missing
-    na_values: list[str]
-    warnings: list[Notice]
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    false_alarm_rate: float = Field(gt=0, lt=1)
+    t2: float = Field(ge=0)
+    q: float | None = Field(default=None, ge=0)
+    n_rows: Count
 
     @property
-    def recipe(self) -> Recipe:
-        return Recipe(
-            n_components=self.requested_components,
-            selection=self.selection,
-            variance_threshold=self.variance_threshold,
-            scaling=self.scaling,
-            whiten=self.whiten,
-        )
+    def alpha(self) -> float:
+        """Each statistic's share of the rate."""
+        return self.false_alarm_rate / (1 if self.q is None else 2)
+
+
+class Record(BaseModel):
+    """How a model came to be. It has no id or time until it is fitted."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    id: Annotated[ModelId, Stored("id")] = ""
+    created_at: Annotated[Time, Stored("created_at")] = ""
+    expires_at: Annotated[Time | None, Stored("expires_at")] = None
+    parents: Annotated[list[ModelId], Stored("parents")] = []
+    n_rows_dropped: Annotated[Count, Stored("n_rows_dropped")] = 0
+    n_values_filled: Annotated[Count, Stored("n_values_filled")] = 0
+    unnamed_width: Annotated[Count | None, Stored("unnamed_width")] = Field(
+        default=None, description="The training table's width, if it had no names."
+    )
+    limits: Annotated[CalibratedLimits | None, Stored("limits")] = None
+    warnings: Annotated[list[Notice], Stored("warnings")] = []
+
+    def changed(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def warned(self, *notices: Notice) -> Self:
+        return self.changed(warnings=[*self.warnings, *notices])
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    facts: Facts
+class Draft:
+    """All of a model that is known before its rows are summarised."""
+
+    record: Record
+    spec: Spec
+    encoder: Encoder
+
+    @property
+    def columns(self) -> list[str]:
+        return self.encoder.columns
+
+
+@dataclass(frozen=True, eq=False)
+class Model(Draft):
     pca: PCA
+    # The columns' means and sds, where the PCA's own are not those because it is uncentred.
+    marginals: tuple[Vector, Vector] | None = None
 
     @property
     def id(self) -> str:
-        return self.facts.id
+        return self.record.id
+
+    @property
+    def growable(self) -> bool:
+        """Whether it has a summary, which truncated and imported models lack."""
+        return not self.pca.is_partial
+
+    @property
+    def mean_and_deviation(self) -> tuple[Vector, Vector]:
+        return self.marginals or (self.pca.mean, self.pca.deviation)
 
     @property
     def overview(self) -> dict[str, Any]:
-        """What a list shows: every single value, and none of the lists."""
-        shown = ("id", "created_at", "description", "n_samples", "n_rows_dropped", "variance_threshold", "selection")
-        return {name: getattr(self.facts, name) for name in (*shown, "scaling", "whiten", "missing")} | {
-            "n_features": len(self.facts.columns),
+        """What a list shows."""
+        return {
+            **{name: getattr(self.record, name) for name in ("id", "created_at", "expires_at", "n_rows_dropped")},
+            "n_samples": self.pca.n_samples,
+            "n_features": len(self.columns),
             "n_components": self.pca.n_components,
             "retained_variance_ratio": self.pca.retained_ratio,
+            "growable": self.growable,
+            **{name: getattr(self.spec, name) for name in LISTED_OPTIONS},
         }

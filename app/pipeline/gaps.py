@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from app.core.arrays import Mask
 from app.errors import Notice, counted, quote
+from app.model.encoder import Encoder
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +33,18 @@ class Gaps:
             f"{quote(columns[i])} ({counts[i]})" for i in np.argsort(-counts, kind="stable")[:5] if counts[i]
         )
 
+    def notices(
+        self, encoder: Encoder, dropped: str = "Gave nulls for", mean: str = "the training mean"
+    ) -> list[Notice]:
+        """What the encoder did about them."""
+        if encoder.missing == "drop":
+            return self.dropped(encoder.inputs, dropped)
+        return self.filled(encoder.inputs, mean if encoder.missing == "mean" else "estimates from the other columns")
+
     def filled(self, columns: list[str], source: str) -> list[Notice]:
         return self._notice("values_filled", f"Filled {counted(self.cells, 'missing value')} with {source}", columns)
 
-    def dropped(self, columns: list[str], outcome: str = "Dropped") -> list[Notice]:
+    def dropped(self, columns: list[str], outcome: str) -> list[Notice]:
         return self._notice("rows_dropped", f"{outcome} {counted(self.rows, 'row')} with missing values", columns)
 
     def _notice(self, code: str, what: str, columns: list[str]) -> list[Notice]:

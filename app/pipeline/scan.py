@@ -1,25 +1,19 @@
 """One pass over a table: each block is read and worked on by a thread, and the results come back in order."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from app.cancellation import check_cancelled
-from app.errors import InvalidInput, Notice, RowError
-from app.model.markers import Markers
-from app.model.model import Facts
+from app.errors import InvalidInput, Notice, RowError, clip, quote
+from app.model.encoder import BadCells
 from app.pipeline.threads import Workers
-from app.service.options import ApplyOptions, FitTableOptions
-from app.settings import Limits
-from app.tables.matching import Schema, match_features
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 T = TypeVar("T")
-
-Opener = Callable[[ReadContext], Table]
 
 
 @dataclass(frozen=True)
@@ -31,47 +25,47 @@ class Scan:
     context: ReadContext
     notices: list[Notice]
     section: Section | None = None
+    may_be_empty: bool = False
+    constants: dict[str, str | None] = field(default_factory=dict)  # more labels, the same in every row
 
     def map(self, work: Callable[[Block], T], workers: Workers | None) -> Iterator[T]:
         """`work` done on each block that has rows; on this thread alone if there are no workers."""
-        tasks = (partial(_work_on, read, work) for read in self.table.blocks(self.selected, self.section))
+        tasks = (partial(self._work_on, read, work) for read in self.table.blocks(self.selected, self.section))
         first_row, done = self.section.first_row if self.section else 0, 0
         try:
             for rows, results in workers.in_order(tasks) if workers else (task() for task in tasks):
                 yield from results
                 done += rows
         except RowError as error:
-            raise error.after(None if first_row is None else first_row + done) from None
-        if not done and not self.section:
+            raise self.table.explain(error.after(None if first_row is None else first_row + done)) from None
+        if not done and not self.may_be_empty:
             raise no_rows()
 
-    def features_only(self) -> "Scan":
-        return replace(self, selected=replace(self.selected, labels={}))
+    def selecting(self, **changes: Any) -> "Scan":
+        return replace(self, selected=replace(self.selected, **changes))
 
+    def _work_on(self, read: Callable[[], Block], work: Callable[[Block], T]) -> tuple[int, list[T]]:
+        check_cancelled()
+        with np.errstate(all="ignore"):  # an overflow is found in the result, where its row is known
+            block = read()
+            if not (count := block.values.shape[0]):
+                return 0, []
+            block.labels.update({name: [value] * count for name, value in self.constants.items()})
+            try:
+                return count, [work(block)]
+            except BadCells as bad:
+                raise self._located(bad, block) from None
 
-def scan_for_model(
-    open_table: Opener,
-    facts: Facts,
-    options: ApplyOptions | FitTableOptions,
-    limits: Limits,
-    *,
-    every_row: bool = True,
-) -> Scan:
-    """Open a table and find a model's columns in it."""
-    markers = Markers([*facts.na_values, *(options.na_values or ())])
-    context = ReadContext(options, limits, markers, facts.columns, for_model=True, every_row=every_row)
-    table = open_table(context)
-    schema = Schema(facts.columns, facts.label_columns, facts.unnamed_width)
-    selected, notices = match_features(table.columns, schema, options.label_columns)
-    return Scan(table, selected, context, [*table.notices, *notices])
+    def _located(self, bad: BadCells, block: Block) -> RowError:
+        columns = self.selected.labels | dict(self.selected.value_columns)
+        vector = self.selected.vector
+        places = [
+            block.locate(row, name, columns.get(name, vector.index if vector else 0))  # a vector may go by another name
+            for row, name in bad.cells
+        ]
+        column, value = quote(clip(bad.cells[0][1])), quote(places[0].value or "")
+        return RowError(bad.code, places, bad.complaint.format(column=column, value=value))
 
 
 def no_rows() -> InvalidInput:
     return InvalidInput("no_rows", "The table has no rows. Send at least one, below the header.")
-
-
-def _work_on(read: Callable[[], Block], work: Callable[[Block], T]) -> tuple[int, list[T]]:
-    check_cancelled()
-    with np.errstate(all="ignore"):  # an overflow is found in the result, where its row is known
-        block = read()
-        return len(block.values), [work(block)] if len(block.values) else []

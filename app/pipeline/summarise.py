@@ -1,90 +1,135 @@
-"""What one pass over the rows gathers for a fit: their summary, and their gaps."""
+"""The main pass of a fit: the summary of the rows that it keeps, and counts of those that it does not."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from app.core.arrays import Matrix, Vector
+from app.core.moments import merge_moments, moments_of
+from app.core.outliers import Screen
 from app.core.summary import Summary, merge, summarise
-from app.model.model import Missing
+from app.model.encoder import Encoded, Encoder
+from app.pipeline.checks import Edges
+from app.pipeline.dataset import Dataset
 from app.pipeline.gaps import Gaps
-from app.pipeline.scan import Scan
-from app.pipeline.threads import Workers
 from app.settings import Limits
-from app.tables.readers.cells import find_gaps
 from app.tables.table import Block
 
-
-@dataclass(frozen=True, eq=False)
-class Pass:
-    """How to treat the rows on one pass. Rows with gaps are left out unless there are values to fill them with."""
-
-    missing: Missing
-    fill: Vector | None = None
-    rotation: tuple[Vector, Matrix] | None = None  # summarise (rows − centre) @ matrix in place of the rows
+_OUTLIERS_NAMED = 10
 
 
 @dataclass(eq=False)
 class Totals:
-    rows: int
-    gaps: Gaps
-    means: Vector | float  # of each column's values that are present; only on a pass that looks for them
-    summary: Summary | None
+    rows: int = 0
+    gaps: Gaps = field(default_factory=Gaps)
+    weightless: int = 0
+    outliers: int = 0
+    first_outliers: list[int] = field(default_factory=list)  # row numbers, from 1
+    edges: Edges | None = None
+    # Each column's mean where it has values, and the weight of those; only while gaps are yet to be filled with it.
+    means: Vector | float = 0.0
+    present: Vector | float = 0.0
+    uncertainty: Matrix | None = None
+    summary: Any = None  # a Summary, or Moments on a pass without cross-products; None if no row is kept
+
+    def add(self, later: "Totals") -> None:
+        """All but the summary, since summaries merge far more cheaply many at a time."""
+        self.first_outliers = [*self.first_outliers, *(self.rows + row for row in later.first_outliers)]
+        del self.first_outliers[_OUTLIERS_NAMED:]
+        self.rows += later.rows
+        self.gaps += later.gaps
+        self.weightless += later.weightless
+        self.outliers += later.outliers
+        if later.edges:
+            self.edges = self.edges.then(later.edges) if self.edges else later.edges
+        self.present = self.present + later.present
+        self.means = self.means + (later.means - self.means) * (later.present / np.maximum(self.present, 1e-300))
+        if later.uncertainty is not None:
+            self.uncertainty = later.uncertainty + (0 if self.uncertainty is None else self.uncertainty)
 
 
-def tally(scan: Scan, how: Pass, workers: Workers | None) -> Totals:
-    if how.missing != "drop" and scan.table.row_count and not scan.section:
-        check_shape(scan.table.row_count, len(scan.selected.features), scan.context.limits)
-    return combine(scan.features_only().map(partial(_tally_block, scan, how), workers), scan.context.limits)
+@dataclass(frozen=True, eq=False)
+class Summariser:
+    """How the rows are summarised. It is sent to every worker of a job."""
+
+    encoder: Encoder
+    limits: Limits
+    screen: Screen | None = None
+    single: bool = False
+    cross_products: bool = True
+    rotation: tuple[Vector, Matrix] | None = None  # summarise (rows − centre) @ matrix in place of the rows
+
+    def run(self, dataset: Dataset) -> Totals:
+        totals: Totals = dataset.reduce(self._totals_of, partial(_merged, self.limits))
+        return totals
+
+    def _totals_of(self, block: Block) -> Totals:
+        encoded = self.encoder.encode(block.values, block.labels)
+        totals = Totals(block.values.shape[0], Gaps.of(encoded.gaps), uncertainty=encoded.uncertainty)
+        if isinstance(encoded.values, np.ndarray):
+            totals.edges = Edges.of(encoded.values)
+        if encoded.weights is not None:
+            totals.weightless = int(np.count_nonzero(encoded.weights == 0))
+        if self.encoder.missing == "mean" and self.encoder.fill is None:
+            totals.means, totals.present = _means_of(encoded)
+        kept = encoded.usable
+        if self.screen:
+            kept = np.ones(totals.rows, bool) if kept is None else kept
+            far = np.flatnonzero(kept)[self.screen.flags(encoded.matrix[kept, : len(self.encoder.numeric)])]
+            kept[far] = False
+            totals.outliers, totals.first_outliers = len(far), (far[:_OUTLIERS_NAMED] + 1).tolist()
+        rows, weights = encoded.rows(kept)
+        if self.rotation:
+            rows = (rows - self.rotation[0]) @ self.rotation[1]
+        if rows.shape[0]:
+            totals.summary = (
+                summarise(rows, weights, single=self.single) if self.cross_products else moments_of(rows, weights)
+            )
+        return totals
 
 
-def combine(tallies: Iterable[Totals], limits: Limits) -> Totals:
-    """Merge tallies as they arrive, holding only a few at a time."""
-    total = Totals(0, Gaps(), 0.0, None)
+def check_shape(rows: int, columns: int, limits: Limits, remedy: str = "Choose fewer with feature_columns") -> None:
+    """Refuse what the exact solver cannot hold."""
+    shape = f"{rows:,} or more rows and {columns:,} columns"
+    limits.check("max_rank", min(rows, columns), f"The rank of {shape}", remedy)
+    if rows <= columns:
+        limits.check("max_cells", rows * columns, f"A wide table of {shape}", remedy)
 
-    def summaries() -> Iterator[Summary]:
+
+TRUNCATE = "In a new fit, send n_components so that only those are found; or choose fewer with feature_columns"
+
+
+def _merged(limits: Limits, parts: Iterable[Totals]) -> Totals:
+    """Merge totals as they arrive, holding only a few at a time."""
+    totals = Totals()
+
+    def summaries() -> Iterator[Any]:
         count = 0
-        for part in tallies:
-            total.rows, total.gaps = total.rows + part.rows, total.gaps + part.gaps
-            share = (part.rows - part.gaps.by_column) / np.maximum(total.rows - total.gaps.by_column, 1)
-            total.means = total.means + (part.means - total.means) * share
-            if part.summary:
-                count += part.summary.count
-                if part.summary.width > limits.max_rank:  # more rows cannot make this table tall enough to be let off
-                    check_shape(count, part.summary.width, limits)
-                yield part.summary
+        for part in parts:
+            totals.add(part)
+            if summary := part.summary:
+                count += summary.count
+                if isinstance(summary, Summary) and summary.width > limits.max_rank:  # so more rows cannot help
+                    check_shape(count, summary.width, limits, TRUNCATE)
+                yield summary
 
     with np.errstate(all="ignore"):  # an overflow is refused by the fit
         stream = summaries()
         if first := next(stream, None):
-            total.summary = merge(chain([first], stream))
-    return total
+            merge_all: Callable[[Any], Any] = merge if isinstance(first, Summary) else merge_moments
+            totals.summary = merge_all(chain([first], stream))
+    return totals
 
 
-def check_shape(rows: int, columns: int, limits: Limits) -> None:
-    shape = f"{rows:,} or more rows and {columns:,} columns"
-    limits.check("max_rank", min(rows, columns), f"The rank of {shape}", "Choose fewer with feature_columns")
-    if rows <= columns:
-        limits.check("max_cells", rows * columns, f"A wide table of {shape}", "Choose fewer with feature_columns")
-
-
-def _tally_block(scan: Scan, how: Pass, block: Block) -> Totals:
-    values = block.values
-    gaps = find_gaps(block, scan.selected, scan.context.markers, allowed=how.missing != "error")
-    means: Vector | float = 0.0
-    if how.missing == "mean" and how.fill is None:
-        means = _means_of(values if gaps is None else np.where(gaps, np.nan, values))
-    if gaps is not None:
-        values = values[~gaps.any(axis=1)] if how.fill is None else np.where(gaps, how.fill, values)
-    if how.rotation:
-        values = (values - how.rotation[0]) @ how.rotation[1]
-    return Totals(len(block.values), Gaps.of(gaps), means, summarise(values) if len(values) else None)
-
-
-def _means_of(values: Matrix) -> Vector:
-    """Each column's mean without its NaNs, taken from one of its values so that an offset costs no digits; else 0."""
-    origin = np.nan_to_num(np.fmax.reduce(values, axis=0))
-    return np.asarray(origin + np.nansum(values - origin, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1))
+def _means_of(encoded: Encoded) -> tuple[Vector, Vector]:
+    """Taken from one of each column's values, so that an offset costs no digits. 0 for a column that has none."""
+    matrix = encoded.matrix
+    weights = np.ones(len(matrix)) if encoded.weights is None else encoded.weights
+    origin = np.nan_to_num(np.fmax.reduce(matrix, axis=0)).astype(np.float64)
+    gaps = np.isnan(matrix)
+    present = weights @ ~gaps
+    return origin + weights @ np.where(gaps, 0, matrix - origin) / np.maximum(present, 1e-300), present

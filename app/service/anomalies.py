@@ -1,28 +1,49 @@
 """Score rows for how odd they are."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from app.core.anomalies import BLAMED_COLUMNS, DEFAULT_ALPHA, Anomalies, ControlLimits, control_limits, find_anomalies
-from app.core.arrays import Matrix
-from app.errors import Notice
-from app.model.model import Missing, Model
-from app.pipeline.scan import scan_for_model
-from app.service.applying import Result, Step, write_rows
+from app.core.anomalies import (
+    BLAMED_COLUMNS,
+    DEFAULT_ALPHA,
+    Anomalies,
+    ControlLimits,
+    control_limits,
+    find_anomalies,
+    leaves_variance_out,
+)
+from app.errors import InvalidInput, Notice
+from app.model.encoder import Encoded, Encoder
+from app.model.model import Model
+from app.pipeline.opening import ApplyOptions, open_for_model
+from app.pipeline.project import Projection, Step
+from app.service.applying import Result, encoder_for, write_table
 from app.service.context import Service
-from app.service.options import AnomalyOptions
 from app.tables.readers.formats import Upload
 from app.tables.table import Labels
-from app.tables.writers import AnswerFormat, Heading, Rows, writer_for
+from app.tables.writers import AnswerFormat, Heading, Rows
 
 _BLAME = {"column": str, "contribution": float, "deviation": float}
 _FLAT_COLUMNS = {"is_anomaly": bool, "t2_limit": float, "q_limit": float} | {
     f"top{rank}_{name}": kind for rank in range(1, BLAMED_COLUMNS + 1) for name, kind in _BLAME.items()
 }
+
+
+class AnomalyOptions(ApplyOptions):
+    alpha: float | None = Field(
+        default=None,
+        ge=1e-15,
+        lt=1,
+        description="How often each statistic passes its limit by chance, unless the model is calibrated. "
+        "0.01 if not given.",
+    )
+    t2_limit: float | None = Field(default=None, gt=0, description="Your own limit for T², in place of the model's.")
+    q_limit: float | None = Field(default=None, gt=0, description="Your own limit for Q, in place of the model's.")
 
 
 @dataclass(eq=False)
@@ -68,35 +89,47 @@ class AnomalyRows(Rows):
 def detect_anomalies(
     service: Service, model: Model, upload: Upload, options: AnomalyOptions, answer_format: AnswerFormat
 ) -> Result:
-    scan = scan_for_model(upload.open, model.facts, options, service.settings)
-    limits = limits_for(model, options)
+    limits, warnings = limits_for(model, options)
 
-    def compute(values: Matrix, labels: Labels) -> Rows:
-        found = find_anomalies(model.pca, values, limits)
-        return AnomalyRows(labels, np.column_stack([found.t2, found.q]), found, limits, model.facts.columns)
+    def compute(encoded: Encoded, labels: Labels) -> Rows:
+        found = find_anomalies(model.pca, encoded.matrix, limits)
+        return AnomalyRows(labels, np.column_stack([found.t2, found.q]), found, limits, model.columns)
 
-    step = Step(compute, missing_policy(model, options), model.pca.mean)
-    writer = writer_for(
-        answer_format, Heading(list(scan.selected.labels), ["t2", "q"], _FLAT_COLUMNS), upload.scratch.spool()
-    )
-    warnings = step.notices(write_rows(scan, step, writer, service.workers), scan)
-    if limits.q is None:
-        warnings = [
-            *warnings,
-            Notice(
-                "no_q_limit",
-                "The model leaves no variance out, so Q has no limit. Keep fewer components, or send q_limit.",
-            ),
-        ]
-    head = {"model_id": model.id, "alpha": options.alpha or DEFAULT_ALPHA, "t2_limit": limits.t2, "q_limit": limits.q}
-    return Result(model, writer, head, warnings)
+    heading = Heading([], ["t2", "q"], _FLAT_COLUMNS, model_id=model.id)
+    projection = Projection(model, Step(watchful_encoder(service, model, options), compute), heading, warnings)
+    scan = open_for_model(upload.open, model, options, service.settings)
+    alpha = model.record.limits.alpha if model.record.limits else options.alpha or DEFAULT_ALPHA
+    head = {"model_id": model.id, "alpha": alpha, "t2_limit": limits.t2, "q_limit": limits.q}
+    return replace(write_table(service, projection, scan, upload, answer_format), head=head)
 
 
-def limits_for(model: Model, options: AnomalyOptions) -> ControlLimits:
-    usual = control_limits(model.pca, options.alpha or DEFAULT_ALPHA)
-    return ControlLimits(options.t2_limit or usual.t2, options.q_limit or usual.q)
+def limits_for(model: Model, options: AnomalyOptions) -> tuple[ControlLimits, list[Notice]]:
+    """The caller's own limits, else the calibrated ones, else those of the formulas; and what to say of them."""
+    warnings, stored = [], model.record.limits
+    if stored and options.alpha:
+        detail = "This model's limits were calibrated, so alpha does not apply. Leave it out, or calibrate again"
+        raise InvalidInput("conflicting_options", f"{detail} with another false_alarm_rate.")
+    usual = stored or control_limits(model.pca, options.alpha or DEFAULT_ALPHA)
+    limits = ControlLimits(options.t2_limit or usual.t2, options.q_limit or usual.q)
+    if not stored and not (options.t2_limit and (options.q_limit or usual.q is None)):
+        message = (
+            "These limits come from formulas, and real rows often pass them far more often than alpha says. "
+            "For a known rate of false alarms, calibrate the model on normal rows that it has not seen."
+        )
+        warnings.append(Notice("uncalibrated_limits", message))
+    if limits.q is None and leaves_variance_out(model.pca):
+        message = "The formula for Q's limit needs a summary, which this model lacks. Calibrate it, or send q_limit."
+        warnings.append(Notice("no_q_limit", message))
+    elif limits.q is None:
+        message = "The model leaves no variance out, so Q has no limit. Keep fewer components, or send q_limit."
+        warnings.append(Notice("no_q_limit", message))
+    if not model.spec.center:
+        message = "Under center=false, T², Q and the blamed columns' deviations are measured from 0, not from the mean."
+        warnings.append(Notice("uncentered", message))
+    return limits, warnings
 
 
-def missing_policy(model: Model, options: AnomalyOptions) -> Missing:
+def watchful_encoder(service: Service, model: Model, options: ApplyOptions) -> Encoder:
     """A filled gap can hide the very fault that is sought, so only the request itself can ask for that."""
-    return options.missing or ("drop" if model.facts.missing == "mean" else model.facts.missing)
+    missing = options.missing or ("error" if model.spec.missing == "error" else "drop")
+    return encoder_for(service, model, missing, options.na_values)

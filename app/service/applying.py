@@ -1,27 +1,62 @@
-"""Apply a model to rows: transform, inverse-transform and reconstruct."""
+"""Apply a model to rows: transform, inverse-transform, reconstruct and impute."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
-from app.core.arrays import Mask, Matrix, Vector
+from app.core.imputation import Imputer, imputer_of_pca, imputer_of_summary
 from app.core.pca import component_names
+from app.core.summary import Summary
 from app.errors import Conflict, InvalidInput, Notice, quote
+from app.model.encoder import Encoded, Encoder
 from app.model.markers import Markers
-from app.model.model import Missing, Model
-from app.pipeline.gaps import Gaps
-from app.pipeline.scan import Scan, scan_for_model
-from app.pipeline.threads import Workers
+from app.model.model import Model
+from app.model.spec import Missing, check_compatible
+from app.options import Options
+from app.pipeline.opening import ApplyOptions, open_for_model
+from app.pipeline.project import Projection, Step, decoded, scores, write_rows
+from app.pipeline.scan import Scan
 from app.service.context import Service
-from app.service.options import ApplyOptions, TransformOptions
+from app.store.models import Models
 from app.tables.matching import match_scores
-from app.tables.readers.cells import error_at, find_gaps
 from app.tables.readers.formats import Upload
-from app.tables.table import Block, Labels, ReadContext
-from app.tables.writers import AnswerFormat, Heading, Rows, Writer, writer_for
+from app.tables.table import Labels, ReadContext
+from app.tables.writers import AnswerFormat, Dtype, Heading, Rows, Writer
+
+
+class NumberOptions(Options):
+    dtype: Dtype = Field(
+        default="float64",
+        description="The type of the answer's numbers; float16 only in binary formats. float64 if not given.",
+    )
+
+
+class ScoreOptions(NumberOptions):
+    unit_length: bool = Field(
+        default=False, description="Divide each row of scores by its length, for a cosine search. False if not given."
+    )
+
+
+class FirstComponents(Options):
+    n_components: int | None = Field(
+        default=None, ge=1, le=2**31, description="Use only the first few components. All the model's if not given."
+    )
+
+
+class RowOptions(NumberOptions, ApplyOptions):
+    pass
+
+
+class ReconstructOptions(RowOptions, FirstComponents):
+    pass
+
+
+class TransformOptions(ScoreOptions, ReconstructOptions):
+    pass
 
 
 @dataclass(frozen=True)
@@ -34,88 +69,85 @@ class Result:
     warnings: list[Notice] = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
-    """What to do with each block: settle its gaps, then compute the answer's rows from its values and labels."""
-
-    compute: Callable[[Matrix, Labels], Rows]
-    missing: Missing
-    fill: Vector | float
-
-    def __call__(self, scan: Scan, block: Block) -> tuple[Rows, Gaps]:
-        gaps = find_gaps(block, scan.selected, scan.context.markers, allowed=self.missing != "error")
-        values, skipped = block.values, None
-        if gaps is not None and self.missing == "mean":
-            values = np.where(gaps, self.fill, values)
-        elif gaps is not None:
-            skipped = np.asarray(gaps.any(axis=1))
-            values = np.where(skipped[:, np.newaxis], np.nan, values)
-        rows = self.compute(values, block.labels)
-        if not np.isfinite(rows.values).all():
-            _refuse_overflow(scan, block, rows, skipped)
-        return rows, Gaps.of(gaps)
-
-    def notices(self, gaps: Gaps, scan: Scan) -> list[Notice]:
-        return scan.notices + self.gap_notices(gaps, list(scan.selected.features)) if gaps.rows else scan.notices
-
-    def gap_notices(self, gaps: Gaps, columns: list[str]) -> list[Notice]:
-        if self.missing == "mean":
-            return gaps.filled(columns, "the training mean")
-        return gaps.dropped(columns, "Gave nulls for")
-
-
 def transform(
     service: Service, model: Model, upload: Upload, options: TransformOptions, answer_format: AnswerFormat
 ) -> Result:
-    scan = scan_for_model(upload.open, model.facts, options, service.settings)
-    return write_scores(service, model, scan, upload, answer_format, options)
-
-
-def write_scores(
-    service: Service,
-    model: Model,
-    scan: Scan,
-    upload: Upload,
-    answer_format: AnswerFormat,
-    options: TransformOptions,
-) -> Result:
-    count = first_components(model, options.n_components)
-    return _write_table(
-        service, model, scan, scoring(model, count, options), component_names(count), upload, answer_format
-    )
-
-
-def scoring(model: Model, count: int, options: ApplyOptions) -> Step:
-    return _step(partial(model.pca.transform, n_components=count), model, options, model.pca.mean)
+    projection = scoring(model, requested_encoder(service, model, options), options.n_components, options)
+    scan = open_for_model(upload.open, model, options, service.settings)
+    return write_table(service, projection, scan, upload, answer_format)
 
 
 def reconstruct(
-    service: Service, model: Model, upload: Upload, options: TransformOptions, answer_format: AnswerFormat
+    service: Service, model: Model, upload: Upload, options: ReconstructOptions, answer_format: AnswerFormat
 ) -> Result:
     count = first_components(model, options.n_components)
-    scan = scan_for_model(upload.open, model.facts, options, service.settings)
-    step = _step(partial(model.pca.reconstruct, n_components=count), model, options, model.pca.mean)
-    return _write_table(service, model, scan, step, model.facts.columns, upload, answer_format)
+
+    def compute(encoded: Encoded, labels: Labels) -> Rows:
+        return decoded(model, model.pca.reconstruct(encoded.matrix, count), labels)
+
+    projection = _in_own_units(model, requested_encoder(service, model, options), compute, options)
+    scan = open_for_model(upload.open, model, options, service.settings)
+    return write_table(service, projection, scan, upload, answer_format)
+
+
+def impute(service: Service, model: Model, upload: Upload, options: RowOptions, answer_format: AnswerFormat) -> Result:
+    def compute(encoded: Encoded, labels: Labels) -> Rows:
+        rows = decoded(model, encoded.matrix, labels)
+        sent = np.hstack([encoded.values, rows.values[:, len(model.encoder.numeric) :]])
+        rows.values = np.where(
+            np.isnan(sent) | np.isnan(rows.values), rows.values, sent
+        )  # expm1(log1p(x)) may not be x
+        return rows
+
+    if model.spec.preprocess == "snv":
+        detail = "preprocess=snv needs a whole row, so this model cannot fill gaps. Fit one without it for impute."
+        raise InvalidInput("conflicting_options", detail)
+    encoder = encoder_for(service, model, options.missing or "estimate", options.na_values)
+    scan = open_for_model(upload.open, model, options, service.settings)
+    return write_table(service, _in_own_units(model, encoder, compute, options), scan, upload, answer_format)
 
 
 def inverse_transform(
-    service: Service, model: Model, upload: Upload, options: ApplyOptions, answer_format: AnswerFormat
+    service: Service, model: Model, upload: Upload, options: RowOptions, answer_format: AnswerFormat
 ) -> Result:
-    if (source := upload.members.get("model_id")) not in (None, "", model.id):
-        detail = (
-            f"These scores come from model {quote(str(source))}, not from {model.id}. Send them to their own model."
-        )
-        raise Conflict("wrong_model", detail)
     markers = Markers(options.na_values or ())  # the model's own are for its features, not for scores
     context = ReadContext(options, service.settings, markers, ["PC1"], for_model=True, every_row=True)
-    table = upload.open(context)
-    selected, notices = match_scores(table.columns, model.pca.n_components, options.label_columns)
-    selected = replace(selected, growth=max(len(model.facts.columns) / len(table.columns), 1))
+    if (source := upload.members.get("model_id")) in (None, "", model.id):
+        table = upload.open(context)
+        source = source or table.model_id
+    if source not in (None, "", model.id):
+        detail = f"These scores come from model {quote(str(source))}, not from {model.id}."
+        raise Conflict("wrong_model", f"{detail} Send them to their own model.")
+    count, vector_name = model.pca.n_components, model.spec.vector_column
+    selected, notices = match_scores(table.columns, count, options.label_columns, vector_name)
+    selected = replace(selected, growth=max(len(model.columns) / selected.width, 1))
+    # In our own answer, a row that was not scored is all nulls. Scores are uncorrelated, so a gap's estimate is 0.
+    missing = options.missing or ("drop" if source else model.spec.missing)
+    fill = np.zeros(selected.width) if missing in ("mean", "estimate") else None
+    names = [name for name, _ in selected.value_columns]
+    encoder = Encoder(names, markers=markers, missing=missing if fill is None else "mean", fill=fill)
+
+    def compute(encoded: Encoded, labels: Labels) -> Rows:
+        return decoded(model, model.pca.inverse_transform(encoded.matrix), labels)
+
     scan = Scan(table, selected, context, [*table.notices, *notices])
-    if source and not options.missing:  # our own answer, in which a row that was not scored is all nulls
-        options = options.model_copy(update={"missing": "drop"})
-    step = _step(model.pca.inverse_transform, model, options, fill=0.0)
-    return _write_table(service, model, scan, step, model.facts.columns, upload, answer_format)
+    return write_table(service, _in_own_units(model, encoder, compute, options), scan, upload, answer_format)
+
+
+def scoring(model: Model, encoder: Encoder, n_components: int | None, options: ScoreOptions) -> Projection:
+    count = first_components(model, n_components)
+    compute = partial(scores, model.pca, count, options.dtype != "float64", options.unit_length)
+    heading = Heading([], component_names(count), model_id=model.id)
+    return Projection(model, Step(encoder, compute, options.dtype), heading, takes_sparse=encoder.keeps_zeros)
+
+
+def write_table(
+    service: Service, projection: Projection, scan: Scan, upload: Upload, answer_format: AnswerFormat
+) -> Result:
+    writer, gaps = write_rows(scan, projection, answer_format, upload.scratch.spool(), service.workers)
+    warnings = [*scan.notices, *gaps.notices(projection.step.encoder), *projection.notices, *writer.notices]
+    head = {"model_id": projection.model.id, "columns": projection.heading.numbers}
+    return Result(projection.model, writer, head, warnings)
 
 
 def first_components(model: Model, asked: int | None) -> int:
@@ -126,54 +158,43 @@ def first_components(model: Model, asked: int | None) -> int:
     return asked or kept
 
 
-def write_rows(scan: Scan, step: Step, writer: Writer, workers: Workers | None) -> Gaps:
-    """Take every block through the step and into the writer."""
-    limits, total, written = scan.context.limits, Gaps(), 0
-    row_bytes = 8 * len(writer.heading.numbers)
-    if scan.table.row_count and not scan.section:
-        limits.check("max_upload_bytes", scan.table.row_count * row_bytes, "The answer")
-
-    def work(block: Block) -> tuple[Any, Gaps, int]:
-        rows, gaps = step(scan, block)
-        size = len(rows.values) * row_bytes + sum(sum(map(len, filter(None, cells))) for cells in rows.labels.values())
-        limits.check("max_upload_bytes", size, "The answer")
-        return writer.encode(rows), gaps, size
-
-    for encoded, gaps, size in scan.map(work, workers):
-        total, written = total + gaps, written + size
-        limits.check("max_upload_bytes", written, "The answer")
-        writer.append(encoded)
-    return total
+def requested_encoder(service: Service, model: Model, options: ApplyOptions) -> Encoder:
+    return encoder_for(service, model, options.missing or model.spec.missing, options.na_values)
 
 
-def _step(function: Callable[[Matrix], Matrix], model: Model, options: ApplyOptions, fill: Vector | float) -> Step:
-    missing = options.missing or model.facts.missing
-    return Step(lambda values, labels: Rows(labels, function(values)), missing, fill)
-
-
-def _write_table(
+def encoder_for(
     service: Service,
     model: Model,
-    scan: Scan,
-    step: Step,
-    columns: list[str],
-    upload: Upload,
-    answer_format: AnswerFormat,
-) -> Result:
-    writer = writer_for(answer_format, Heading(list(scan.selected.labels), columns), upload.scratch.spool())
-    gaps = write_rows(scan, step, writer, service.workers)
-    return Result(model, writer, {"model_id": model.id, "columns": columns}, step.notices(gaps, scan))
+    missing: Missing,
+    na_values: Sequence[str] | None = None,
+    *,
+    summary: Summary | None = None,
+) -> Encoder:
+    """The model's encoder under a request's options. `summary` is the model's own, if it is not stored yet."""
+    encoder = model.encoder
+    if na_values:
+        encoder = replace(encoder, markers=Markers([*model.spec.na_values, *na_values]))
+    if missing not in ("mean", "estimate"):
+        return encoder if missing == encoder.missing else replace(encoder, missing=missing)
+    if model.spec.preprocess == "snv":
+        check_compatible(model.spec.model_copy(update={"missing": missing}))
+    if missing == "mean":
+        return replace(encoder, missing=missing, fill=model.mean_and_deviation[0])
+    imputer = imputer_of_summary(summary) if summary else _imputer_of(service.models, model)
+    return replace(encoder, missing=missing, fill=imputer)
 
 
-def _refuse_overflow(scan: Scan, block: Block, rows: Rows, skipped: Mask | None) -> None:
-    broken = ~np.asarray(np.isfinite(rows.values).all(axis=1))
-    if (broken := broken if skipped is None else broken & ~skipped).any():
-        size = np.nan_to_num(np.abs(block.values))
-        largest = broken[:, np.newaxis] & (size == size.max(axis=1, keepdims=True))
-        raise error_at(
-            block,
-            scan.selected,
-            largest,
-            "overflow",
-            "has a value in {} so large that the result overflows. Correct it",
-        )
+@lru_cache(maxsize=4)  # it takes the summary's loading and a d × d inverse
+def _imputer_of(models: Models, model: Model) -> Imputer:
+    return imputer_of_summary(models.summary(model.id)) if model.growable else imputer_of_pca(model.pca)
+
+
+def _in_own_units(
+    model: Model, encoder: Encoder, compute: Callable[[Encoded, Labels], Rows], options: NumberOptions
+) -> Projection:
+    heading = Heading(list(model.encoder.levels), model.columns, model_id=model.id)
+    notices = []
+    if model.spec.preprocess == "snv":
+        message = "preprocess=snv cannot be undone, so each row is in its units: mean 0 and sd 1."
+        notices.append(Notice("preprocessed_units", message))
+    return Projection(model, Step(encoder, compute, options.dtype), heading, notices)

@@ -28,7 +28,7 @@ def find_model(service: Service, name: str, *, fresh: bool = False) -> Model:
                 raise
 
 
-def save_model(service: Service, model: Model, summary: Summary, *, imported: bool = False) -> bool:
+def save_model(service: Service, model: Model, summary: Summary | None, *, imported: bool = False) -> bool:
     """Store a model, unless its id is taken. Only one that is `imported` can have an id that was used before."""
     if is_new := service.models.add(model, summary):
         log_change("model_created", model_id=model.id)

@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 
 from app.core.adequacy import Adequacy, adequacy_of, rank_of
+from app.core.fitting import Recipe, fit
 from app.core.selection import Rule, count_by_rule
 from app.errors import InvalidInput, Notice, listing
 from app.model.model import Model
@@ -23,27 +24,38 @@ class Diagnosis:
 
 
 def diagnose(service: Service, model: Model) -> Diagnosis:
-    pca, summary = model.pca, service.models.summary(model.id)
+    """All of it is of the centred rows, whatever `center` says."""
+    pca, summary, dependent = model.pca, service.models.summary(model.id), len(model.encoder.levels)
     warnings = constant_columns(model, "Left out for being constant")
     adequacy = None
     try:
-        adequacy = adequacy_of(summary)
-        if np.isnan(adequacy.kmo_by_column[pca.varies]).any():
+        adequacy = adequacy_of(summary, dependent=dependent)
+        if np.isnan(
+            adequacy.kmo_by_column[: len(model.encoder.numeric)][summary.varies[: len(model.encoder.numeric)]]
+        ).any():
             warnings.append(Notice("undefined", "KMO is undefined for a column that correlates with no other."))
     except InvalidInput as reason:
         warnings.append(Notice(reason.code, reason.detail))
 
-    variances = (pca.deviation / pca.scale)[pca.varies] ** 2
+    with np.errstate(all="ignore"):
+        centred = pca if pca.center else fit(summary, Recipe(n_components=1, scaling="none")).pca
+    variances = (centred.deviation / centred.scale)[centred.varies] ** 2
     suggested: dict[str, int | None] = dict.fromkeys(get_args(Rule))
     for rule in get_args(Rule):
         try:
-            suggested[rule] = count_by_rule(rule, pca.eigenvalues, variances, pca.n_samples)
+            suggested[rule] = count_by_rule(
+                rule, centred.eigenvalues, variances, pca.effective_count, dependent=dependent
+            )
         except InvalidInput as reason:
             warnings.append(Notice(reason.code, reason.detail.removesuffix(" Choose another selection.")))
-    rank = int(pca.varies.sum()) if adequacy else rank_of(summary, pca.eigenvalues)
+    if not pca.center:
+        warnings.append(
+            Notice("uncentered", "The diagnostics are of the centred rows, though the model is not centred.")
+        )
+    rank = int(summary.varies.sum()) if adequacy and not dependent else rank_of(summary, centred.eigenvalues)
     return Diagnosis(rank, adequacy, suggested, warnings)
 
 
 def constant_columns(model: Model, consequence: str) -> list[Notice]:
-    names = [model.facts.columns[index] for index in np.flatnonzero(~model.pca.varies)]
+    names = [model.columns[index] for index in np.flatnonzero(~model.pca.varies)]
     return [Notice("constant_columns", f"{consequence}: {listing(names)}.")] if names else []

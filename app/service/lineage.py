@@ -2,153 +2,132 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from app.cancellation import check_cancelled
+from app.core.imputation import imputer_of_summary
+from app.core.outliers import screen_of
 from app.core.summary import Summary, merge
 from app.errors import InvalidInput, Notice, listing
-from app.model.markers import Markers
-from app.model.model import Facts, Model
-from app.pipeline.scan import Scan, scan_for_model
-from app.pipeline.summarise import Pass, check_shape, tally
+from app.model.inheritance import caveats, check_same_columns, child_of, places_in, with_limits
+from app.model.levels import joined
+from app.model.model import Draft, Model
+from app.model.spec import FitOptions
+from app.pipeline.dataset import Uploaded, analysed_only
+from app.pipeline.fitting import Fitted, completed, fit_summary
+from app.pipeline.opening import FitTableOptions, open_for_model
+from app.pipeline.scan import Scan
+from app.pipeline.summarise import Summariser, Totals, check_shape
+from app.pipeline.training import adding_levels, training_encoder, with_levels, with_totals
 from app.service.catalog import find_model
 from app.service.context import Service
-from app.service.fitting import fit_summary, keep, with_gaps, with_options
-from app.service.options import FitOptions, FitTableOptions
-from app.tables.names import Names
+from app.service.fitting import save
+from app.tables.matching import unused_numbers
 from app.tables.readers.formats import Upload
-from app.tables.table import Column
 
-_NOT_EXACT = "not_exact"
 _MOST_ROWS = 2**53 - 1  # beyond this, JSON readers lose count
 
 
 def append_rows(service: Service, parent: Model, upload: Upload, options: FitTableOptions) -> Model:
-    facts = _inherit([parent.facts], options)
-    scan = _scan_new_rows(service, upload, parent.facts, facts, options)
-    old = _summary_of(service, parent.facts, facts.columns)
-    found = tally(scan, Pass(facts.missing, fill=old.mean if facts.missing == "mean" else None), service.workers)
-    facts = with_gaps(facts.model_copy(update={"warnings": scan.notices}), found, "the parent's mean")
-    new = [found.summary] if found.summary else []
-    check_shape(old.count + sum(summary.count for summary in new), old.width, service.settings)
-    return _fit_merged(service, [old, *new], facts, _inexactness([parent.facts], facts, grown=True))
+    old, limits = service.models.summary(parent.id), service.settings
+    draft = child_of([parent], options)
+    scan = _scan_new_rows(service, upload, parent, draft, options)
+    dataset, draft = with_levels(Uploaded(scan, service.workers, upload.scratch), _warned(draft, scan.notices), limits)
+    old = _aligned(old, parent, draft)
+    check_shape(old.count + (0 if draft.spec.missing == "drop" else dataset.row_count or 0), old.width, limits)
+
+    encoder, screen = training_encoder(draft), None
+    if draft.spec.missing in ("mean", "estimate"):
+        encoder = replace(encoder, fill=old.mean if draft.spec.missing == "mean" else imputer_of_summary(old))
+    if draft.spec.outliers == "drop" and encoder.numeric:
+        screen = screen_of(old.select(range(len(encoder.numeric))))
+    totals = Summariser(encoder, limits, screen, single=draft.spec.precision == "single").run(dataset)
+    draft = with_totals(draft, totals, "the parent's mean")
+    new = [totals.summary] if totals.summary else []
+    check_shape(old.count + sum(summary.count for summary in new), old.width, limits)
+    return _fit_merged(service, [parent], [old, *new], draft, totals)
 
 
 def derive_model(service: Service, parent: Model, options: FitOptions) -> Model:
-    facts = _inherit([parent.facts], options)
-    summary = _summary_of(service, parent.facts, facts.columns)
-    return _fit_merged(service, [summary], facts, _inexactness([parent.facts], facts, grown=False))
+    summary = service.models.summary(parent.id)
+    draft = _with_unread_options(child_of([parent], options), [parent], options)
+    return _fit_merged(service, [parent], [_aligned(summary, parent, draft)], draft)
 
 
 def merge_models(service: Service, names: Sequence[str], options: FitOptions) -> Model:
-    parents = [find_model(service, name).facts for name in names]
-    facts = _inherit(parents, options)
-    check_shape(sum(parent.n_samples for parent in parents), len(facts.columns), service.settings)
+    found = {name: find_model(service, name, fresh=True) for name in dict.fromkeys(names)}
+    parents = [found[name] for name in names]
+    for parent in parents:
+        if not parent.growable:
+            service.models.summary(parent.id)  # which refuses it
+    draft = _with_unread_options(child_of(parents, options), parents, options)
     for parent in parents[1:]:
-        _check_same_columns(parent, facts, narrowed=bool(options.feature_columns))
-    if len(set(facts.parents)) < len(parents):
+        check_same_columns(parent, draft, narrowed=bool(options.feature_columns))
+    draft = adding_levels(draft, reduce(joined, (parent.encoder.levels for parent in parents)), service.settings)
+    check_shape(sum(parent.pca.n_samples for parent in parents), len(draft.columns), service.settings)
+    if len(set(draft.record.parents)) < len(parents):
         twice = Notice("repeated_model", "A model is listed more than once, so its rows count more than once.")
-        facts = facts.model_copy(update={"warnings": [twice]})
-    summaries = (_summary_of(service, parent, facts.columns) for parent in parents)
-    return _fit_merged(service, summaries, facts, _inexactness(parents, facts, grown=len(parents) > 1))
+        draft = _warned(draft, [twice])
+    summaries = (_aligned(service.models.summary(parent.id), parent, draft) for parent in parents)
+    return _fit_merged(service, parents, summaries, draft)
 
 
-def _scan_new_rows(service: Service, upload: Upload, parent: Facts, facts: Facts, options: FitTableOptions) -> Scan:
+def _scan_new_rows(service: Service, upload: Upload, parent: Model, draft: Draft, options: FitTableOptions) -> Scan:
     """Nameless rows of the parent's width are still its rows, even when the new model takes fewer of its columns."""
     try:
-        scan = scan_for_model(upload.open, parent, options, service.settings, every_row=False)
+        scan = open_for_model(upload.open, parent, options, service.settings, every_row=False)
     except InvalidInput as error:
-        if facts.columns == parent.columns or error.code not in ("missing_column", "wrong_column_count"):
+        if draft.columns == parent.columns or error.code not in ("missing_column", "wrong_column_count"):
             raise
-        return scan_for_model(upload.open, facts, options, service.settings, every_row=False)
-    features = {name: scan.selected.features[name] for name in facts.columns}
-    return replace(scan, selected=replace(scan.selected, features=features))
+        scan = open_for_model(upload.open, draft, options, service.settings, every_row=False)
+    if unused := unused_numbers(scan.table.columns, scan.selected):
+        message = f"Left out {listing(unused)}, which the parent was not fitted on. A new model cannot add a column."
+        scan = replace(scan, notices=[*scan.notices, Notice("unused_columns", message)])
+    if not scan.selected.vector:
+        names = [*draft.encoder.numeric, *filter(None, [draft.spec.weight_column])]
+        scan = scan.selecting(features={name: scan.selected.features[name] for name in names})
+    elif draft.encoder.numeric != parent.encoder.numeric:
+        detail = "Vectors are read whole, so feature_columns cannot choose among their elements. Append, then derive."
+        raise InvalidInput("conflicting_options", detail)
+    return analysed_only(scan, draft.spec.categorical_columns)
 
 
-def _inherit(parents: Sequence[Facts], options: FitOptions) -> Facts:
-    """The first parent's facts under the new options. Its columns may be narrowed, but never widened."""
-    first = parents[0]
-    names = _names_of(first)
-    labels = [
-        first.columns[index] if (index := names.find(name)) is not None else name
-        for name in options.label_columns or ()
-    ]
-    if options.feature_columns:
-        if unknown := [name for name in options.feature_columns if names.find(name) is None]:
-            detail = f"feature_columns names {listing(unknown)}, which model {first.id} was not fitted on."
-            raise InvalidInput("unknown_column", f"{detail} A new model can only leave columns out.")
-        columns = list(names.require(options.feature_columns, "feature_columns"))
-    else:
-        columns = [name for name in first.columns if name not in labels]
-    if not columns or set(columns) & set(labels):
-        raise InvalidInput(
-            "conflicting_options", "label_columns names a column that must be analysed. Choose one role for each."
-        )
-    inherited = {
-        "parents": [parent.id for parent in parents],
-        "n_rows_dropped": sum(parent.n_rows_dropped for parent in parents),
-        "n_values_filled": sum(parent.n_values_filled for parent in parents),
-        "columns": columns,
-        "label_columns": list(dict.fromkeys([*first.label_columns, *labels])),
-        "warnings": [],
-    }
-    return with_options(first.model_copy(update=inherited), options)
+def _with_unread_options(draft: Draft, parents: Sequence[Model], options: FitOptions) -> Draft:
+    """Without rows, some options can only be kept for later tables. Say so, in case that is not what was meant."""
+    known = {name for parent in parents for name in (*parent.encoder.inputs, *parent.spec.label_columns)}
+    if unknown := [name for name in draft.spec.label_columns if name not in known]:
+        message = f"label_columns names {listing(unknown)}, which no parent has. Check the spelling: no column was left"
+        draft = _warned(draft, [Notice("unknown_labels", f"{message} out, and such a label is only sought later on.")])
+    if options.outliers == "drop":
+        message = "The rows are gone, so none was screened. outliers=drop applies to rows that are appended later."
+        draft = _warned(draft, [Notice("not_screened", message)])
+    return draft
 
 
-def _check_same_columns(parent: Facts, merged: Facts, *, narrowed: bool) -> None:
-    names = _names_of(parent)
-    found = {name: names.find(name) for name in merged.columns}
-    used = set(found.values())
-    lacking = [name for name, index in found.items() if index is None]
-    extra = [
-        name for index, name in enumerate(parent.columns) if index not in used and name not in merged.label_columns
-    ]
-    differences = [f"lacks {listing(lacking)}"] if lacking else []
-    differences += [f"also has {listing(extra)}"] if extra and not narrowed else []
-    if differences or len(used) < len(found):
-        difference = " and ".join(differences) or "has one column for two of its names"
-        raise InvalidInput(
-            "different_columns",
-            f"Beside model {merged.parents[0]}, model {parent.id} {difference}. "
-            "Name the columns that they share in feature_columns.",
-        )
-
-
-def _names_of(facts: Facts) -> Names:
-    return Names([Column(name, "number", is_label=True) for name in facts.columns])
-
-
-def _summary_of(service: Service, parent: Facts, columns: list[str]) -> Summary:
+def _aligned(summary: Summary, parent: Model, draft: Draft) -> Summary:
+    """The parent's summary in the child's columns. Its rows are 0 in the indicators of levels that it never saw."""
     check_cancelled()
-    summary = service.models.summary(parent.id)
-    if columns == parent.columns:
+    if draft.columns == parent.columns:
         return summary
-    return summary.select(list(_names_of(parent).require(columns, "The model").values()))
+    places = places_in(parent, draft)
+    known = [place for place, old in enumerate(places) if old is not None]
+    summary = summary.select([old for old in places if old is not None])
+    return summary if len(known) == len(places) else summary.embed(known, len(places))
 
 
-def _inexactness(parents: Sequence[Facts], facts: Facts, *, grown: bool) -> list[Notice]:
-    """How old rows were read is final, so a model can differ from one fit of all its rows under its options."""
-    marked = set(Markers(facts.na_values).numbers)
-    if grown and facts.n_values_filled:
-        reason = "Missing values were filled with the mean of only some rows"
-    elif facts.missing == "drop" and facts.n_values_filled:
-        reason = "Values that were filled stay filled"
-    elif facts.missing == "mean" and facts.n_rows_dropped:
-        reason = "Rows that were dropped stay dropped"
-    elif any(parent.n_rows_dropped and len(parent.columns) > len(facts.columns) for parent in parents):
-        reason = "Rows that were dropped stay dropped, even if their gaps were in columns that are now left out"
-    elif any(marked - set(Markers(parent.na_values).numbers) for parent in parents):
-        reason = "Numbers that na_values now marks as missing stay numbers in the rows fitted before"
-    else:
-        return [notice for parent in parents for notice in parent.warnings if notice.code == _NOT_EXACT][:1]
-    return [Notice(_NOT_EXACT, f"{reason}, so this model may differ from one fit of all the rows.")]
-
-
-def _fit_merged(service: Service, summaries: Iterable[Summary], facts: Facts, notices: list[Notice]) -> Model:
+def _fit_merged(
+    service: Service, parents: Sequence[Model], summaries: Iterable[Summary], draft: Draft, new: Totals | None = None
+) -> Model:
     with np.errstate(all="ignore"):  # an overflow is refused by the fit
         summary = merge(summaries)
-    if max(summary.count, facts.n_rows_dropped, facts.n_values_filled) > _MOST_ROWS:
+    if max(summary.count, draft.record.n_rows_dropped, draft.record.n_values_filled) > _MOST_ROWS:
         raise InvalidInput("too_many_rows", f"A model can count at most {_MOST_ROWS:,} rows. Join fewer.")
-    facts = facts.model_copy(update={"warnings": [*facts.warnings, *notices]})
-    return keep(service, fit_summary(summary, facts, service.settings))
+    draft = _warned(draft, caveats(parents, draft, grown=bool(new) or len(parents) > 1))
+    fitted = fit_summary(completed(new, summary) if new else summary, draft, service.settings)
+    return save(service, Fitted(with_limits(fitted.model, parents), fitted.summary))
+
+
+def _warned(draft: Draft, notices: list[Notice]) -> Draft:
+    return replace(draft, record=draft.record.warned(*notices))

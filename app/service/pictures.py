@@ -15,9 +15,9 @@ from app.report.document import write_report
 from app.report.findings import Findings
 from app.report.painter import Painter
 from app.report.scene import MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Scene
+from app.service.anomalies import AnomalyOptions
 from app.service.context import Service
 from app.service.diagnostics import diagnose
-from app.service.options import AnomalyOptions
 from app.service.survey import survey
 from app.tables.readers.formats import Upload
 
@@ -72,13 +72,13 @@ def report(service: Service, model: Model, options: PlotOptions, upload: Upload 
         if rows_for.get(kind, True):
             plots[kind] = _painter.paint(kind, scene, "svg")
 
-    facts, found = model.facts, diagnose(service, model)
-    told = {warning.code for warning in facts.warnings} & {"constant_columns"}
-    warnings = [*facts.warnings, *(warning for warning in found.warnings if warning.code not in told), *warnings]
+    record, found = model.record, diagnose(service, model)
+    told = {warning.code for warning in record.warnings} & {"constant_columns"}
+    warnings = [*record.warnings, *(warning for warning in found.warnings if warning.code not in told), *warnings]
     findings = Findings(
         model.id,
-        facts.description,
-        facts.scaling,
+        model.spec.description,
+        model.spec.scaling,
         model.pca,
         scene,
         found.rank,
@@ -122,9 +122,9 @@ def _compose(
     service: Service, model: Model, kinds: list[str], options: PlotOptions, upload: Upload | None
 ) -> tuple[Scene, list[Notice]]:
     """What these kinds of plot need, from one pass over the rows if there are any."""
-    pca, facts = model.pca, model.facts
+    pca = model.pca
     axes = _axes(pca, options) if set(kinds) & set(PLANE_PLOTS) else None
-    scene = Scene.of(pca, facts.columns, facts.variance_threshold or DEFAULT_THRESHOLD, axes)
+    scene = Scene.of(pca, model.columns, model.spec.variance_threshold or DEFAULT_THRESHOLD, axes)
     if not upload:
         return scene, []
     assert isinstance(options, RowPlotOptions)

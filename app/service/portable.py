@@ -1,48 +1,65 @@
-"""A model as a versioned JSON document that restores it bit for bit. Import never unpickles: it reads plain numbers."""
+"""Models in and out: the export that restores one bit for bit, an ONNX graph, and a PCA that was fitted elsewhere.
 
-import re
-from dataclasses import fields
-from datetime import datetime
-from typing import Any
+Nothing that is imported is ever unpickled: it is read as plain numbers.
+"""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
 
 import numpy as np
-import orjson
-from pydantic import ValidationError
+from pydantic import Field
 
-from app.core.arrays import Matrix
 from app.core.consistency import inconsistency
-from app.core.fitting import Recipe
-from app.core.pca import PCA
+from app.core.parameters import pca_from_parameters
 from app.core.selection import count_by_threshold
 from app.core.summary import Summary
-from app.errors import Conflict, InvalidInput, clip
-from app.model.model import Facts, Model
+from app.errors import Conflict, InvalidInput, Notice
+from app.model.encoder import Encoder
+from app.model.export import MATRICES, from_export, invalid_export, to_export
+from app.model.model import Model, Record
+from app.model.onnx_graph import onnx_graph
+from app.model.spec import Spec, Tag
+from app.options import Name, Options
+from app.pipeline.fitting import expiry, issued, recipe_of
 from app.pipeline.summarise import check_shape
+from app.service.catalog import find_model, save_model
 from app.service.context import Service
 from app.tables.readers.json_document import JsonMatrix
-from app.tables.readers.values import is_number
 from app.tables.source import Spool
 from app.tables.writers import Answer, to_json
 
-FORMAT = "pca-service-model"
-FORMAT_VERSION = 1
-MATRICES = ("components", "spread")
 
-_PCA_VECTORS = ("mean", "mean_remainder", "scale", "deviation", "eigenvalues")
-_SUMMARY_VECTORS = ("origin", "offset")
-_CODE = re.compile(r"[a-z][a-z0-9_]{0,39}")
-_MOST_CODES = 40
+def _as_in_a_fit(name: str) -> Any:
+    return Spec.model_fields[name]
+
+
+class OnnxOptions(Options):
+    dtype: Literal["float32", "float64"] = Field(
+        default="float32", description="The type of the graph's rows and scores. float32 if not given."
+    )
+
+
+class Parameters(Options):
+    mean: list[float] = Field(description="Each column's mean, which is subtracted first.")
+    explained_variance: list[float] = Field(description="Each component's variance, largest first.")
+    total_variance: float = Field(description="The sum of the variances of all the scaled columns.")
+    n_samples: int = Field(ge=2, lt=2**53, description="The number of rows that it was fitted to.")
+    scale: list[float] | None = Field(default=None, description="What each centred column is divided by; else 1.")
+    columns: list[Annotated[Name, Field(min_length=1)]] | None = Field(
+        default=None, description="The columns' names. Without them, columns go by position."
+    )
+    whiten: bool = _as_in_a_fit("whiten")
+    description: str | None = _as_in_a_fit("description")
+    tags: list[Tag] = _as_in_a_fit("tags")
 
 
 def export_model(service: Service, model: Model, spool: Spool) -> Answer:
-    summary = service.models.summary(model.id)
-    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "model": model.facts.model_dump()}
-    head |= {name: getattr(model.pca, name) for name in _PCA_VECTORS}
-    head |= {name: getattr(summary, name) for name in _SUMMARY_VECTORS}
-    spool.write(to_json(head)[:-1])
-    for name, matrix in zip(MATRICES, (model.pca.components, summary.spread), strict=True):
+    document = to_export(model, service.models.summary(model.id) if model.growable else None)
+    spool.write(to_json({name: value for name, value in document.items() if name not in MATRICES})[:-1])
+    for name in filter(document.__contains__, MATRICES):
         spool.write(b',"%s":[' % name.encode())
-        for number, row in enumerate(matrix):
+        for number, row in enumerate(document[name]):
             spool.write(b"," * bool(number), to_json(row))
             # The same limit as on import, so that whatever is exported can be brought back.
             service.settings.check(
@@ -53,92 +70,78 @@ def export_model(service: Service, model: Model, spool: Spool) -> Answer:
 
 
 def import_model(service: Service, document: dict[str, Any]) -> tuple[Model, bool]:
-    """The model, and whether it is new here."""
-    model, summary = _read(service, document)
-    with service.blobs.lock():  # a deletion of this id that is under way would take the new files with it
-        is_free = not service.models.exists(model.id)
-    if is_free and service.models.add(model, summary):
+    """The model, and whether it is new here. One whose time has run out gets that time again."""
+    model, summary = from_export({key: v.values if isinstance(v, JsonMatrix) else v for key, v in document.items()})
+    _check_sound(service, model, summary)
+    now = datetime.now(UTC)
+    if model.record.expires_at and datetime.fromisoformat(model.record.expires_at) <= now:
+        model = replace(model, record=model.record.changed(expires_at=expiry(model.spec, now)))
+    if save_model(service, model, summary, imported=True):
         return model, True
-    present = service.models.get(model.id)
-    if not (
-        present.facts == model.facts
-        and _equal(present.pca, model.pca)
-        and _equal(service.models.summary(model.id), summary)
-    ):
+    present = find_model(service, model.id, fresh=True)
+    stored = to_export(present, service.models.summary(model.id) if present.growable else None)
+    sent = to_export(replace(model, record=model.record.changed(expires_at=present.record.expires_at)), summary)
+    if sent.keys() != stored.keys() or not all(np.array_equal(sent[name], stored[name]) for name in sent):
         raise Conflict("id_taken", f"The id {model.id} holds another model here. Delete that one first.")
     return present, False
 
 
-def _read(service: Service, document: dict[str, Any]) -> tuple[Model, Summary]:
-    if document.get("format") != FORMAT or not is_number(version := document.get("format_version")):
-        raise _invalid(f"it does not say that its format is '{FORMAT}', and which format_version")
-    if version != FORMAT_VERSION:
-        raise InvalidInput(
-            "invalid_export",
-            f"The export has format_version {version}, but this release reads {FORMAT_VERSION}. Upgrade it.",
-        )
-    facts = _read_facts(document.get("model"))
-    count, width = facts.n_samples, len(facts.columns)
-    service.settings.check("max_columns", width, "The number of columns", "Derive a model with fewer")
-    check_shape(count, width, service.settings)
-
-    rank = min(count - 1, width)
-    vectors = {name: _array(document, name, rank if name == "eigenvalues" else width) for name in _PCA_VECTORS}
-    origin, offset = (_array(document, name, width) for name in _SUMMARY_VECTORS)
-    components, spread = (_array(document, name, width) for name in MATRICES)
-    if len(spread) != rank or len(components) > rank or facts.requested_components not in (None, len(components)):
-        raise _invalid(f"spread must have {rank} rows, and components one for each that is kept")
-    pca = PCA(n_samples=count, whiten=facts.whiten, components=components, **vectors)
-    summary = Summary(count, origin, offset, spread)
-    if reason := inconsistency(pca, summary, Recipe(scaling=facts.scaling)):
-        raise _invalid(reason)
-    if facts.variance_threshold and count_by_threshold(pca.eigenvalues, facts.variance_threshold) != len(components):
-        raise _invalid("the number of components does not follow from variance_threshold")
-    return Model(facts, pca), summary
-
-
-def _read_facts(member: Any) -> Facts:
-    try:
-        facts = Facts.model_validate_json(orjson.dumps(member), strict=True)
-        datetime.fromisoformat(facts.created_at)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise _invalid(f"{clip('.'.join(map(str, ('model', *first['loc']))))}: {first['msg']}") from None
-    except ValueError:
-        raise _invalid("model.created_at is not a time") from None
-    except orjson.JSONEncodeError:
-        raise _invalid("model is nested too deeply") from None
-    names = [*facts.columns, *facts.label_columns]
-    if facts.n_samples < 2 or not facts.columns or not all(facts.columns) or len(set(names)) < len(names):
-        raise _invalid("it needs two or more rows, and columns with distinct names")
-    if sum(map(bool, (facts.requested_components, facts.variance_threshold, facts.selection))) != 1:
-        raise _invalid("it needs one of requested_components, variance_threshold and selection")
-    codes = {warning.code for warning in facts.warnings}  # these are sent in a header
-    if len(codes) > _MOST_CODES or not all(map(_CODE.fullmatch, codes)):
-        raise _invalid(f"model.warnings may hold {_MOST_CODES} codes, each of lower-case letters and underscores")
-    return facts
-
-
-def _array(document: dict[str, Any], name: str, width: int) -> Matrix:
-    """A vector or matrix of numbers, which JSON cannot make anything but finite."""
-    value = document.get(name)
-    if isinstance(value, JsonMatrix) and value.values.shape[1] == width:
-        return value.values
-    rows = value if name in MATRICES else [value]
-    if not (
-        rows
-        and isinstance(rows, list)
-        and all(isinstance(row, list) and len(row) == width and all(map(is_number, row)) for row in rows)
-    ):
-        raise _invalid(f"{name} must hold {'rows of ' * (name in MATRICES)}{width} numbers")
-    return np.array(value, dtype=np.float64)
-
-
-def _equal(one: PCA | Summary, other: PCA | Summary) -> bool:
-    return all(np.array_equal(getattr(one, field.name), getattr(other, field.name)) for field in fields(one))
-
-
-def _invalid(reason: str) -> InvalidInput:
-    return InvalidInput(
-        "invalid_export", f"The document is not a sound export: {reason}. Send what export gave, unchanged."
+def import_parameters(service: Service, given: Parameters, components: Any) -> Model:
+    service.settings.check("max_columns", len(given.mean), "The number of columns", "Send fewer")
+    pca, is_estimated = pca_from_parameters(
+        given.mean,
+        components,
+        given.explained_variance,
+        given.total_variance,
+        given.n_samples,
+        given.scale,
+        given.whiten,
     )
+    width = len(pca.mean)
+    columns = given.columns or [f"x{number}" for number in range(1, width + 1)]
+    if not len(set(columns)) == len(columns) == width:
+        raise InvalidInput("invalid_parameters", f"columns must hold {width} different names, one for each of mean.")
+    spec = Spec(
+        n_components=pca.n_components,
+        scaling="standard" if given.scale else "none",
+        center=pca.center,
+        solver="truncated",
+        **{name: getattr(given, name) for name in ("whiten", "description", "tags")},
+    )
+    record = Record(unnamed_width=None if given.columns else width)
+    if is_estimated:
+        message = (
+            "The columns' own variances were not given, so loadings, drift and sds from the mean rest on estimates."
+        )
+        record = record.warned(Notice("estimated_deviations", message))
+    marginals = None if pca.center else (pca.mean, pca.deviation)
+    model = Model(issued(record, spec), spec, Encoder.of(spec, columns), pca, marginals)
+    save_model(service, model, None)
+    return model
+
+
+def onnx_of(model: Model, options: OnnxOptions) -> tuple[bytes, list[Notice]]:
+    spec = model.spec
+    if spec.categorical_columns:
+        detail = "An ONNX graph takes a matrix of numbers, and cannot hold categorical_columns. Use transform instead."
+        raise Conflict("not_exportable", detail)
+    if spec.na_values and model.encoder.markers.numbers:
+        detail = "An ONNX graph cannot hold na_values, and would score those numbers as real. Use transform instead."
+        raise Conflict("not_exportable", detail)
+    warnings = []
+    if spec.missing in ("mean", "estimate"):
+        message = f"The graph does not apply missing={spec.missing}: a row with NaN gets NaN scores. Use impute first."
+        warnings.append(Notice("gaps_not_filled", message))
+    metadata = {"pca_model_id": model.id, "pca_columns": to_json(model.columns).decode()}
+    return onnx_graph(model.pca, options.dtype, preprocess=spec.preprocess, metadata=metadata), warnings
+
+
+def _check_sound(service: Service, model: Model, summary: Summary | None) -> None:
+    pca, threshold = model.pca, model.spec.variance_threshold
+    service.settings.check("max_columns", len(model.columns), "The number of columns", "Derive a model with fewer")
+    if summary:
+        check_shape(summary.count, summary.width, service.settings)
+    if reason := inconsistency(pca, summary, recipe_of(model)):
+        raise invalid_export(reason)
+    if threshold and count_by_threshold(pca.eigenvalues, threshold) != pca.n_components:
+        raise invalid_export("the number of components does not follow from variance_threshold")

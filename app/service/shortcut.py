@@ -6,6 +6,7 @@ import numpy as np
 
 from app.core.pca import component_names
 from app.errors import InvalidInput
+from app.model.encoder import BadCells
 from app.model.model import Model
 from app.tables.matching import takes_in_order
 from app.tables.readers.json_document import JsonMatrix, parse_object
@@ -16,21 +17,26 @@ _MOST_PRODUCTS = 1_000_000
 
 def plain_scores(model: Model, body: bytes) -> bytes | None:
     """The very bytes that `transform` would give for this JSON body, or None if anything about it is unusual."""
-    facts, pca = model.facts, model.pca
+    encoder, pca = model.encoder, model.pca
     try:
         members = parse_object(body, ("data",), bare="data")
     except InvalidInput:
         return None
     rows, names = members.pop("data", None), members.pop("columns", None)
-    if members or facts.na_values or not isinstance(rows, JsonMatrix) or rows.values.shape[1] != len(facts.columns):
+    if members or encoder.levels or not isinstance(rows, JsonMatrix) or rows.values.shape[1] != len(encoder.numeric):
         return None
-    if not (names == facts.columns or (names is None and takes_in_order(facts.columns, facts.unnamed_width))):
+    if not (
+        names == encoder.numeric or (names is None and takes_in_order(encoder.numeric, model.record.unnamed_width))
+    ):
         return None
     if rows.values.size * pca.n_components > _MOST_PRODUCTS:
         return None
     with np.errstate(all="ignore"):
-        scores = to_json(pca.transform(rows.values))
-    if b"null" in scores:  # which is how an overflow is written
+        try:
+            scores = to_json(pca.transform(encoder.encode(rows.values, {}).matrix))
+        except BadCells:
+            return None
+    if b"null" in scores:  # which is how a gap or an overflow is written
         return None
     return b'{"model_id":"%b","columns":%b,"data":%b,"labels":{},"warnings":[]}' % (
         model.id.encode(),

@@ -10,15 +10,17 @@ from app.core.anomalies import BLAMED_COLUMNS, ControlLimits, find_anomalies
 from app.core.arrays import Matrix, Vector
 from app.core.pca import PCA
 from app.errors import Notice
+from app.model.encoder import Encoded
 from app.model.model import Model
 from app.pipeline.cloud import Sampler
 from app.pipeline.gaps import Gaps
-from app.pipeline.scan import Scan, scan_for_model
+from app.pipeline.opening import open_for_model
+from app.pipeline.project import Step
+from app.pipeline.scan import Scan
 from app.report.scene import Alarms, Cloud
-from app.service.anomalies import limits_for, missing_policy
-from app.service.applying import Step
+from app.service.anomalies import AnomalyOptions, limits_for, watchful_encoder
+from app.service.applying import requested_encoder
 from app.service.context import Service
-from app.service.options import AnomalyOptions
 from app.tables.names import Names
 from app.tables.readers.formats import Upload
 from app.tables.table import Labels
@@ -57,27 +59,27 @@ def survey(
 ) -> Survey:
     """The rows' scores on the axes, if there are any, and their T² and Q if they are to be judged."""
     scan, color_by = _with_labels(
-        scan_for_model(upload.open, model.facts, options, service.settings, every_row=False), color_by
+        open_for_model(upload.open, model, options, service.settings, every_row=False), color_by
     )
-    pca, limits, steps = model.pca, limits_for(model, options), {}
+    pca, (limits, _), steps = model.pca, limits_for(model, options), {}
     if axes:
-        steps["scores"] = Step(partial(_place, pca, axes), options.missing or model.facts.missing, pca.mean)
+        steps["scores"] = Step(requested_encoder(service, model, options), partial(_place, pca, axes))
     if judge:
-        steps["anomalies"] = Step(partial(_judge, pca, limits), missing_policy(model, options), pca.mean)
+        steps["anomalies"] = Step(watchful_encoder(service, model, options), partial(_judge, pca, limits))
 
     samplers = {name: Sampler(list(scan.selected.labels)) for name in ("scores", "anomalies")}
     gaps, flagged = Gaps(), 0
-    for results in scan.map(lambda block: [step(scan, block) for step in steps.values()], service.workers):
+    for results in scan.map(lambda block: [step(block) for step in steps.values()], service.workers):
         gaps += results[0][1]  # every step sees the same ones
         for name, (rows, _) in zip(steps, results, strict=True):
             assert isinstance(rows, _Measured)
             samplers[name].add(rows.oddness, rows.shown, rows.labels)
             flagged += rows.flagged
 
-    warnings, columns = list(scan.notices), model.facts.columns
-    if any(step.missing == "mean" for step in steps.values()):
+    warnings, columns = list(scan.notices), model.encoder.inputs
+    if any(step.encoder.missing == "mean" for step in steps.values()):
         warnings += gaps.filled(columns, "the training mean")
-    if dropping := [name for name, step in steps.items() if step.missing == "drop"]:
+    if dropping := [name for name, step in steps.items() if step.encoder.missing == "drop"]:
         warnings += gaps.dropped(columns, f"The {' and '.join(dropping)} leave out")
     scores, judged = (sampler.cloud(color_by) for sampler in samplers.values())
     return Survey(scores, Alarms(judged, limits, flagged) if judged else None, warnings)
@@ -90,13 +92,15 @@ def _with_labels(scan: Scan, color_by: str | None) -> tuple[Scan, str | None]:
     return replace(scan, selected=replace(scan.selected, labels=labels)), next(iter(coloring), None)
 
 
-def _place(pca: PCA, axes: list[int], values: Matrix, labels: Labels) -> _Measured:
+def _place(pca: PCA, axes: list[int], encoded: Encoded, labels: Labels) -> _Measured:
+    values = encoded.matrix
     scores = pca.transform(values, max(axes) + 1)[:, axes]
     squares = scores**2 / (1 if pca.whiten else pca.eigenvalues[axes])
     return _Measured(labels, squares, squares.sum(axis=1), scores)
 
 
-def _judge(pca: PCA, limits: ControlLimits, values: Matrix, labels: Labels) -> _Measured:
+def _judge(pca: PCA, limits: ControlLimits, encoded: Encoded, labels: Labels) -> _Measured:
+    values = encoded.matrix
     found = find_anomalies(pca, values, limits)
     statistics = np.column_stack([found.t2, found.q])
     blame = np.full((2, len(values), BLAMED_COLUMNS), -1.0)

@@ -9,21 +9,26 @@ import hashlib
 import io
 import time
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import Any
 
 import orjson
+from pydantic import ValidationError
 
-from app.core.pca import PCA
 from app.core.summary import Summary
-from app.errors import Damaged, NotFound, quote
+from app.errors import Conflict, Damaged, NotFound, quote
 from app.logs import log
-from app.model.model import Facts, Model
+from app.model.document import (
+    FORMAT_VERSION,
+    completed_overview,
+    from_document,
+    summary_from_document,
+    summary_to_document,
+    to_document,
+)
+from app.model.model import Model
 from app.store.blobs import Blobs
 from app.store.cache import Cache
 from app.store.ids import RecordIndex
-
-FORMAT_VERSION = 1
 
 
 class Models:
@@ -32,16 +37,17 @@ class Models:
         self._records = RecordIndex(blobs, "records", "m")
         self._cache: Cache[tuple[Model, str]] = Cache(cache_bytes)  # with the hash of its file
 
-    def add(self, model: Model, summary: Summary) -> bool:
+    def add(self, model: Model, summary: Summary | None) -> bool:
         """Store the model durably, unless its id is taken."""
-        parts = {"model": {"facts": model.facts.model_dump(), "pca": _plain(model.pca)}, "summary": _plain(summary)}
+        parts = {"model": to_document(model)} | ({"summary": summary_to_document(summary)} if summary else {})
+        version = parts["model"]["format_version"]
         hashes: dict[str, str] = {}
         try:
             for name, part in parts.items():
-                content = _dump(part | {"format_version": FORMAT_VERSION})
+                content = _dump(part | {"format_version": version})
                 hashes[name] = hashlib.sha256(content).hexdigest()
                 self._blobs.put(_file_key(model.id, name, hashes[name]), content)
-            record = {"format_version": FORMAT_VERSION, "overview": model.overview, "sha256": hashes}
+            record = {"format_version": version, "overview": model.overview, "sha256": hashes}
             return self._blobs.create(self._records.key(model.id), orjson.dumps(record))
         except OSError:
             with contextlib.suppress(OSError):
@@ -58,28 +64,35 @@ class Models:
         return entry[0] if entry else None
 
     def get(self, model_id: str) -> Model:
-        if model := self.cached(model_id):
-            return model
         checked = time.monotonic()
         digest = self._record(model_id)["sha256"]["model"]
         if (entry := self._cache.stale(model_id)) and entry[1] == digest:
             model = entry[0]
         else:
-            part = self._load(model_id, "model", digest)
-            model = Model(Facts.model_validate(part["facts"]), PCA(**part["pca"]))
+            try:
+                model = from_document(self._load(model_id, "model", digest))
+            except ValidationError:  # its hash is sound, so it holds an option that this release lacks
+                raise _newer(model_id) from None
         # The components, their projection, and some 200 bytes a column for its name and statistics.
-        size = 2 * model.pca.components.nbytes + 200 * len(model.facts.columns) + 4096
+        size = 2 * model.pca.components.nbytes + 200 * len(model.columns) + 4096
         self._cache.put(model_id, (model, digest), size=size, checked=checked)
         return model
 
     def summary(self, model_id: str) -> Summary:
-        return Summary(**self._load(model_id, "summary", self._record(model_id)["sha256"]["summary"]))
+        """Whatever needs a model's summary gets it here, and so is refused in one way if there is none."""
+        if not isinstance(digest := self._record(model_id)["sha256"].get("summary"), str):
+            raise Conflict(
+                "no_summary",
+                f"This needs a summary of the rows, and model {model_id} has none: it is truncated, or was fitted "
+                "elsewhere. Fit the rows again with solver=exact.",
+            )
+        return summary_from_document(self._load(model_id, "summary", digest))
 
     def overviews(self, cursor: str | None) -> Iterator[dict[str, Any]]:
         """Newest first. A record that cannot be read is logged and passed over, so that it hides no other."""
         for model_id in self._records.ids(cursor):
             try:
-                yield self._record(model_id)["overview"]
+                yield completed_overview(self._record(model_id)["overview"])
             except NotFound:
                 continue
             except Damaged as error:
@@ -102,8 +115,8 @@ class Models:
         with contextlib.suppress(orjson.JSONDecodeError):
             match record := orjson.loads(content):
                 case {"format_version": int(version)} if version > FORMAT_VERSION:
-                    raise Damaged("newer_format", f"Model {model_id} was stored by a newer release. Upgrade this one.")
-                case {"overview": {"id": stored}, "sha256": {"model": str(), "summary": str()}} if stored == model_id:
+                    raise _newer(model_id)
+                case {"overview": {"id": stored}, "sha256": {"model": str()}} if stored == model_id:
                     return dict(record)
         raise _damaged(model_id)
 
@@ -115,12 +128,15 @@ class Models:
         if content is None or hashlib.sha256(content).hexdigest() != digest:
             raise _damaged(model_id) if self.exists(model_id) else no_such_model(model_id)
         part: dict[str, Any] = joblib.load(io.BytesIO(content))
-        del part["format_version"]
         return part
 
 
 def no_such_model(name: str) -> NotFound:
     return NotFound("model_not_found", f"There is no model or alias {quote(name)}. GET /v1/models lists the models.")
+
+
+def _newer(model_id: str) -> Damaged:
+    return Damaged("newer_format", f"Model {model_id} was stored by a newer release. Upgrade this one.")
 
 
 def _damaged(model_id: str) -> Damaged:
@@ -130,10 +146,6 @@ def _damaged(model_id: str) -> Damaged:
 def _file_key(model_id: str, name: str, digest: str) -> str:
     """The hash is in the name so that two imports racing for one id cannot overwrite each other's files."""
     return f"models/{model_id}/{name}-{digest[:16]}.joblib"
-
-
-def _plain(value: PCA | Summary) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
 def _dump(part: dict[str, Any]) -> bytes:

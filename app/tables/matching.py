@@ -9,7 +9,7 @@ from app.core.pca import component_names
 from app.errors import InvalidInput, Notice, counted, listing, quote
 from app.tables.names import Names
 from app.tables.roles import guesses_in
-from app.tables.table import Column, ColumnSelection
+from app.tables.table import Column, ColumnSelection, VectorColumn
 
 _SCORE = re.compile(r"pc[1-9][0-9]{0,8}", re.IGNORECASE)
 
@@ -23,40 +23,54 @@ class Schema:
     features: Sequence[str]
     labels: Sequence[str] = ()
     unnamed_width: int | None = None  # the number of columns, if the table had no names
+    vector: str | None = None  # the column that the features are the elements of
+    categorical: Sequence[str] = ()
+    weight: str | None = None
+    owner: str = "the model"  # for messages
 
 
 def match_features(columns: Sequence[Column], schema: Schema, labels: Sequence[str] | None = None) -> Match:
     names = Names(columns)
     carried = names.require(labels or (), "label_columns")
-    notices = []
-    if names.unnamed and not _has_training_layout(names, schema):
-        features = _by_position(names, schema, aside=set(carried.values()))
-    else:
-        found = {name: names.find(name) for name in schema.features}
-        features = {name: index for name, index in found.items() if index is not None}
-        if len(features) < len(found) and schema.unnamed_width is not None:
-            aside = {*carried.values(), *(i for i in names.plain if names.why_label(i) and columns[i].kind != "empty")}
-            features = _by_position(names, schema, aside)
-            carried |= {names.all[index]: index for index in sorted(aside)}
-            notices.append(
-                Notice("matched_by_position", "The model has no column names, so these matched by position.")
-            )
-        elif absent := _absent(names, found):
-            detail = f"The table lacks {listing(absent)}, which the model needs. It has {listing(names.all)}."
-            raise InvalidInput("missing_column", detail)
+    categorical = _by_name(names, schema.categorical, schema)
+    weight = _by_name(names, [schema.weight] if schema.weight else [], schema)
+    carried = {name: index for name, index in carried.items() if index not in categorical.values()} | categorical
 
-    taken = {*features.values(), *carried.values()}
+    features: dict[str, int] = {}
+    notices: list[Notice] = []
+    if not (vector := _named_vector(names, schema)):
+        try:
+            features, notices = _scalar_features(names, schema, carried, aside=set(weight.values()))
+        except InvalidInput:
+            if not (vector := _only_vector(names, range(len(schema.features), len(schema.features) + 1), carried)):
+                raise
+            if schema.unnamed_width is not None:  # such a model knows no labels, and vectors are no use without theirs
+                carried |= _others(names, {vector.index, *carried.values()})
+
+    taken = {*features.values(), *carried.values(), *([vector.index] if vector else [])}
     for name in schema.labels:
         index = names.find(name)
         if index is not None and index not in taken and not names.is_ignored(index):
             carried[name] = index
-    return ColumnSelection(features, _in_table_order(carried)), notices + guesses_in(columns, features)
+    selected = ColumnSelection(features | weight, _in_table_order(carried), vector=vector)
+    return selected, notices + guesses_in(columns, selected.features)
 
 
-def match_scores(columns: Sequence[Column], n_components: int, labels: Sequence[str] | None = None) -> Match:
-    """The first j ≤ k scores. Every other column is a label."""
+def unused_numbers(columns: Sequence[Column], selected: ColumnSelection) -> list[str]:
+    """The columns that a fit would have analysed unasked, but that the selection leaves out."""
+    names, used = Names(columns), {*selected.features.values(), *selected.labels.values()}
+    return [names.all[index] for index in names.plain if index not in used and not names.why_label(index)]
+
+
+def match_scores(
+    columns: Sequence[Column], n_components: int, labels: Sequence[str] | None = None, vector_name: str | None = None
+) -> Match:
+    """The first j ≤ k scores, as columns or as one vector. Every other column is a label."""
     names = Names(columns)
-    asked = set(names.require(labels or (), "label_columns").values())
+    carried = names.require(labels or (), "label_columns")
+    asked = set(carried.values())
+    if names.find("PC1") is None and (vector := _only_vector(names, range(1, n_components + 1), carried, vector_name)):
+        return ColumnSelection({}, _others(names, {vector.index}), vector=vector), []
     if names.unnamed:
         places = [index for index in names.plain if index not in asked and columns[index].kind != "text"]
         places = places if len(places) <= n_components else names.without_trailing_blanks(places)
@@ -73,9 +87,7 @@ def match_scores(columns: Sequence[Column], n_components: int, labels: Sequence[
         detail = f"The table has {counted(len(places), 'score')} in a row, but the model takes 1 to {n_components}."
         raise InvalidInput("wrong_column_count", detail)
     features = dict(zip(component_names(len(places)), places, strict=True))
-    rest = sorted(set(range(len(columns))) - set(places))
-    carried = names.require([names.all[index] for index in rest if not names.is_ignored(index)], "The table")
-    return ColumnSelection(features, carried), guesses_in(columns, features)
+    return ColumnSelection(features, _others(names, set(places))), guesses_in(columns, features)
 
 
 def takes_in_order(features: Sequence[str], unnamed_width: int | None) -> bool:
@@ -86,6 +98,58 @@ def takes_in_order(features: Sequence[str], unnamed_width: int | None) -> bool:
 @lru_cache(maxsize=16)
 def _default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{number}" for number in range(1, count + 1))
+
+
+def _scalar_features(
+    names: Names, schema: Schema, carried: dict[str, int], aside: set[int]
+) -> tuple[dict[str, int], list[Notice]]:
+    """A column for each feature. Matching named columns by position adds the labels among them to `carried`."""
+    aside = aside | set(carried.values())
+    if schema.features and names.unnamed and not _has_training_layout(names, schema):
+        return _by_position(names, schema, aside), []
+    if schema.unnamed_width is None or all(names.find(name) is not None for name in schema.features):
+        return _by_name(names, schema.features, schema), []
+    aside |= {index for index in names.plain if names.why_label(index) and names.columns[index].kind != "empty"}
+    features = _by_position(names, schema, aside)
+    carried |= {names.all[index]: index for index in sorted(aside - set(carried.values()))}
+    return features, [Notice("matched_by_position", "The model has no column names, so these matched by position.")]
+
+
+def _by_name(names: Names, needed: Sequence[str], schema: Schema) -> dict[str, int]:
+    found = {name: names.find(name) for name in needed}
+    if found and (absent := _absent(names, found)):
+        absent = [schema.vector] if schema.vector and needed is schema.features else absent
+        detail = f"The table lacks {listing(absent)}, which {schema.owner} has. It has {listing(names.all)}."
+        raise InvalidInput("missing_column", detail)
+    return {name: index for name, index in found.items() if index is not None}
+
+
+def _named_vector(names: Names, schema: Schema) -> VectorColumn | None:
+    if not schema.vector or (index := names.find(schema.vector)) is None:
+        return None
+    column, length = names.columns[index], len(schema.features)
+    if column.kind == "vector" and column.length != length:
+        detail = f"The vectors in {quote(schema.vector)} have {column.length} numbers, but {schema.owner} has {length}."
+        raise InvalidInput("wrong_column_count", f"{detail} Send vectors of that length, from row 1 on.")
+    return VectorColumn(names.all[index], index, length) if column.kind in ("vector", "empty") else None
+
+
+def _only_vector(names: Names, lengths: range, labels: dict[str, int], name: str | None = None) -> VectorColumn | None:
+    """The column of vectors that has one of these lengths. Of several, the one with this name."""
+    found = [
+        VectorColumn(names.all[index], index, column.length)
+        for index, column in enumerate(names.columns)
+        if column.kind == "vector" and column.length in lengths and index not in labels.values()
+    ]
+    if len(found := [vector for vector in found if vector.name == name] or found) > 1:
+        detail = f"The table has several columns of vectors that fit: {listing(vector.name for vector in found)}."
+        raise InvalidInput("conflicting_options", f"{detail} Name all but one in label_columns.")
+    return found[0] if found else None
+
+
+def _others(names: Names, used: set[int]) -> dict[str, int]:
+    rest = (index for index in range(len(names.all)) if index not in used and not names.is_ignored(index))
+    return names.require([names.all[index] for index in rest], "The table")
 
 
 def _has_training_layout(names: Names, schema: Schema) -> bool:
@@ -99,11 +163,12 @@ def _by_position(names: Names, schema: Schema, aside: set[int]) -> dict[str, int
     as_trained = {f"x{number}": index for number, index in enumerate(places, 1)}
     if len(places) == schema.unnamed_width and as_trained.keys() >= set(schema.features):
         return {name: as_trained[name] for name in schema.features}
-    if len(names.without_trailing_blanks(places)) <= needed <= len(places):
+    has_vectors = any(names.columns[index].kind == "vector" for index in places)
+    if len(names.without_trailing_blanks(places)) <= needed <= len(places) and not has_vectors:
         return dict(zip(schema.features, places, strict=False))
     raise InvalidInput(
         "wrong_column_count",
-        f"The table has {counted(len(places), 'column')} to match by position, but the model has {needed}: "
+        f"The table has {counted(len(places), 'column')} to match by position, but {schema.owner} has {needed}: "
         f"{listing(schema.features)}. Send just those in that order, or give the columns those names.",
     )
 

@@ -4,60 +4,78 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.errors import InvalidInput, Notice, listing
+from app.errors import InvalidInput, Notice, listing, quote
+from app.model.spec import FitOptions
 from app.tables.names import Names
-from app.tables.table import Column, ColumnSelection
+from app.tables.table import Column, ColumnSelection, VectorColumn
 
 
 @dataclass(frozen=True)
 class Roles:
+    """Names are spelt as in the table. The weight column and the categorical ones are among the selection's labels."""
+
     selected: ColumnSelection
+    numeric: list[str]
+    categorical: list[str]
+    weight: str | None
     notices: list[Notice]
     unnamed_width: int | None  # the number of columns, if the table had no names
 
 
-def assign_roles(columns: Sequence[Column], features: Sequence[str] | None, labels: Sequence[str] | None) -> Roles:
+def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
     names = Names(columns)
-    asked = names.require(labels or (), "label_columns")
-    chosen = names.require(features or (), "feature_columns")
-    if both := chosen.keys() & asked.keys():
-        detail = f"Both feature_columns and label_columns name {listing(sorted(both))}. Choose one for each column."
-        raise InvalidInput("conflicting_options", detail)
+    asked = names.require(options.label_columns, "label_columns")
+    categorical = names.require(options.categorical_columns, "categorical_columns")
+    weight = names.require([options.weight_column] if options.weight_column else [], "weight_column")
+    chosen = names.require(options.feature_columns, "feature_columns")
+    _check_apart(feature_columns=chosen, label_columns=asked, weight_column=weight)
+    asked |= categorical | weight
+    vector = _vector_column(names, options, chosen, asked)
+    is_chosen = bool(chosen)
+    chosen = {name: index for name, index in chosen.items() if name not in categorical and not vector}
 
     carried: dict[str, int] = {}
     empty: dict[str, int] = {}
     guessed: dict[str, list[str]] = defaultdict(list)
     for index, name in enumerate(names.all):
-        if features and (name in chosen or names.is_repeated(index)):
+        if (vector and index == vector.index) or (is_chosen and (name in chosen or names.is_repeated(index))):
             continue
-        if columns[index].kind == "empty" and not (features or name in asked or columns[index].is_label):
+        is_label = name in asked or columns[index].is_label
+        if columns[index].kind == "empty" and not (is_chosen or vector or is_label):
             empty[name] = index
         if names.is_ignored(index) and name not in asked:
             continue
         names.find(name)  # refuses a repeated name
-        if name in asked or columns[index].is_label:
+        if is_label:
             carried[name] = index
-        elif reason := names.why_label(index):
+        elif reason := names.why_label(index) or (vector and "beside the vectors"):
             carried[name] = index
             guessed[reason].append(name)
-        elif not features:
+        elif not is_chosen:
             chosen[name] = index
-    if not features and all(column.kind == "empty" for column in columns):
+    if not is_chosen and all(column.kind == "empty" for column in columns):
         raise InvalidInput("no_rows", "The table has no values. Send at least two rows of numbers, below the header.")
-    if not chosen:
+    if not (chosen or vector or categorical):
         raise InvalidInput(
             "no_numeric_columns",
             f"No column of numbers is left to analyse among {listing(names.all)}. Name the columns in feature_columns "
-            "or, if the file was split wrongly, send delimiter and decimal. In JSON, numbers have no quotes.",
+            "or categorical_columns or, if the file was split wrongly, send delimiter and decimal. In JSON, numbers "
+            "have no quotes.",
         )
 
-    notices = guesses_in(columns, chosen)
-    if guessed:
+    notices = guesses_in(columns, chosen | weight)
+    if guessed and not options.vector_column:
         reasons = "; ".join(f"{listing(group, 20)} ({reason})" for reason, group in guessed.items())
         message = f"Carried as labels and not analysed: {reasons}. To choose yourself, send feature_columns."
         notices.append(Notice("label_columns", message))
-    width = len(names.without_trailing_blanks(names.plain)) if names.unnamed else None
-    return Roles(ColumnSelection(chosen, carried, empty), notices, width)
+    return Roles(
+        ColumnSelection(chosen | weight, carried, empty, vector=vector),
+        vector.names if vector else list(chosen),
+        list(categorical),
+        next(iter(weight), None),
+        notices,
+        len(names.without_trailing_blanks(names.plain)) if names.unnamed and not vector else None,
+    )
 
 
 def guesses_in(columns: Sequence[Column], features: dict[str, int]) -> list[Notice]:
@@ -67,3 +85,41 @@ def guesses_in(columns: Sequence[Column], features: dict[str, int]) -> list[Noti
         if guess := columns[index].guess:
             groups[guess].append(name)
     return [Notice("number_format", f"Read {listing(names)} {guess}.") for guess, names in groups.items()]
+
+
+def _check_apart(*, feature_columns: dict[str, int], **others: dict[str, int]) -> None:
+    for option, columns in others.items():
+        if both := feature_columns.keys() & columns.keys():
+            detail = f"Both feature_columns and {option} name {listing(sorted(both))}. Choose one for each column."
+            raise InvalidInput("conflicting_options", detail)
+
+
+def _vector_column(
+    names: Names, options: FitOptions, chosen: dict[str, int], labels: dict[str, int]
+) -> VectorColumn | None:
+    """The one that an option names or, if none chooses columns, the one that outnumbers the columns of numbers."""
+    columns = names.columns
+    if options.vector_column:
+        found = names.require([options.vector_column], "vector_column")
+    elif chosen:
+        found = {name: index for name, index in chosen.items() if columns[index].kind == "vector"}
+    else:
+        free = [index for index in names.plain if names.all[index] not in labels]
+        numbers = sum(not names.why_label(index) for index in free)
+        found = {names.all[i]: i for i in free if columns[i].kind == "vector" and columns[i].length > numbers}
+    if not found:
+        return None
+    if len(found) > 1:
+        detail = f"The table has several columns of vectors: {listing(found)}. Choose one with vector_column."
+        raise InvalidInput("conflicting_options", detail)
+    [(name, index)] = found.items()
+    if columns[index].kind != "vector":
+        detail = f"vector_column names {quote(name)}, whose cells are not vectors of numbers such as [1,2.5,3]."
+        raise InvalidInput("not_a_number", f"{detail} For columns of single numbers, send feature_columns.")
+    if name in labels:
+        detail = f"vector_column names {quote(name)}, and so does label_columns, categorical_columns or weight_column."
+        raise InvalidInput("conflicting_options", f"{detail} Choose one role for it.")
+    if chosen.keys() - labels.keys() - {name}:
+        detail = f"The vectors in {quote(name)} are analysed alone. Send vector_column, or feature_columns without it."
+        raise InvalidInput("conflicting_options", detail)
+    return VectorColumn(name, index, columns[index].length)

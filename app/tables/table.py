@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from app.core.arrays import Matrix
-from app.errors import Notice, Place
+from app.errors import Notice, Place, RowError
 from app.model.markers import Markers
 from app.settings import Limits
 from app.tables.options import ReadOptions
@@ -109,12 +109,18 @@ class Table(ABC):
     columns: list[Column]
     notices: Sequence[Notice] = ()
     row_count: int | None = None  # where it is known before the rows are read
+    model_id: str | None = None  # of the model that wrote it, where the format says so
+    end_remedies: tuple[str | None, str | None] = (None, None)  # the option=value that omits its first row; its last
     is_sparse = False
     is_text = False  # so that reading it again costs far more than copying its numbers
 
     @abstractmethod
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         """The blocks in order, each as a call that does the costly part and may run on any thread."""
+
+    def explain(self, error: RowError) -> RowError:
+        """The same error, with better advice if the layout shows that its row may be no part of the table."""
+        return error
 
     def sections(self, size: int) -> Sequence[Section | None]:
         """The table in stretches of about `size` bytes. None stands for all of it."""

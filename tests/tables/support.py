@@ -5,17 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.model.markers import Markers
-from app.pipeline.scan import Scan
+from app.model.encoder import Encoder
+from app.model.model import Draft, Record
+from app.model.spec import Spec
+from app.pipeline.opening import ApplyOptions, FitTableOptions, open_for_fit, open_for_model
 from app.settings import Limits
-from app.tables.matching import Schema, match_features
-from app.tables.options import ReadOptions
-from app.tables.readers.cells import find_gaps
 from app.tables.readers.formats import recognise
 from app.tables.readers.text.table import TextTable
-from app.tables.roles import Roles, assign_roles
 from app.tables.source import Scratch
-from app.tables.table import ReadContext
 
 LIMITS = Limits()
 
@@ -32,28 +29,28 @@ def read(
     body, media_type="", *, features=None, for_model=False, piece_bytes=None, small_bytes=0, limits=LIMITS, **options
 ):
     """The table's numbers, with NaN for the gaps, and its labels."""
-    options = ReadOptions(**options)
-    context = ReadContext(options, limits, Markers(options.na_values or ()), features or (), for_model, for_model)
+    chosen = {"feature_columns": features} if features and not for_model else {}
     with contextlib.closing(Scratch()) as scratch:
         source = scratch.spool(body.encode() if isinstance(body, str) else body)
-        if piece_bytes:
+
+        def open_table(context):
+            if not piece_bytes:
+                return recognise(source, scratch, limits, media_type, options.get("encoding")).open(context)
             table = TextTable(source, context)
             table.piece_bytes, table.small_bytes = piece_bytes, small_bytes
-        else:
-            table = recognise(source, scratch, limits, media_type, options.encoding).open(context)
+            return table
+
         if for_model:
-            roles = Roles(*match_features(table.columns, Schema(features, ["site"])), None)
+            spec = Spec(label_columns=["site"])
+            scan = open_for_model(open_table, Draft(Record(), spec, Encoder(features)), ApplyOptions(**options), limits)
         else:
-            roles = assign_roles(table.columns, features, None)
-
-        def with_gaps(block):
-            gaps = find_gaps(block, roles.selected, context.markers, allowed=True)
-            return block.values if gaps is None else np.where(gaps, np.nan, block.values), block.labels
-
-        blocks = list(Scan(table, roles.selected, context, []).map(with_gaps, workers=None))
+            scan, _ = open_for_fit(open_table, FitTableOptions(**options, **chosen), limits)
+        names = [name for name, _ in scan.selected.value_columns]
+        encoder = Encoder(names, markers=scan.context.markers, missing="drop")
+        blocks = list(scan.map(lambda block: (encoder.encode(block.values, {}).values, block.labels), workers=None))
     return Read(
-        list(roles.selected.features),
+        names,
         np.concatenate([values for values, _ in blocks]),
-        {name: [cell for _, labels in blocks for cell in labels[name]] for name in roles.selected.labels},
-        [notice.code for notice in (*table.notices, *roles.notices)],
+        {name: [cell for _, labels in blocks for cell in labels[name]] for name in scan.selected.labels},
+        [notice.code for notice in scan.notices],
     )

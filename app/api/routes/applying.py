@@ -8,7 +8,7 @@ from app.api import schemas
 from app.api.http.answers import TABLE_FORMATS, respond_with_rows
 from app.api.http.operations import Call, Router
 from app.service import applying
-from app.service.options import ApplyOptions, TransformOptions
+from app.service.applying import ReconstructOptions, RowOptions, TransformOptions
 from app.service.shortcut import plain_scores
 
 router = Router("models")
@@ -24,8 +24,8 @@ def transform(call: Call[TransformOptions]) -> Response:
     return respond_with_rows(result, call.format)
 
 
-@rows_route("/v1/models/{model}/inverse-transform", "inverseTransform", options=ApplyOptions)
-def inverse_transform(call: Call[ApplyOptions]) -> Response:
+@rows_route("/v1/models/{model}/inverse-transform", "inverseTransform", options=RowOptions)
+def inverse_transform(call: Call[RowOptions]) -> Response:
     """Turn scores back into rows.
 
     It takes the first few scores or all of them, and answers in the original units. A 409 if the table's `model_id`
@@ -35,8 +35,18 @@ def inverse_transform(call: Call[ApplyOptions]) -> Response:
     return respond_with_rows(result, call.format)
 
 
-@rows_route("/v1/models/{model}/reconstruct", "reconstruct", options=TransformOptions)
-def reconstruct(call: Call[TransformOptions]) -> Response:
+@rows_route("/v1/models/{model}/reconstruct", "reconstruct", options=ReconstructOptions)
+def reconstruct(call: Call[ReconstructOptions]) -> Response:
     """Denoise rows, by transforming them and turning them back."""
     result = applying.reconstruct(call.service, call.model, call.upload, call.options, call.format)
+    return respond_with_rows(result, call.format)
+
+
+@rows_route("/v1/models/{model}/impute", "impute", options=RowOptions, work="heavy")
+def impute(call: Call[RowOptions]) -> Response:
+    """Fill the gaps in rows, each with an estimate from the row's other columns.
+
+    It answers the model's columns in their own units. Values that were sent are not changed.
+    """
+    result = applying.impute(call.service, call.model, call.upload, call.options, call.format)
     return respond_with_rows(result, call.format)

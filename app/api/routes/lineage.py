@@ -9,9 +9,12 @@ from app.api import schemas
 from app.api.http.answers import respond
 from app.api.http.operations import Call, Router
 from app.api.routes.models import respond_with_model
+from app.model.export import MATRICES
+from app.model.spec import FitOptions
 from app.options import Options
+from app.pipeline.opening import FitTableOptions
 from app.service import lineage, portable
-from app.service.options import FitOptions, FitTableOptions
+from app.service.portable import OnnxOptions, Parameters
 
 router = Router("models")
 making_route = partial(router.route, "POST", answer=schemas.Model, statuses=(201,), work="heavy")
@@ -54,7 +57,14 @@ def export_model(call: Call[Options]) -> Response:
     return respond(portable.export_model(call.service, call.model, call.scratch.spool()), model=call.model)
 
 
-@making_route("/v1/models/import", "importModel", body="export", statuses=(201, 200))
+@making_route(
+    "/v1/models/import",
+    "importModel",
+    body="document",
+    schema=schemas.ModelExport,
+    matrices=dict.fromkeys(MATRICES, ""),
+    statuses=(201, 200),
+)
 def import_model(call: Call[Options]) -> Response:
     """Restore an exported model under its own id.
 
@@ -62,3 +72,37 @@ def import_model(call: Call[Options]) -> Response:
     """
     model, is_new = portable.import_model(call.service, call.document)
     return respond_with_model(model, 201 if is_new else 200)
+
+
+@making_route(
+    "/v1/models/import/parameters",
+    "importParameters",
+    options=Parameters,
+    body="document",
+    matrices={"components": "The components, as orthonormal rows. Their signs are kept."},
+)
+def import_parameters(call: Call[Parameters]) -> Response:
+    """Make a model of a PCA that was fitted elsewhere.
+
+    It gives the scores that it gave there. It has no summary of its rows, so it cannot grow.
+    """
+    return respond_with_model(portable.import_parameters(call.service, call.options, call.document["components"]), 201)
+
+
+@router.route(
+    "GET",
+    "/v1/models/{model}/onnx",
+    "getOnnx",
+    options=OnnxOptions,
+    answer=bytes,
+    formats=("onnx",),
+    access="read",
+    work="heavy",
+)
+def get_onnx(call: Call[OnnxOptions]) -> Response:
+    """Give the transform as an ONNX graph, from `rows` [n, d] to `scores` [n, k].
+
+    A 409 if the model does something that a graph cannot.
+    """
+    graph, warnings = portable.onnx_of(call.model, call.options)
+    return respond(graph, "onnx", model=call.model, warnings=warnings)

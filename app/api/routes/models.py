@@ -1,19 +1,26 @@
 """Fitting, listing, reading and deleting models."""
 
 from operator import itemgetter
+from typing import Any
 
 from fastapi import Response
+from pydantic import Field
 
 from app.api import schemas
 from app.api.http.answers import TABLE_FORMATS, respond, respond_with_rows
 from app.api.http.operations import Call, Router
 from app.api.paging import PageOptions, page
-from app.model.model import Model
-from app.options import Options
+from app.model.model import SHOWN_OPTIONS, Model
+from app.options import Options, Text
+from app.pipeline.opening import FitTableOptions
 from app.service import catalog, fitting
-from app.service.options import FitTableOptions
+from app.service.fitting import FitTransformOptions
 
 router = Router("models")
+
+
+class ListOptions(PageOptions):
+    tag: list[Text] = Field(default=[], max_length=20, description="List only the models that have all these tags.")
 
 
 @router.route(
@@ -35,21 +42,26 @@ def fit_model(call: Call[FitTableOptions]) -> Response:
     "POST",
     "/v1/fit-transform",
     "fitTransform",
-    options=FitTableOptions,
+    options=FitTransformOptions,
     body="table",
     answer=schemas.Table,
-    statuses=(201,),
+    statuses=(201, 200),
     formats=TABLE_FORMATS,
     work="heavy",
 )
-def fit_transform(call: Call[FitTableOptions]) -> Response:
-    """Fit a model, keep it, and give the table's scores."""
+def fit_transform(call: Call[FitTransformOptions]) -> Response:
+    """Fit a model, keep it, and give the table's scores.
+
+    With `store=false` it keeps nothing, and answers 200.
+    """
     result = fitting.fit_transform(call.service, call.upload, call.options, call.format)
-    return respond_with_rows(result, call.format, status=201, model=_described(result.model))
+    return respond_with_rows(
+        result, call.format, status=201 if call.options.store else 200, model=_described(result.model)
+    )
 
 
-@router.route("GET", "/v1/models", "listModels", options=PageOptions, answer=schemas.ModelList, access="read")
-def list_models(call: Call[PageOptions]) -> Response:
+@router.route("GET", "/v1/models", "listModels", options=ListOptions, answer=schemas.ModelList, access="read")
+def list_models(call: Call[ListOptions]) -> Response:
     """List the models, newest first."""
     items, cursor = page(call.service.models.overviews(call.options.cursor), call.options, itemgetter("id"))
     return respond({"items": items, "next_cursor": cursor})
@@ -72,18 +84,18 @@ def delete_model(call: Call[Options]) -> Response:
 
 
 def respond_with_model(model: Model, status: int) -> Response:
-    return respond(_described(model), status=status, model=model, warnings=model.facts.warnings)
+    return respond(_described(model), status=status, model=model, warnings=model.record.warnings)
 
 
-def _described(model: Model) -> schemas.Model:
-    facts, pca = model.facts, model.pca
-    return schemas.Model(
-        **model.overview,
-        parents=facts.parents,
-        columns=facts.columns,
-        label_columns=facts.label_columns,
-        na_values=facts.na_values,
-        explained_variance=pca.explained_variance,
-        explained_variance_ratio=pca.ratios[: pca.n_components],
-        warnings=facts.warnings,
-    )
+def _described(model: Model) -> dict[str, Any]:
+    """As `schemas.Model` describes it."""
+    record, pca = model.record, model.pca
+    return model.overview | {
+        **{name: getattr(model.spec, name) for name in SHOWN_OPTIONS},
+        "parents": record.parents,
+        "columns": model.columns,
+        "explained_variance": pca.explained_variance,
+        "explained_variance_ratio": pca.ratios[: pca.n_components],
+        "limits": record.limits and record.limits.model_dump(),
+        "warnings": record.warnings,
+    }

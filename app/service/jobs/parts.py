@@ -1,36 +1,40 @@
 """What a worker does with a file, or with one part of it. Each function takes and gives values that can be pickled."""
 
 import contextlib
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from app.errors import InvalidInput, Notice, ServiceError, listing
-from app.model.model import Facts
+from app.model.model import Draft
+from app.pipeline.dataset import analysed_only
+from app.pipeline.fitting import Source
 from app.pipeline.gaps import Gaps
-from app.pipeline.scan import Scan, scan_for_model
-from app.pipeline.summarise import Pass, Totals, tally
-from app.service.applying import Step, write_rows
-from app.service.fitting import open_for_fit
+from app.pipeline.opening import ApplyOptions, FitTableOptions, open_for_fit, open_for_model
+from app.pipeline.project import Projection, write_rows
+from app.pipeline.scan import Scan
 from app.service.jobs.locations import Location
-from app.service.options import FitTableOptions, TransformOptions
 from app.settings import Limits
+from app.tables.matching import unused_numbers
 from app.tables.names import Names
 from app.tables.readers.formats import Upload, recognise
 from app.tables.source import Scratch
-from app.tables.table import Section
-from app.tables.writers import Heading, writer_for
+from app.tables.table import Block, Section
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Plan:
     """How every file of a job is read."""
 
-    facts: Facts
-    options: FitTableOptions | TransformOptions
+    model: Draft
+    options: FitTableOptions | ApplyOptions
     limits: Limits
     first: Location | None = None  # of a fit: the file that settled the columns
     empty: frozenset[str] = frozenset()  # the columns that it has no values in
+    selecting: dict[str, Any] = field(default_factory=dict)  # changes to each file's ColumnSelection
+    partition_keys: tuple[str, ...] = ()  # of a transform: those of all its files
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,13 @@ class Part:
     section: Section | None
 
 
-def settle_columns(options: FitTableOptions, limits: Limits, files: list[Location]) -> Plan:
+def settle_columns(options: FitTableOptions, limits: Limits, files: list[Location]) -> tuple[Plan, Source]:
     """The first file that has rows says which columns are analysed. The others must have them too."""
     for file in files:
         try:
             with _opened(file, options.encoding, limits) as (upload, _):
-                scan, facts = open_for_fit(upload.open, options, limits)
-                return Plan(facts, options, limits, file, frozenset(scan.selected.empty))
+                scan, draft = open_for_fit(upload.open, options, limits)
+                return Plan(draft, options, limits, file, frozenset(scan.selected.empty)), Source.of(scan)
         except InvalidInput as error:
             if error.code != "no_rows" or file is files[-1]:
                 raise
@@ -59,24 +63,24 @@ def split(plan: Plan, part_bytes: int, file: Location) -> tuple[list[Part], list
         return [Part(file, section) for section in sections], scan.notices
 
 
-def tally_part(plan: Plan, how: Pass, part: Part) -> Totals:
-    with _scanned(plan, part.file) as (scan, _, _), _even_without_rows():
-        return tally(replace(scan, section=part.section), how, workers=None)
-    return Totals(0, Gaps(), 0.0, None)
+def reduce_part(plan: Plan, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T], part: Part) -> T:
+    with _scanned(plan, part.file) as (scan, _, _):
+        scan = analysed_only(scan, plan.model.spec.categorical_columns).selecting(**plan.selecting)
+        return merge(_of_part(scan, part).map(work, workers=None))
 
 
-def transform_part(
-    plan: Plan, step: Step, columns: list[str], destination: Location, numbered: tuple[int, Part]
-) -> Gaps:
+def transform_part(plan: Plan, projection: Projection, destination: Location, numbered: tuple[int, Part]) -> Gaps:
     number, part = numbered
     with _scanned(plan, part.file) as (scan, scratch, _):
-        writer = writer_for("parquet", Heading(list(scan.selected.labels), columns), scratch.spool())
-        gaps = Gaps()
-        with _even_without_rows():
-            gaps = write_rows(replace(scan, section=part.section), step, writer, workers=None)
-        content = b"".join(writer.finish({}, {}).chunks())
-    destination.write_new(f"part-{number:08}.parquet", content)
+        keys = (key for key in plan.partition_keys if key not in scan.selected.labels)  # a file's own column wins
+        scan = replace(_of_part(scan, part), constants={key: part.file.partitions.get(key) for key in keys})
+        writer, gaps = write_rows(scan, projection, "parquet", scratch.spool(), workers=None)
+        destination.write_new(f"part-{number:08}.parquet", b"".join(writer.finish({}, {}).chunks()))
     return gaps
+
+
+def _of_part(scan: Scan, part: Part) -> Scan:
+    return replace(scan, section=part.section, may_be_empty=True)  # one file of many may have only a header
 
 
 @contextlib.contextmanager
@@ -84,7 +88,7 @@ def _scanned(plan: Plan, file: Location) -> Iterator[tuple[Scan, Scratch, bool]]
     options = plan.options
     with _opened(file, options.encoding, plan.limits) as (upload, is_in_place):
         if not isinstance(options, FitTableOptions):
-            scan = scan_for_model(upload.open, plan.facts, options, plan.limits)
+            scan = open_for_model(upload.open, plan.model, options, plan.limits)
         elif file == plan.first:
             scan = open_for_fit(upload.open, options, plan.limits)[0]
         else:
@@ -96,34 +100,20 @@ def _like_the_first(plan: Plan, options: FitTableOptions, upload: Upload) -> Sca
     """A later file of a fit. It must have the first one's columns of numbers and, unless those were chosen, no more."""
     assert plan.first
     first = plan.first.url
-    try:
-        scan = scan_for_model(upload.open, plan.facts, options, plan.limits, every_row=False)
-    except InvalidInput as error:  # there is no model yet to speak of
-        detail = re.sub("the model (needs|has)", lambda _: f"{first} has", error.detail, count=1)
-        raise InvalidInput(error.code, detail, error.places) from None
-    if options.feature_columns:
+    scan = open_for_model(upload.open, plan.model, options, plan.limits, every_row=False, owner=first)
+    if options.feature_columns or scan.selected.vector:
         return scan
-    names, selected = Names(scan.table.columns), scan.selected
-    settled = {index for name, index in (selected.labels | selected.features).items() if name not in plan.empty}
-    others = {names.all[index]: index for index in names.plain if index not in settled}
-    if further := [name for name, index in others.items() if not names.why_label(index)]:
+    scan = scan.selecting(labels={name: i for name, i in scan.selected.labels.items() if name not in plan.empty})
+    if further := unused_numbers(scan.table.columns, scan.selected):
         raise InvalidInput(
             "different_columns",
             f"It has numbers in {listing(further)}, but {first}, which settles the columns, has none there. "
             "Name the columns to analyse in feature_columns.",
         )
-    empty = {name: index for name, index in others.items() if names.columns[index].kind == "empty"}
-    return replace(scan, selected=replace(selected, empty=empty))
-
-
-@contextlib.contextmanager
-def _even_without_rows() -> Iterator[None]:
-    """One file of many may have only a header."""
-    try:
-        yield
-    except InvalidInput as error:
-        if error.code != "no_rows":
-            raise
+    names, used = Names(scan.table.columns), {*scan.selected.features.values(), *scan.selected.labels.values()}
+    return scan.selecting(
+        empty={names.all[i]: i for i in names.plain if i not in used and names.columns[i].kind == "empty"}
+    )
 
 
 @contextlib.contextmanager

@@ -1,28 +1,33 @@
 """The two kinds of job: each checks its paths at once, and then maps the same functions as an upload over the parts."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from typing import Any, TypeVar
 
 from pydantic import Field
 
-from app.core.pca import component_names
 from app.errors import Notice
+from app.model.spec import settle
 from app.options import Options
+from app.pipeline.fitting import fit_rows
 from app.pipeline.gaps import Gaps
+from app.pipeline.opening import FitTableOptions
 from app.pipeline.scan import no_rows
-from app.pipeline.summarise import Pass, Totals, combine
-from app.service.applying import first_components, scoring
-from app.service.catalog import find_model
+from app.service.applying import TransformOptions, requested_encoder, scoring
+from app.service.catalog import delete_model, find_model
 from app.service.context import Service
-from app.service.fitting import fit_rows, keep
+from app.service.fitting import save
 from app.service.jobs import parts
 from app.service.jobs.executors import Executor, open_executor
 from app.service.jobs.locations import Location
 from app.service.jobs.runner import Run
-from app.service.options import FitTableOptions, TransformOptions
 from app.store.ids import new_id, now
 from app.store.jobs import Job
+from app.tables.table import Block
+
+T = TypeVar("T")
 
 _MOST_WARNINGS = 20
 
@@ -42,44 +47,61 @@ class TransformJobOptions(TransformOptions, SourceOptions):
     destination: str = Field(description="An empty folder under PCA_JOB_ROOTS, which gets the scores as Parquet files.")
 
 
-def start_fit(service: Service, options: FitJobOptions) -> Job:
-    files, limits = service.roots.sources(options.source), service.settings.limits
+@dataclass(frozen=True)
+class _Files:
+    """A job's parts as the Dataset of a fit."""
 
-    def merge(tallies: Iterable[Totals]) -> Totals:
-        return combine(tallies, limits)
+    executor: Executor
+    run: Run
+    plan: parts.Plan
+    parts: list[parts.Part]
+    share: float  # of the progress that is left, which one pass stands for
+    row_count: int | None = None
+
+    def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
+        tick = self.run.stage(len(self.parts), self.share)
+        return self.executor.reduce(partial(parts.reduce_part, self.plan, work, merge), self.parts, merge, tick)
+
+    def selecting(self, **changes: Any) -> "_Files":
+        return replace(self, plan=replace(self.plan, selecting=self.plan.selecting | changes))
+
+    def for_many_passes(self) -> "_Files":
+        return replace(self, share=0.15)
+
+
+def start_fit(service: Service, options: FitJobOptions) -> Job:
+    spec, files, limits = settle(options), service.roots.sources(options.source), service.settings.limits
+    passes = 1 + bool(spec.categorical_columns) + (spec.missing == "estimate") + (spec.outliers == "drop")
 
     def work(run: Run) -> None:
         with open_executor(service.settings) as executor:
-            plan = parts.settle_columns(options, limits, files)
+            plan, source = parts.settle_columns(options, limits, files)
             found, notices = _split(service, executor, run, plan, files)
-
-            def read(how: Pass) -> Totals:
-                tick = run.stage(len(found), share=0.9)  # the rest is for any further pass
-                return executor.reduce(partial(parts.tally_part, plan, how), found, merge, tick)
-
-            fitted = fit_rows(read, plan.facts.model_copy(update={"warnings": notices}), limits)
-        model = keep(service, fitted)
-        run.undo = partial(service.models.delete, model.id)
-        run.update(model_id=model.id, warnings=model.facts.warnings)
+            draft = replace(plan.model, record=plan.model.record.changed(warnings=notices))
+            fitted = fit_rows(_Files(executor, run, plan, found, 0.9 / passes), draft, source, limits)
+        model = save(service, fitted)
+        run.undo = partial(delete_model, service, model.id)
+        run.update(model_id=model.id, warnings=model.record.warnings)
 
     return service.runner.start(Job(id=new_id("j"), kind="fit", created_at=now(), source=options.source), work)
 
 
 def start_transform(service: Service, options: TransformJobOptions) -> Job:
     files, destination = service.roots.sources(options.source), service.roots.destination(options.destination)
-    model = find_model(service, options.model)
-    count = first_components(model, options.n_components)
-    plan, step = parts.Plan(model.facts, options, service.settings.limits), scoring(model, count, options)
+    model = find_model(service, options.model, fresh=True)
+    projection = scoring(model, requested_encoder(service, model, options), options.n_components, options)
+    keys = tuple(dict.fromkeys(key for file in files for key in file.partitions))
+    plan = parts.Plan(model, options, service.settings.limits, partition_keys=keys)
 
     def work(run: Run) -> None:
         destination.check_empty()  # again, since the job may have waited
         with open_executor(service.settings) as executor:
             found, notices = _split(service, executor, run, plan, files)
-            write = partial(parts.transform_part, plan, step, component_names(count), destination)
+            write = partial(parts.transform_part, plan, projection, destination)
             gaps = executor.reduce(
                 write, list(enumerate(found)), partial(sum, start=Gaps()), run.stage(len(found), share=0.99)
             )
-        run.update(warnings=notices + step.gap_notices(gaps, model.facts.columns))
+        run.update(warnings=notices + gaps.notices(projection.step.encoder))
 
     job = Job(
         id=new_id("j"),

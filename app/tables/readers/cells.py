@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from app.core.arrays import Mask, Matrix
+from app.core.arrays import Matrix
 from app.errors import MAX_PLACES, Place, RowError, quote
-from app.model.markers import Markers
-from app.tables.table import Block, ColumnSelection
+from app.tables.table import ColumnSelection
 
 Locate = Callable[[int, str, int], Place]
 CellReader = Callable[[Any], float]
@@ -54,34 +53,6 @@ def check_still_empty(
 
     if selected.empty:
         read_cells(rows, selected.empty, [read] * len(selected.empty), locate)
-
-
-def find_gaps(block: Block, selected: ColumnSelection, markers: Markers, *, allowed: bool) -> Mask | None:
-    """Which values are missing, or None if none is. Infinity is always an error, and a gap is unless `allowed`."""
-    finite = np.isfinite(block.values)
-    marked = np.isin(block.values, markers.numbers) if markers.numbers else None
-    if finite.all() and (marked is None or not marked.any()):
-        return None
-    gaps, infinite = ~finite, np.isinf(block.values)
-    if marked is not None:
-        gaps, infinite = gaps | marked, infinite & ~marked
-    if infinite.any():
-        raise error_at(
-            block, selected, infinite, "not_finite", "has an infinite value in {}. Correct it, or list it in na_values"
-        )
-    if not allowed:
-        is_note = gaps[gaps.any(axis=1)][0].all() and gaps.shape[1] > 1
-        remedy = ", or in any other. If it is a note, remove it; if not, send" if is_note else ". Send"
-        raise error_at(
-            block, selected, gaps, "missing_value", f"has no value in {{}}{remedy} missing=drop or missing=mean"
-        )
-    return gaps
-
-
-def error_at(block: Block, selected: ColumnSelection, cells: Mask, code: str, complaint: str) -> RowError:
-    features = selected.value_columns
-    places = [block.locate(int(row), *features[column]) for row, column in np.argwhere(cells)[:MAX_PLACES]]
-    return RowError(code, places, complaint.format(quote(places[0].column or "")))
 
 
 def _failures(

@@ -1,0 +1,139 @@
+"""The document as it is exported: flat JSON, which is checked member by member when it comes back."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import orjson
+from pydantic import ValidationError
+
+from app.core.arrays import Matrix
+from app.core.summary import Summary
+from app.errors import InvalidInput, clip
+from app.model.document import (
+    FORMAT_VERSION,
+    MARGINALS,
+    PCA_ARRAYS,
+    SUMMARY_ARRAYS,
+    SUMMARY_NUMBERS,
+    Document,
+    Facts,
+    from_document,
+    summary_from_document,
+    summary_to_document,
+    to_document,
+)
+from app.model.model import Model
+from app.model.spec import check_compatible
+
+FORMAT = "pca-service-model"
+MATRICES = ("components", "spread")
+
+_CODE = re.compile(r"[a-z][a-z0-9_]{0,39}")
+_MOST_CODES = 40
+
+
+def to_export(model: Model, summary: Summary | None) -> Document:
+    document = to_document(model)
+    members = document["pca"] | (summary_to_document(summary) if summary else {})
+    head = {"format": FORMAT, "format_version": document["format_version"], "model": document["facts"]}
+    names = *PCA_ARRAYS, *MARGINALS, *SUMMARY_NUMBERS, *SUMMARY_ARRAYS
+    return head | {name: members[name] for name in names if name in members}
+
+
+def from_export(export: Document) -> tuple[Model, Summary | None]:
+    """Its shapes and names are checked here; whether its numbers agree is for `core.consistency`."""
+    if export.get("format") != FORMAT or not _is_number(version := export.get("format_version", "")):
+        raise invalid_export(f"it does not say that its format is '{FORMAT}', and which format_version")
+    if version not in range(1, FORMAT_VERSION + 1):
+        detail = f"The export has format_version {version}, but this release reads up to {FORMAT_VERSION}. Upgrade it."
+        raise InvalidInput("invalid_export", detail)
+    facts = _facts(export.get("model"))
+    count, width, is_partial = facts["n_samples"], len(facts["columns"]), facts["total_variance"] is not None
+    names = [name for name in PCA_ARRAYS if name != "eigenvalues"] + [*MARGINALS] * (not facts["center"])
+    arrays = {name: _array(export, name, width) for name in names}
+    kept, most = len(arrays["components"]), min(count - facts["center"], width)
+    arrays["eigenvalues"] = _array(export, "eigenvalues", kept if is_partial else most)
+    if kept > most or facts["requested_components"] not in (None, kept):
+        raise invalid_export("components must have a row for each that is kept")
+    if is_partial != (facts["solver"] == "truncated"):
+        raise invalid_export("total_variance is for the truncated solver, which needs it")
+    model = from_document({"format_version": int(version), "facts": facts, "pca": arrays})
+    _check_names(model, facts)
+    return model, None if is_partial else _summary(export, model)
+
+
+def invalid_export(reason: str) -> InvalidInput:
+    detail = f"The document is not a sound export: {reason}. Send what export gave, unchanged."
+    return InvalidInput("invalid_export", detail)
+
+
+def _facts(member: Any) -> dict[str, Any]:
+    if isinstance(member, dict):  # a generated client may write null for a member that was absent
+        member = {key: value for key, value in member.items() if value is not None or key not in Facts.model_fields}
+    try:
+        facts = dict(Facts.model_validate_json(orjson.dumps(member), strict=True))
+        for time in filter(None, (facts["created_at"], facts["expires_at"])):
+            datetime.fromisoformat(time)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise invalid_export(f"{clip('.'.join(map(str, ('model', *first['loc']))))}: {first['msg']}") from None
+    except ValueError:
+        raise invalid_export("model.created_at or model.expires_at is not a time") from None
+    except orjson.JSONEncodeError:
+        raise invalid_export("model is nested too deeply") from None
+    if facts["n_samples"] < 2 or not facts["columns"]:
+        raise invalid_export("it needs two or more rows, and columns")
+    if sum(bool(facts[key]) for key in ("requested_components", "variance_threshold", "selection")) != 1:
+        raise invalid_export("it needs one of requested_components, variance_threshold and selection")
+    levels = facts["levels"]
+    if sorted(levels) != sorted(facts["categorical_columns"]) or not all(levels.values()):
+        raise invalid_export("model.levels must hold those of each of the categorical_columns")
+    codes = {warning.code for warning in facts["warnings"]}  # these are sent in a header
+    if len(codes) > _MOST_CODES or not all(map(_CODE.fullmatch, codes)):
+        raise invalid_export(f"model.warnings may hold {_MOST_CODES} codes, each of lower-case letters and underscores")
+    return facts
+
+
+def _check_names(model: Model, facts: dict[str, Any]) -> None:
+    names, spec = [*model.columns, *model.spec.label_columns], model.spec
+    if model.columns != facts["columns"] or not all(model.columns) or len(set(names)) < len(names):
+        raise invalid_export("it needs columns with distinct names, and last among them one for each level")
+    if not set(spec.label_columns) >= {*spec.categorical_columns, *filter(None, [spec.weight_column])}:
+        raise invalid_export("model.label_columns must hold the categorical_columns and the weight_column")
+    try:
+        check_compatible(spec)
+    except InvalidInput as error:
+        raise invalid_export(error.detail.partition(". ")[0]) from None
+
+
+def _summary(export: Document, model: Model) -> Summary:
+    count, width = model.pca.n_samples, len(model.columns)
+    members: dict[str, Any] = {name: _array(export, name, width) for name in SUMMARY_ARRAYS}
+    if len(members["spread"]) != min(count - 1, width):
+        raise invalid_export(f"spread must have {min(count - 1, width)} rows")
+    for name in SUMMARY_NUMBERS if model.spec.weight_column else ():
+        if not (_is_number(export.get(name)) and export[name] > 0):
+            raise invalid_export(f"{name} must be a positive number")
+        members[name] = float(export[name])
+    return summary_from_document(members | {"count": count})
+
+
+def _array(export: Document, name: str, width: int) -> Matrix:
+    """A vector or matrix of numbers, which JSON cannot make anything but finite."""
+    value = export.get(name)
+    if isinstance(value, np.ndarray) and value.shape[1:] == (width,) and np.isfinite(value).all():
+        return value
+    rows = value if name in MATRICES else [value]
+    if not (
+        isinstance(rows, list)
+        and rows
+        and all(isinstance(row, list) and len(row) == width and all(map(_is_number, row)) for row in rows)
+    ):
+        raise invalid_export(f"{name} must hold {'rows of ' * (name in MATRICES)}{width} numbers")
+    return np.array(value, dtype=np.float64)
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)

@@ -1,0 +1,156 @@
+"""What a child model takes from its parents: its options, its columns, its caveats and its limits."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from app.errors import InvalidInput, Notice, listing, quote
+from app.model.encoder import Encoder
+from app.model.markers import Markers
+from app.model.model import Draft, Model, Record
+from app.model.spec import FitOptions, settle
+
+_NOT_EXACT = "not_exact"
+
+
+def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
+    """The first parent's columns under the new options. They may be narrowed, but never widened."""
+    first = parents[0]
+    if options.solver == "truncated":
+        detail = "solver=truncated passes over all the rows, and a parent keeps only their summary. Send solver=exact."
+        raise InvalidInput("conflicting_options", detail)
+    spec, find = settle(options, [parent.spec for parent in parents]), _finder(first.encoder.inputs)
+    labels = dict.fromkeys(find(name) or name for name in options.label_columns)
+    chosen = [name for name in options.feature_columns if name != spec.vector_column]
+    if unknown := [name for name in chosen if not find(name)]:
+        detail = f"feature_columns names {listing(unknown)}, which model {first.id} was not fitted on."
+        raise InvalidInput("unknown_column", f"{detail} A new model can only leave columns out.")
+    columns = list(filter(None, map(find, chosen))) or [name for name in first.encoder.numeric if name not in labels]
+    if len(set(columns)) < len(columns):
+        raise InvalidInput("repeated_name", "feature_columns names a column twice. Name it once.")
+    numeric = [name for name in columns if name not in first.encoder.levels]
+    if not (numeric or spec.categorical_columns) or labels.keys() & {*columns, spec.vector_column}:
+        detail = "label_columns names a column that must be analysed. Choose one role for each."
+        raise InvalidInput("conflicting_options", detail)
+    if labels.keys() & first.encoder.levels.keys():
+        detail = "label_columns names one of the categorical_columns, which no child can change. Fit the rows again."
+        raise InvalidInput("conflicting_options", detail)
+    if spec.preprocess == "snv" and len(numeric) < len(first.encoder.numeric):
+        detail = "preprocess=snv used every column of a row, so feature_columns and label_columns cannot leave one out."
+        raise InvalidInput("conflicting_options", f"{detail} Fit the rows again.")
+
+    # A later parent's label may be a column that is analysed here, and a column that is left out is no longer one.
+    analysed, inherited = set(numeric), (name for parent in parents for name in parent.spec.label_columns)
+    update: dict[str, object] = {
+        "label_columns": [n for n in dict.fromkeys([*inherited, *labels]) if n not in analysed]
+    }
+    if numeric != first.encoder.numeric:
+        update["vector_column"] = None
+    spec = spec.model_copy(update=update)
+    record = Record.model_construct(
+        parents=[parent.id for parent in parents],
+        n_rows_dropped=sum(parent.record.n_rows_dropped for parent in parents),
+        n_values_filled=sum(parent.record.n_values_filled for parent in parents),
+        unnamed_width=first.record.unnamed_width,
+    )
+    return Draft(record, spec, Encoder.of(spec, numeric, first.encoder.levels))
+
+
+def check_same_columns(parent: Model, merged: Draft, *, narrowed: bool) -> None:
+    find = _finder(parent.encoder.numeric)
+    found = {name: find(name) for name in merged.encoder.numeric}
+    used = set(found.values())
+    lacking = [name for name, own in found.items() if own is None]
+    accounted = used | set(merged.spec.label_columns)
+    extra = [name for name in parent.encoder.numeric if name not in accounted]
+    differences = [f"lacks {listing(lacking)}"] if lacking else []
+    is_narrowed = len(used) < len(parent.encoder.numeric)
+    if (extra and not narrowed) or (is_narrowed and merged.spec.preprocess == "snv"):
+        differences.append(f"also has {listing(name for name in parent.encoder.numeric if name not in used)}")
+    if differences or len(used) < len(found):
+        difference = " and ".join(differences) or "has one column for two of its names"
+        raise InvalidInput(
+            "different_columns",
+            f"Beside model {merged.record.parents[0]}, model {parent.id} {difference}. "
+            "Name the columns that they share in feature_columns.",
+        )
+
+
+def places_in(parent: Model, child: Draft) -> list[int | None]:
+    """For each of the child's columns, its place among the parent's; None for a level that the parent lacks."""
+    find, places = _finder(parent.encoder.numeric), {name: place for place, name in enumerate(parent.columns)}
+    numeric = [find(name) or name for name in child.encoder.numeric]
+    return [places.get(name) for name in (*numeric, *child.columns[len(numeric) :])]
+
+
+def caveats(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Notice]:
+    """How old rows were read is final, so a model can differ from one fit of all its rows under its options."""
+    spec, filled = child.spec, child.record.n_values_filled
+    marked = set(Markers(spec.na_values).numbers)
+    dropping = [parent for parent in parents if _dropped_gaps(parent)]
+    screened = any(parent.spec.outliers == "drop" for parent in parents)
+    is_narrowed = any(len(parent.encoder.numeric) > len(child.encoder.numeric) for parent in parents)
+    if grown and filled:
+        reason = "Missing values were filled from only some of the rows"
+    elif filled and (spec.missing == "drop" or {spec.missing, parents[0].spec.missing} == {"mean", "estimate"}):
+        reason = "Values that were filled stay as they were filled"
+    elif filled and is_narrowed and parents[0].spec.missing == "estimate":
+        reason = "Missing values were estimated from columns that are now left out"
+    elif spec.missing in ("mean", "estimate") and dropping:
+        reason = "Rows that were dropped stay dropped"
+    elif any(len(parent.encoder.numeric) > len(child.encoder.numeric) for parent in dropping):
+        reason = "Rows that were dropped stay dropped, even if their gaps were in columns that are now left out"
+    elif (screened or spec.outliers == "drop") and (grown or is_narrowed or screened != (spec.outliers == "drop")):
+        reason = "Outliers were not sought among all the rows at once"
+    elif any(marked - set(parent.encoder.markers.numbers) for parent in parents):
+        reason = "Numbers that na_values now marks as missing stay numbers in the rows fitted before"
+    elif any(child.encoder.markers.is_missing(level) for levels in child.encoder.levels.values() for level in levels):
+        reason = "Levels that na_values now marks as missing stay levels in the rows fitted before"
+    else:
+        return [notice for parent in parents for notice in parent.record.warnings if notice.code == _NOT_EXACT][:1]
+    return [Notice(_NOT_EXACT, f"{reason}, so this model may differ from one fit of all the rows.")]
+
+
+def with_limits(child: Model, parents: Sequence[Model]) -> Model:
+    """Calibrated limits hold only for the very components that they were set for."""
+    for parent in (calibrated := [parent for parent in parents if parent.record.limits]):
+        arrays = [(model.pca.components, model.pca.explained_variance, model.pca.scale) for model in (parent, child)]
+        if (
+            parent.columns == child.columns
+            and all(
+                old.shape == new.shape and np.allclose(old, new, rtol=1e-9, atol=1e-9 * np.abs(old).max())
+                for old, new in zip(*arrays, strict=True)
+            )
+            and parent.pca.n_samples == child.pca.n_samples
+        ):
+            return replace(child, record=child.record.changed(limits=parent.record.limits))
+    message = "The components have changed, so the parent's calibrated limits do not carry over. Calibrate this model."
+    return replace(child, record=child.record.warned(Notice("limits_dropped", message))) if calibrated else child
+
+
+def _dropped_gaps(model: Model) -> bool:
+    """Whether it may have dropped rows for their gaps, and not only for their weights or as outliers."""
+    other_reasons = model.spec.weight_column or model.spec.outliers == "drop"
+    return bool(model.record.n_rows_dropped) and (model.spec.missing == "drop" or not other_reasons)
+
+
+def _finder(names: Sequence[str]) -> Callable[[str], str | None]:
+    """From a name to a model's own spelling of it: exactly that, else the one in another case or Unicode form."""
+    exact, loose = set(names), dict[str, list[str]]()
+
+    def find(name: str) -> str | None:
+        if name in exact:
+            return name
+        for own in () if loose else names:
+            loose.setdefault(folded(own), []).append(own)
+        if len(found := loose.get(folded(name), [])) > 1:
+            raise InvalidInput("repeated_name", f"{len(found)} columns are named {quote(name)}. Match one in case too.")
+        return found[0] if found else None
+
+    return find
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()

@@ -1,0 +1,84 @@
+"""The rows of a fit, which may be passed over many times: an upload here, and a job's files in `service.jobs`."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import islice
+from typing import Any, Protocol, TypeVar
+
+from app.pipeline.scan import Scan
+from app.pipeline.threads import Workers
+from app.tables.source import Scratch, Spool
+from app.tables.table import Block, ColumnSelection, Section, Table
+
+T = TypeVar("T")
+
+
+class Dataset(Protocol):
+    @property
+    def row_count(self) -> int | None:
+        """Where it is known without a pass."""
+
+    def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
+        """One pass. `merge` takes the results in the rows' order, and may be given none. Both may be pickled."""
+
+    def selecting(self, **changes: Any) -> "Dataset":
+        """The same rows, read under a changed ColumnSelection."""
+
+    def for_many_passes(self) -> "Dataset": ...
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    scan: Scan
+    workers: Workers | None
+    scratch: Scratch
+
+    @property
+    def row_count(self) -> int | None:
+        return self.scan.table.row_count
+
+    def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
+        return merge(self.scan.map(work, self.workers))
+
+    def selecting(self, **changes: Any) -> "Uploaded":
+        return replace(self, scan=self.scan.selecting(**changes))
+
+    def for_many_passes(self) -> "Uploaded":
+        if not self.scan.table.is_text:
+            return self
+        return replace(self, scan=replace(self.scan, table=_Parsed(self.scan, self.workers, self.scratch.spool())))
+
+
+def analysed_only(scan: Scan, categorical: Iterable[str]) -> Scan:
+    """The scan without the labels that a fit has no use for."""
+    return scan.selecting(labels={name: scan.selected.labels[name] for name in categorical})
+
+
+class _Parsed(Table):
+    """A text table whose blocks are parsed once, and read from a spool after that. The selection is the scan's."""
+
+    def __init__(self, scan: Scan, workers: Workers | None, spool: Spool) -> None:
+        self.columns, self.row_count = scan.table.columns, 0
+        self._scan, self._spool = scan, spool
+        self._spans: list[tuple[int, int]] = []
+        for rows, content in scan.map(_pickled, workers):
+            self._spans.append((spool.size, spool.write(content)))
+            self.row_count += rows
+
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        return (partial(self._block, number) for number in range(len(self._spans)))
+
+    def _block(self, number: int) -> Block:
+        @cache
+        def original() -> Block:  # only an error needs the text again
+            blocks = (read() for read in self._scan.table.blocks(self._scan.selected))
+            return next(islice((block for block in blocks if len(block.values)), number, None))
+
+        values, labels = pickle.loads(self._spool.read(*self._spans[number]))
+        return Block(values, labels, lambda *cell: original().locate(*cell))
+
+
+def _pickled(block: Block) -> tuple[int, bytes]:
+    return len(block.values), pickle.dumps((block.values, block.labels), protocol=5)

@@ -1,0 +1,237 @@
+"""From rows, or from their summary, to a model that is ready to store."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import numpy as np
+
+from app.core import fitting as core
+from app.core.arrays import Matrix, Vector
+from app.core.decomposition import Rescan
+from app.core.moments import Columns, Moments
+from app.core.summary import Summary
+from app.core.truncated import fit_truncated, scatter_product
+from app.errors import InvalidInput, Notice, TooLarge, listing
+from app.model.encoder import Encoder
+from app.model.model import Draft, Model, Record
+from app.model.spec import Spec, check_compatible
+from app.pipeline.checks import suspicions
+from app.pipeline.dataset import Dataset
+from app.pipeline.scan import Scan, no_rows
+from app.pipeline.summarise import TRUNCATE, Summariser, Totals, check_shape
+from app.pipeline.training import summarise_rows, training_encoder, with_levels, with_totals
+from app.settings import Limits
+from app.store.ids import new_id
+from app.tables.table import Block, Column
+
+_TRUNCATED_BLOCKS = 8  # times the usual size, since each block of a pass gives a d × k matrix to add up
+_BASIS_BLOCKS = 4  # of d × k, which the solver holds at the least
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    summary: Summary | None
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a fit needs to know of its table and its request, besides the rows and the model's options."""
+
+    may_truncate: bool  # no solver was named
+    columns: list[Column] | None  # the numeric ones, unless the request chose them
+    end_remedies: tuple[str | None, str | None]
+
+    @classmethod
+    def of(cls, scan: Scan) -> "Source":
+        options, selected = scan.context.options, scan.selected
+        is_chosen = scan.context.expected or selected.vector
+        columns = None if is_chosen else [scan.table.columns[index] for index in selected.features.values()]
+        return cls("solver" not in options.model_fields_set, columns, scan.table.end_remedies)
+
+
+def fit_rows(dataset: Dataset, draft: Draft, source: Source, limits: Limits) -> Fitted:
+    dataset, draft = with_levels(dataset, draft, limits)
+    dataset, draft = _with_solver(dataset, draft, source, limits)
+    encoder, is_exact = training_encoder(draft), draft.spec.solver == "exact"
+    if not is_exact:
+        count = draft.spec.n_components or 0
+        limits.check("max_truncated", count, "n_components, under solver=truncated,", "Ask for fewer")
+        what = f"The truncated solver's basis for {count} components of {len(draft.columns):,} columns"
+        limits.check("max_cells", _BASIS_BLOCKS * count * len(draft.columns), what, "Send a smaller n_components")
+        dataset = _for_truncated(dataset, encoder).selecting(sparse=encoder.keeps_zeros)
+    summariser = Summariser(encoder, limits, single=draft.spec.precision == "single", cross_products=is_exact)
+    totals, summariser = summarise_rows(dataset, draft, summariser)
+    _check_enough(totals, draft)
+    draft = with_totals(draft, totals)
+    if is_exact:
+        fitted = fit_summary(completed(totals), draft, limits, _rescan(dataset, summariser, totals))
+    else:
+        fitted = _fit_by_passes(dataset, summariser, totals.summary, draft)
+    return replace(fitted, model=_with_suspicions(fitted.model, totals, source))
+
+
+def fit_summary(summary: Summary, draft: Draft, limits: Limits, rescan: Rescan | None = None) -> Fitted:
+    check_shape(summary.count, summary.width, limits, TRUNCATE)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return Fitted(_model_of(draft, core.fit(summary, recipe_of(draft), rescan), summary), summary)
+
+
+def completed(totals: Totals, summary: Summary | None = None) -> Summary:
+    """The summary with the scatter that estimated values lack. A wide one is a factor of its rows, with no room."""
+    summary = summary or totals.summary
+    if totals.uncertainty is None or summary.is_wide:
+        return summary
+    return replace(summary, spread=summary.spread + totals.uncertainty)
+
+
+def recipe_of(draft: Draft) -> core.Recipe:
+    spec, levels = draft.spec, draft.encoder.levels
+    return core.Recipe(
+        n_components=spec.n_components,
+        selection=spec.selection,
+        variance_threshold=spec.variance_threshold,
+        scaling=spec.scaling,
+        whiten=spec.whiten,
+        center=spec.center,
+        indicators=sum(map(len, levels.values())),
+        variables=len(levels),
+        single=spec.precision == "single",
+    )
+
+
+def issued(record: Record, spec: Spec) -> Record:
+    """The record with a new id, and the times that start now."""
+    now = datetime.now(UTC)
+    return record.changed(id=new_id("m"), created_at=_written(now), expires_at=expiry(spec, now))
+
+
+def expiry(spec: Spec, start: datetime) -> str | None:
+    """Rounded up to a whole second, so that a model never has less than its time."""
+    return _written(start + timedelta(seconds=spec.ttl_seconds + 0.999999)) if spec.ttl_seconds else None
+
+
+def _written(time: datetime) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _with_solver(dataset: Dataset, draft: Draft, source: Source, limits: Limits) -> tuple[Dataset, Draft]:
+    """Refuse, before any work, what follows from the shape; or turn to the truncated solver."""
+    spec, width = draft.spec, len(draft.columns)
+    may_truncate = source.may_truncate and spec.n_components
+    if spec.solver == "truncated":
+        return dataset, draft
+    if may_truncate and dataset.row_count is None and (width > limits.max_rank or width**2 > limits.max_cells):
+        dataset = _for_truncated(dataset, draft.encoder)  # the number of rows decides, so they are counted first
+        rows = dataset.row_count or dataset.reduce(_count_rows, partial(sum, start=0))
+    elif not (rows := dataset.row_count or 0) or (not may_truncate and (spec.missing == "drop" or spec.weight_column)):
+        return dataset, draft
+    try:
+        check_shape(rows, width, limits, TRUNCATE if source.may_truncate else "Send solver=truncated and n_components")
+    except TooLarge as reason:
+        if not may_truncate:
+            raise
+        spec = spec.model_copy(update={"solver": "truncated"})
+        check_compatible(spec)
+        message = (
+            f"The table is past PCA_{reason.code.upper()}, so solver=truncated found just the first components. "
+            "The model has no summary, and cannot grow by append, merge or derive."
+        )
+        draft = replace(draft, spec=spec, record=draft.record.warned(Notice("truncated_solver", message)))
+    return dataset, draft
+
+
+def _for_truncated(dataset: Dataset, encoder: Encoder) -> Dataset:
+    return dataset.selecting(growth=len(encoder.columns) / len(encoder.inputs) / _TRUNCATED_BLOCKS).for_many_passes()
+
+
+def _count_rows(block: Block) -> int:
+    return len(block.values)
+
+
+def _check_enough(totals: Totals, draft: Draft) -> None:
+    names, kept = draft.encoder.inputs, totals.summary.count if totals.summary else 0
+    if not totals.rows:
+        raise no_rows()
+    is_blank = np.asarray(totals.gaps.by_column == totals.rows - totals.weightless) & bool(totals.gaps.rows)
+    if draft.spec.missing != "drop" and is_blank.any():
+        blank = [names[index] for index in np.flatnonzero(is_blank)]
+        detail = f"Every value of {listing(blank)} is missing, so there is nothing to fill it from."
+        raise InvalidInput("missing_value", f"{detail} Leave it out with feature_columns or label_columns.")
+    if kept < 2 and totals.gaps.rows and draft.spec.missing == "drop":
+        raise InvalidInput(
+            "too_few_rows",
+            f"Fewer than 2 rows have no missing value. Most gaps: {totals.gaps.worst(names)}. Leave those "
+            "columns out with feature_columns, or send missing=mean.",
+        )
+    if kept < 2 and kept < totals.rows:
+        cause = "weight_column" if totals.weightless else "outliers=drop"
+        raise InvalidInput("too_few_rows", f"PCA needs at least 2 rows, and {cause} leaves {kept}. Send more rows.")
+
+
+def _rescan(dataset: Dataset, summariser: Summariser, totals: Totals) -> Rescan:
+    def rescan(centre: Vector, rotation: Matrix) -> Summary:
+        again = replace(summariser, rotation=(centre, rotation)).run(dataset)
+        again.uncertainty = None if totals.uncertainty is None else rotation.T @ totals.uncertainty @ rotation
+        return completed(again)
+
+    return rescan
+
+
+def _fit_by_passes(dataset: Dataset, summariser: Summariser, moments: Moments, draft: Draft) -> Fitted:
+    def multiply(centre: Vector, vectors: Matrix) -> Matrix:
+        return dataset.reduce(partial(_product, summariser.encoder, summariser.single, centre, vectors), _summed)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        return Fitted(_model_of(draft, fit_truncated(moments, recipe_of(draft), multiply), moments), None)
+
+
+def _product(encoder: Encoder, single: bool, centre: Vector, vectors: Matrix, block: Block) -> Matrix:
+    encoded = encoder.encode(block.values, block.labels)
+    return scatter_product(centre, vectors, *encoded.rows(encoded.usable), single=single)
+
+
+def _summed(products: Iterable[Matrix]) -> Matrix:
+    total = np.zeros(())
+    for product in products:
+        total = np.add(total, product, out=total if total.ndim else None)
+    return total
+
+
+def _model_of(draft: Draft, fit: core.Fit, columns: Columns) -> Model:
+    notices = []
+    if constant := [draft.columns[index] for index in np.flatnonzero(~fit.pca.varies)]:
+        notices.append(Notice("constant_columns", f"Constant, so left unscaled and of no weight: {listing(constant)}."))
+    if fit.doubtful:
+        message = (
+            "The smallest kept eigenvalues are under 1e-7 of the first, and without the rows they may have lost digits."
+        )
+        notices.append(Notice("tiny_eigenvalues", f"{message} For full accuracy, fit all the rows at once."))
+    if fit.accuracy is not None:
+        message = (
+            f"The truncated solver stopped after {fit.passes} passes, with eigenvalues good to about "
+            f"{fit.accuracy:.0e}. The last kept ones lie close to the next, so those components are poorly settled."
+        )
+        notices.append(Notice("not_converged", f"{message} Keep fewer with n_components."))
+    marginals = None if draft.spec.center else (columns.mean, columns.deviation)
+    return Model(issued(draft.record.warned(*notices), draft.spec), draft.spec, draft.encoder, fit.pca, marginals)
+
+
+def _with_suspicions(model: Model, totals: Totals, source: Source) -> Model:
+    if not totals.edges:
+        return model
+    width = len(model.encoder.numeric)
+    mean, deviation = (values[:width] for values in model.mean_and_deviation)
+    found = suspicions(
+        totals.edges,
+        model.encoder.numeric,
+        mean,
+        deviation,
+        scale=model.pca.scale[:width] if model.spec.center else None,
+        columns=source.columns,
+        end_remedies=source.end_remedies,
+        allows_gaps=model.spec.missing != "error",
+    )
+    return replace(model, record=model.record.warned(*found))

@@ -1,0 +1,88 @@
+"""Opening a table: to fit a new model to it, or to find an old model's columns in it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from pydantic import Field
+
+from app.errors import Notice
+from app.model.encoder import Encoder
+from app.model.markers import Markers
+from app.model.model import Draft, Record
+from app.model.spec import FitOptions, Missing, settle
+from app.options import Name
+from app.pipeline.scan import Scan
+from app.settings import Limits
+from app.tables.matching import Schema, match_features
+from app.tables.options import ReadOptions
+from app.tables.roles import assign_roles
+from app.tables.table import ReadContext, Table
+
+Opener = Callable[[ReadContext], Table]
+
+
+class FitTableOptions(FitOptions, ReadOptions):
+    pass
+
+
+class ApplyOptions(ReadOptions):
+    label_columns: list[Name] = Field(
+        default=[], description="Columns to carry through to the result, besides the model's own label columns."
+    )
+    missing: Missing | None = Field(
+        default=None,
+        description="For a row with a missing value: error, drop for a row of nulls, mean to fill in the training "
+        "mean, or estimate to work it out from the row's other columns. The model's own if not given.",
+    )
+
+
+def open_for_fit(open_table: Opener, options: FitTableOptions, limits: Limits) -> tuple[Scan, Draft]:
+    """Open a training table, and settle all that is known of its model before the rows are read."""
+    spec = settle(options)
+    context = ReadContext(options, limits, Markers(spec.na_values), expected=options.feature_columns)
+    table = open_table(context)
+    roles = assign_roles(table.columns, options)
+    vector, notices = roles.selected.vector, [*table.notices, *roles.notices]
+    limits.check("max_columns", len(roles.numeric), "The number of columns to analyse", "Send fewer")
+    if vector and spec.center:
+        message = "The vectors were centred, which changes the angles between them and so what a search finds."
+        notices.append(Notice("centered_vectors", f"{message} To keep the origin, send center=false."))
+    as_spelt = {
+        "label_columns": list(roles.selected.labels),
+        "vector_column": vector.name if vector else None,
+        "categorical_columns": roles.categorical,
+        "weight_column": roles.weight,
+    }
+    spec = spec.model_copy(update=as_spelt)
+    record = Record(unnamed_width=roles.unnamed_width, warnings=notices)
+    return Scan(table, roles.selected, context, notices), Draft(record, spec, Encoder.of(spec, roles.numeric))
+
+
+def open_for_model(
+    open_table: Opener,
+    model: Draft,
+    options: ApplyOptions | FitTableOptions,
+    limits: Limits,
+    *,
+    every_row: bool = True,
+    owner: str = "the model",
+) -> Scan:
+    """Open a table and find a model's columns in it. Under fit options that includes its weight column."""
+    spec, numeric = model.spec, model.encoder.numeric
+    weight = spec.weight_column if isinstance(options, FitTableOptions) else None
+    markers = Markers([*spec.na_values, *(options.na_values or ())]) if options.na_values else model.encoder.markers
+    expected: Sequence[str] = [spec.vector_column] if spec.vector_column else model.encoder.inputs
+    context = ReadContext(options, limits, markers, expected, for_model=True, every_row=every_row)
+    table = open_table(context)
+    schema = Schema(
+        numeric,
+        spec.label_columns,
+        model.record.unnamed_width,
+        spec.vector_column,
+        spec.categorical_columns,
+        weight,
+        owner,
+    )
+    selected, notices = match_features(table.columns, schema, options.label_columns)
+    growth = max(len(model.columns) / len(table.columns), 1) if spec.categorical_columns else 1
+    return Scan(table, replace(selected, growth=growth), context, [*table.notices, *notices])

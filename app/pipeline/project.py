@@ -1,0 +1,120 @@
+"""The pass that applies a model: each block is encoded, turned into the rows of an answer, and written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from app.core.arrays import Mask, Matrix
+from app.core.pca import PCA
+from app.errors import Notice
+from app.model.encoder import BadCells, Encoded, Encoder
+from app.model.model import Model
+from app.pipeline.gaps import Gaps
+from app.pipeline.scan import Scan
+from app.pipeline.threads import Workers
+from app.tables.source import Spool
+from app.tables.table import Block, Labels
+from app.tables.writers import AnswerFormat, Dtype, Heading, Rows, Writer, writer_for
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What to do with each block. A row whose gaps are not filled reaches `compute` as NaNs, and is answered so."""
+
+    encoder: Encoder
+    compute: Callable[[Encoded, Labels], Rows]
+    dtype: Dtype = "float64"
+
+    def __call__(self, block: Block) -> tuple[Rows, Gaps]:
+        encoded = self.encoder.encode(block.values, block.labels)
+        if (skipped := encoded.unfilled) is not None:
+            encoded = replace(encoded, matrix=np.where(skipped[:, np.newaxis], np.nan, encoded.matrix))
+        rows = self.compute(encoded, block.labels)
+        rows.values, rows.typed_labels = rows.values.astype(self.dtype, copy=False), block.typed_labels
+        if not np.isfinite(rows.values).all():
+            self._refuse_overflow(encoded, rows, skipped)
+        return rows, Gaps.of(encoded.gaps)
+
+    def _refuse_overflow(self, encoded: Encoded, rows: Rows, skipped: Mask | None) -> None:
+        broken = ~np.asarray(np.isfinite(rows.values).all(axis=1))
+        if not (broken := broken if skipped is None else broken & ~skipped).any():
+            return
+        size = abs(encoded.values)
+        largest = np.ravel((np.nan_to_num(size) if isinstance(size, np.ndarray) else size).argmax(axis=1))
+        cells = [(row, self.encoder.inputs[largest[row]]) for row in np.flatnonzero(broken)[:20].tolist()]
+        remedy = "Correct it" if self.dtype == "float64" else "Correct it, or send dtype=float64"
+        complaint = f"has a value in {{column}} so large that the result overflows {self.dtype}. {remedy}"
+        raise BadCells("overflow", cells, complaint)
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """A step with the shape of its answer. The heading's labels are only those that the step adds."""
+
+    model: Model
+    step: Step
+    heading: Heading
+    notices: Sequence[Notice] = ()
+    takes_sparse: bool = False
+
+
+def write_rows(
+    scan: Scan, projection: Projection, answer_format: AnswerFormat, spool: Spool, workers: Workers | None
+) -> tuple[Writer, Gaps]:
+    """Take every block through the step and into a writer."""
+    step = projection.step
+    scan, heading = _headed(scan, projection, answer_format)
+    writer, limits = writer_for(answer_format, heading, spool), scan.context.limits
+    total, written, row_bytes = Gaps(), 0, np.dtype(step.dtype).itemsize * len(heading.numbers)
+    if scan.table.row_count and not scan.section:
+        limits.check("max_upload_bytes", scan.table.row_count * row_bytes, "The answer")
+
+    def work(block: Block) -> tuple[Any, Gaps, int]:
+        rows, gaps = step(block)
+        size = len(rows.values) * row_bytes + sum(sum(map(len, filter(None, cells))) for cells in rows.labels.values())
+        limits.check("max_upload_bytes", size, "The answer")
+        return writer.encode(rows), gaps, size
+
+    for encoded, gaps, size in scan.map(work, workers):
+        total, written = total + gaps, written + size
+        limits.check("max_upload_bytes", written, "The answer")
+        writer.append(encoded)
+    return writer, total
+
+
+def scores(pca: PCA, count: int, single: bool, unit_length: bool, encoded: Encoded, labels: Labels) -> Rows:
+    """Single precision is used only for rows that are no more precise themselves."""
+    values = pca.transform(encoded.matrix, count, single=single and encoded.matrix.dtype == np.float32)
+    if unit_length:
+        size = np.abs(values).max(axis=1, keepdims=True)
+        values /= np.where(size == 0, 1, size)  # first, so that the squares stay in range
+        values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1)
+    return Rows(labels, values)
+
+
+def decoded(model: Model, matrix: Matrix, labels: Labels) -> Rows:
+    """Rows of the model's matrix in the table's own units, with the likeliest level of each category as a label."""
+    values, levels = model.encoder.decode(matrix)
+    return Rows(labels | levels, values)
+
+
+def _headed(scan: Scan, projection: Projection, answer_format: AnswerFormat) -> tuple[Scan, Heading]:
+    """The whole heading, and the scan that reads the table as the answer needs it."""
+    heading, labels, vector = projection.heading, scan.selected.labels, scan.selected.vector
+    is_exact, types = bool(scan.context.options.exact_labels), {}
+    if projection.takes_sparse and scan.table.is_sparse:
+        scan = scan.selecting(sparse=True)
+    if is_exact and answer_format in ("parquet", "arrow"):
+        scan = scan.selecting(exact_labels=True)
+        found = {name: scan.table.columns[index].arrow_type for name, index in labels.items()}
+        types = {name: kind for name, kind in found.items() if kind is not None and name not in heading.labels}
+    return scan, replace(
+        heading,
+        labels=list(dict.fromkeys([*labels, *scan.constants, *heading.labels])),
+        vector=vector.name if vector and not (heading.labels or heading.extras) else None,
+        dtype=projection.step.dtype,
+        exact_labels=is_exact,
+        label_types=types,
+    )

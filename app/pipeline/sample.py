@@ -1,0 +1,58 @@
+"""A seeded sample of a fit's rows, in flat memory: each row draws a lot, and the lowest lots are kept."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from app.core.arrays import Indexes, Mask, Matrix, Vector
+from app.model.encoder import Encoder
+from app.pipeline.dataset import Dataset
+from app.tables.table import Block
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    total: int  # the rows that it was drawn from
+    lots: Vector
+    rows: Matrix
+    weights: Vector
+
+    def only(self, kept: Mask | Indexes) -> "Sample":
+        return Sample(self.total, self.lots[kept], self.rows[kept], self.weights[kept])
+
+
+def draw_sample(dataset: Dataset, encoder: Encoder, size: int) -> Sample | None:
+    """Up to `size` encoded rows in their order, if there are any. Under missing=estimate they keep their gaps."""
+    sample: Sample | None = dataset.reduce(partial(_draw, encoder), partial(_merged, size))
+    return sample
+
+
+def _draw(encoder: Encoder, block: Block) -> Sample | None:
+    encoded = encoder.encode(block.values, block.labels)
+    weights = np.ones(len(encoded.matrix)) if encoded.weights is None else encoded.weights
+    kept = weights > 0 if encoder.missing == "estimate" else encoded.usable
+    # A block does not know its place in the table, so its own cells seed it.
+    random = np.random.default_rng(zlib.crc32(encoded.matrix[:: max(len(weights) // 64, 1)].tobytes()))
+    sample = Sample(len(weights), random.random(len(weights)), encoded.matrix, weights)
+    return sample if kept is None else sample.only(kept)
+
+
+def _merged(size: int, samples: Iterable[Sample | None]) -> Sample | None:
+    pile: list[Sample] = []
+    highest = 1.0  # no lot above this can be kept any more
+    for sample in filter(None, samples):
+        pile.append(sample.only(sample.lots <= highest))
+        if sum(len(piled.lots) for piled in pile) > 2 * size:
+            pile = [_lowest(pile, size)]
+            highest = pile[0].lots.max()
+    return _lowest(pile, size) if any(len(piled.lots) for piled in pile) else None
+
+
+def _lowest(pile: list[Sample], size: int) -> Sample:
+    lots, weights = np.concatenate([part.lots for part in pile]), np.concatenate([part.weights for part in pile])
+    rows = np.concatenate([part.rows for part in pile], dtype=np.float64)
+    whole = Sample(sum(part.total for part in pile), lots, rows, weights)
+    return whole.only(np.sort(np.argsort(lots, kind="stable")[:size]))

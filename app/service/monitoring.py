@@ -1,0 +1,113 @@
+"""Watching a process with a model: set its limits from normal rows, and measure how far new rows have drifted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import Field
+
+from app.core.anomalies import ControlLimits, calibrated_limits, find_anomalies, leaves_variance_out
+from app.core.drift import DriftTotals, drift_of
+from app.errors import InvalidInput, Notice
+from app.model.encoder import Encoded
+from app.model.model import CalibratedLimits, Model
+from app.pipeline.dataset import analysed_only
+from app.pipeline.fitting import issued
+from app.pipeline.gaps import Gaps
+from app.pipeline.opening import ApplyOptions, open_for_model
+from app.pipeline.project import Step
+from app.service.anomalies import watchful_encoder
+from app.service.catalog import save_model
+from app.service.context import Service
+from app.tables.readers.formats import Upload
+from app.tables.table import Block, Labels
+from app.tables.writers import Rows
+
+_TOP_COLUMNS = 10
+
+
+class CalibrateOptions(ApplyOptions):
+    false_alarm_rate: float = Field(
+        default=0.01,
+        ge=1e-15,
+        lt=1,
+        description="How often a normal row may pass either limit. 0.01 if not given.",
+    )
+
+
+@dataclass
+class DriftedColumn:
+    """The change in a column's mean, in training sds, and its sd over the training sd. Null where that is undefined."""
+
+    column: str
+    shift: float | None
+    spread_ratio: float | None
+
+
+@dataclass
+class Drift:
+    """`mean_shift` is about 1 for independent rows that have not drifted."""
+
+    model_id: str
+    n_rows: int
+    mean_shift: float
+    retained_variance_ratio: float | None
+    top_columns: list[DriftedColumn]
+    warnings: list[Notice]
+
+
+def calibrate(service: Service, parent: Model, upload: Upload, options: CalibrateOptions) -> Model:
+    """A child with the same components, and limits that these rows pass at the given rate."""
+    pca, rate = parent.pca, options.false_alarm_rate
+
+    def compute(encoded: Encoded, labels: Labels) -> Rows:
+        found = find_anomalies(pca, encoded.matrix, ControlLimits(np.inf, None))
+        return Rows(labels, np.column_stack([found.t2, found.q]))
+
+    scan = open_for_model(upload.open, parent, options, service.settings, every_row=False)
+    step = Step(watchful_encoder(service, parent, options), compute)
+    blocks = list(analysed_only(scan, parent.encoder.levels).map(step, service.workers))
+    statistics = np.concatenate([rows.values for rows, _ in blocks])
+    t2, q = statistics[~np.isnan(statistics[:, 0])].T
+    found = calibrated_limits(t2, q if leaves_variance_out(pca) else None, rate)
+
+    warnings = [*scan.notices, *sum((gaps for _, gaps in blocks), Gaps()).notices(step.encoder, "Left out")]
+    if are_own_rows(parent, len(t2), float(t2.sum())):
+        message = "These are the rows that the model was fitted to, which it suits better than new ones."
+        warnings.append(Notice("own_rows", f"{message} The limits are too low: calibrate on other normal rows."))
+    limits = CalibratedLimits(false_alarm_rate=rate, t2=found.t2, q=found.q, n_rows=len(t2))
+    inherited = [notice for notice in parent.record.warnings if notice.code == "not_exact"]
+    spec = parent.spec.model_copy(update={"ttl_seconds": None})
+    record = parent.record.changed(parents=[parent.id], limits=limits, warnings=[*inherited, *warnings])
+    child = replace(parent, record=issued(record, spec), spec=spec)
+    save_model(service, child, service.models.summary(parent.id) if parent.growable else None)
+    return child
+
+
+def are_own_rows(model: Model, count: int, t2_sum: float) -> bool:
+    """Over the rows of an unweighted fit, and hardly any others, T² sums to k(n − 1)."""
+    expected = np.count_nonzero(model.pca.explained_variance) * (count - 1)
+    return count == model.pca.n_samples and bool(np.isclose(t2_sum, expected, rtol=1e-5))
+
+
+def measure_drift(service: Service, model: Model, upload: Upload, options: ApplyOptions) -> Drift:
+    encoder = watchful_encoder(service, model, options)
+
+    def work(block: Block) -> tuple[DriftTotals | None, Gaps]:
+        encoded = encoder.encode(block.values, block.labels)
+        rows, _ = encoded.rows(encoded.usable)
+        return DriftTotals.of(model.pca, rows) if len(rows) else None, Gaps.of(encoded.gaps)
+
+    scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
+    totals, gaps = None, Gaps()
+    for more, more_gaps in analysed_only(scan, encoder.levels).map(work, service.workers):
+        totals, gaps = totals + more if totals and more else totals or more, gaps + more_gaps
+    if not totals:
+        raise InvalidInput("no_rows", "Every row has a missing value, so none is left to compare. Send missing=mean.")
+    with np.errstate(all="ignore"):
+        found = drift_of(totals, model.pca, *model.mean_and_deviation)
+    if not np.isfinite(found.mean_shift):
+        raise InvalidInput("overflow", "The values are so large that their squares overflow. Check their units.")
+    order = np.argsort(-np.nan_to_num(np.abs(found.shifts), nan=-1), kind="stable")[:_TOP_COLUMNS]
+    top = [DriftedColumn(model.columns[i], found.shifts[i], found.spread_ratios[i]) for i in order]
+    warnings = [*scan.notices, *gaps.notices(encoder, "Left out")]
+    return Drift(model.id, totals.columns.count, found.mean_shift, found.retained_variance_ratio, top, warnings)

@@ -1,0 +1,63 @@
+"""How much of the variance each component holds."""
+
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from app.core.pca import component_names
+from app.core.selection import DEFAULT_THRESHOLD, count_by_threshold, elbow
+from app.errors import Notice
+from app.model.model import Model
+from app.options import Options
+from app.service.arrays import Numbers
+from app.tables.writers import to_csv
+
+_LISTS = ("explained_variance", "explained_variance_ratio", "cumulative_variance_ratio", "singular_values")
+
+
+class VarianceOptions(Options):
+    variance_threshold: float | None = Field(
+        default=None,
+        gt=0,
+        le=1,
+        description="The share of the variance to reach. The model's if not given, or else 0.95.",
+    )
+
+
+@dataclass
+class VarianceReport:
+    """The lists cover every component, kept or not; in a model that has no summary, only the kept ones."""
+
+    model_id: str
+    n_components: int
+    total_variance: float
+    retained_variance_ratio: float
+    explained_variance: Numbers
+    explained_variance_ratio: Numbers
+    cumulative_variance_ratio: Numbers
+    singular_values: Numbers
+    variance_threshold: float
+    n_components_for_threshold: int | None
+    elbow: int | None
+    warnings: list[Notice]
+
+    def as_csv(self) -> bytes:
+        names = component_names(len(self.explained_variance))
+        return to_csv(["component", *_LISTS], zip(names, *(getattr(self, name) for name in _LISTS), strict=True))
+
+
+def variance_report(model: Model, options: VarianceOptions) -> VarianceReport:
+    pca, threshold = model.pca, options.variance_threshold or model.spec.variance_threshold or DEFAULT_THRESHOLD
+    warnings, needed, bend = [], None, None
+    if model.growable:
+        needed, bend = count_by_threshold(pca.eigenvalues, threshold), elbow(pca.eigenvalues[: pca.varies.sum()])
+    else:
+        needed = next((count for count, share in enumerate(pca.cumulative_ratios, 1) if share >= threshold), None)
+        message = "The model has no summary, so only its own components are known: not the elbow, nor those after them."
+        warnings.append(Notice("no_summary", message))
+    if not pca.center:
+        message = "Under center=false these are shares of the rows' squared length, so they count the mean's part too."
+        warnings.append(Notice("uncentered", message))
+    lists = pca.eigenvalues, pca.ratios, pca.cumulative_ratios, pca.singular_values
+    shares = pca.total_variance, pca.retained_ratio
+    return VarianceReport(model.id, pca.n_components, *shares, *lists, threshold, needed, bend, warnings)
