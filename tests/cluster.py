@@ -1,8 +1,11 @@
 """A real S3 server and a real Dask cluster, on loopback, with dummy keys and no telemetry."""
 
 import contextlib
+import http.client
 import os
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
@@ -12,6 +15,7 @@ from obstore.store import S3Store
 from tests.support import BIN, Process, free_port, wait_until
 
 BUCKET = "lake"
+_LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 
 class ObjectStore(Process):
@@ -55,18 +59,60 @@ class ObjectStore(Process):
         return self
 
 
+def dask_worker(address, folder, environment):
+    options = "--nthreads", 1, "--no-nanny", "--local-directory", folder, *_LOOPBACK
+    return Process(BIN / "dask", "worker", address, *options, environment=environment)
+
+
 @contextlib.contextmanager
-def dask_cluster(folder, environment, workers=2):
+def dask_cluster(folder, environment, workers=2, scheduler_environment=None):
     """The scheduler's address, and the worker processes."""
     from distributed import Client
 
     port = free_port()
     address = f"tcp://127.0.0.1:{port}"
-    loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
     with contextlib.ExitStack() as stack:
-        stack.enter_context(Process(BIN / "dask", "scheduler", "--port", port, *loopback))
-        command = BIN / "dask", "worker", address, "--nthreads", 1, "--no-nanny", "--local-directory", folder, *loopback
-        started = [stack.enter_context(Process(*command, environment=environment)) for _ in range(workers)]
+        stack.enter_context(
+            Process(BIN / "dask", "scheduler", "--port", port, *_LOOPBACK, environment=scheduler_environment)
+        )
+        started = [stack.enter_context(dask_worker(address, folder, environment)) for _ in range(workers)]
         with Client(address, timeout=60, set_as_default=False) as client:
-            client.wait_for_workers(workers, timeout=60)
+            wait_until(lambda: len(client.nthreads()) == workers)
         yield address, started
+
+
+class FaultyProxy(ThreadingHTTPServer):
+    """Stands before the object store. `fault(request)` gives the (status, body) to answer, or None to pass it on."""
+
+    def __init__(self, store):
+        super().__init__(("127.0.0.1", 0), _Relay)
+        self.store, self.fault = store, lambda request: None
+        self.environment = store.environment | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.server_port}"}
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Relay(BaseHTTPRequestHandler):
+    def forward(self):
+        """The store's own answer. Host is passed on as it is, since the signature covers it."""
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.server.store.port)) as connection:
+            connection.request(self.command, self.path, self.body, dict(self.headers))
+            response = connection.getresponse()
+            return response.status, response.read(), dict(response.headers)
+
+    def relay(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        fault = self.server.fault(self)
+        status, body, headers = (*fault, {}) if fault else self.forward()
+        headers.pop("Transfer-Encoding", None)
+        with contextlib.suppress(ConnectionError):  # the client may have given up
+            self.send_response_only(status)
+            for name, value in ({"Content-Length": len(body)} | headers).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay

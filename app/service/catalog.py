@@ -5,6 +5,7 @@ from app.errors import Conflict, NotFound, listing
 from app.logs import log_change
 from app.model.model import Model
 from app.service.context import Service
+from app.store import idempotency
 from app.store.aliases import check_name
 from app.store.models import no_such_model
 
@@ -30,6 +31,7 @@ def find_model(service: Service, name: str, *, fresh: bool = False) -> Model:
 
 def save_model(service: Service, model: Model, summary: Summary | None, *, imported: bool = False) -> bool:
     """Store a model, unless its id is taken. Only one that is `imported` can have an id that was used before."""
+    idempotency.bind(model.id)
     if is_new := service.models.add(model, summary):
         log_change("model_created", model_id=model.id)
     return is_new

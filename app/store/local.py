@@ -4,13 +4,11 @@ import contextlib
 import fcntl
 import os
 import secrets
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from app.errors import Unavailable
 
-_ABANDONED_SECONDS = 3600
 _ATTEMPTS = 10
 
 
@@ -23,7 +21,6 @@ class LocalBlobs:
             detail = f"The data folder {self._root} cannot be made: {error.strerror}. Check PCA_DATA_DIR."
             raise Unavailable("store_away", detail) from None
         self.check()
-        self._sweep_drafts()
 
     def get(self, key: str) -> bytes | None:
         try:
@@ -32,6 +29,11 @@ class LocalBlobs:
             self.check()  # with the folder gone, "not found" would be a lie
             return None
 
+    def modified(self, key: str) -> float | None:
+        with contextlib.suppress(FileNotFoundError):
+            return (self._root / key).stat().st_mtime
+        return None
+
     def put(self, key: str, content: bytes) -> None:
         self._write(self._root / key, content, os.replace)
 
@@ -39,7 +41,7 @@ class LocalBlobs:
         try:
             self._write(self._root / key, content, os.link)  # unlike a rename, a link never overwrites
         except FileExistsError:
-            return False
+            return self.get(key) == content
         return True
 
     def delete(self, key: str) -> None:
@@ -72,6 +74,15 @@ class LocalBlobs:
             fcntl.flock(file, fcntl.LOCK_EX)  # released with the file, even if the process is killed
             yield
 
+    def remove_drafts(self, before: float) -> None:
+        for draft in self._root.glob(".draft-*"):
+            with contextlib.suppress(FileNotFoundError):
+                if draft.stat().st_mtime < before:
+                    draft.unlink()
+        for folder in self._root.glob("models/m_*"):  # made for a draft that was never moved into it
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
     def check(self) -> None:
         if not (os.access(self._root, os.R_OK | os.W_OK | os.X_OK) and self._root.is_dir()):
             detail = "The data folder is missing or cannot be written to. Check PCA_DATA_DIR, its mount and its owner."
@@ -85,7 +96,7 @@ class LocalBlobs:
             with draft.open("xb") as file:
                 file.write(content)
                 file.flush()
-                os.fsync(file.fileno())
+                _sync(file.fileno())
             for attempts_left in reversed(range(_ATTEMPTS)):
                 try:
                     with contextlib.suppress(FileExistsError):  # which `create` would take for its key being in use
@@ -95,22 +106,26 @@ class LocalBlobs:
                 except FileNotFoundError:  # a deletion pruned the folder while it was still empty
                     if not attempts_left:
                         raise
-            for folder in path.relative_to(self._root).parents:
-                _flush(self._root / folder)
+            for folder in path.relative_to(self._root).parents[:-1]:
+                with contextlib.suppress(FileNotFoundError):  # deleted already
+                    _flush(self._root / folder, os.fsync)
+            _flush(self._root)  # which empties the drive's cache of them all
         finally:
             draft.unlink(missing_ok=True)
 
-    def _sweep_drafts(self) -> None:
-        """Remove what killed processes left. A recent draft may be another process's write."""
-        for draft in self._root.glob(".draft-*"):
-            with contextlib.suppress(OSError):
-                if draft.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-                    draft.unlink()
+
+def _sync(descriptor: int) -> None:
+    """On macOS fsync leaves the data in the drive's cache: see fsync(2). Not every file system there has the remedy."""
+    if command := getattr(fcntl, "F_FULLFSYNC", None):
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, command)
+            return
+    os.fsync(descriptor)
 
 
-def _flush(folder: Path) -> None:
+def _flush(folder: Path, sync: Callable[[int], None] = _sync) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     finally:
         os.close(descriptor)

@@ -6,19 +6,24 @@ import random
 import time
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import lru_cache
+from functools import partial
+from typing import TYPE_CHECKING
 
-from obstore.exceptions import AlreadyExistsError, BaseError
+from obstore.exceptions import AlreadyExistsError, PreconditionError
 from obstore.store import S3Store
 
 from app.errors import Unavailable
-from app.logs import log
+from app.store.blobs import patient
 from app.store.ids import new_id
+from app.store.s3_client import Client
+from app.store.s3_listing import list_objects
+
+if TYPE_CHECKING:
+    from obstore import ObjectMeta
 
 _LEASE = timedelta(seconds=60)  # after which a lock is taken to be a dead process's
 _LOCK_WAIT_SECONDS = 10
-_SMALL_BYTES = 1 << 20
-_AWAY = "The object store did not answer, or refused. Try again; if it lasts, check the bucket and its keys."
+_CREATE_ATTEMPTS = 6
 
 
 class S3Blobs:
@@ -29,47 +34,53 @@ class S3Blobs:
             raise Unavailable("no_credentials", detail)
         bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
-        self._store, self._patient_store = _client(bucket, 3), _client(bucket, 600)
-        self._away_until = 0.0
+        self._client = Client(bucket)
 
     def get(self, key: str) -> bytes | None:
-        with self._reaching(), contextlib.suppress(FileNotFoundError):
-            return bytes(self._store.get(self._prefix + key).bytes())
-        return None
+        return self._client.call(lambda store: bytes(store.get(self._prefix + key).bytes()), ignore=[FileNotFoundError])
 
-    def get_range(self, key: str, offset: int, length: int) -> bytes:
-        with self._reaching():
-            return bytes(self._store.get_range(self._prefix + key, start=offset, length=length))
+    def get_range(self, key: str, offset: int, length: int, etag: str | None) -> bytes | None:
+        """None if the key is gone, or no longer has this ETag."""
 
-    def size(self, key: str) -> int:
-        """0 if the key is not there."""
-        with self._reaching(), contextlib.suppress(FileNotFoundError):
-            return self._store.head(self._prefix + key)["size"]
-        return 0
+        def read(store: S3Store) -> bytes:
+            result = store.get(self._prefix + key, options={"range": (offset, offset + length), "if_match": etag})
+            return bytes(result.bytes())
+
+        return self._client.call(read, ignore=[FileNotFoundError, PreconditionError])
+
+    def head(self, key: str) -> "ObjectMeta | None":
+        return self._client.call(lambda store: store.head(self._prefix + key), ignore=[FileNotFoundError])
+
+    def modified(self, key: str) -> float | None:
+        return found["last_modified"].timestamp() if (found := self.head(key)) else None
 
     def put(self, key: str, content: bytes) -> None:
-        with self._reaching():
-            self._writer(content).put(self._prefix + key, content)
+        self._client.call(lambda store: store.put(self._prefix + key, content), sends=len(content))
 
     def create(self, key: str, content: bytes) -> bool:
-        with self._reaching():
-            try:
-                self._writer(content).put(self._prefix + key, content, mode="create")
-            except AlreadyExistsError:
-                return False
-        return True
+        # obstore has one error for a 412 (the key exists) and a 409 (a write raced this one: AWS says to retry).
+        for attempt in range(_CREATE_ATTEMPTS):
+            if self._client.call(
+                lambda store: store.put(self._prefix + key, content, mode="create"),
+                ignore=[AlreadyExistsError],
+                sends=len(content),
+            ):
+                return True
+            if (present := self.get(key)) is not None:
+                return present == content
+            time.sleep(random.uniform(0, 0.05 * 2**attempt))
+        raise Unavailable("store_busy", "The object store keeps reporting a conflicting write. Try again shortly.")
 
     def delete(self, key: str) -> None:
-        with self._reaching(), contextlib.suppress(FileNotFoundError):
-            self._store.delete(self._prefix + key)
+        self._client.call(partial(self._delete, key), ignore=[FileNotFoundError])
 
     def keys(self, folder: str, after: str = "") -> Iterator[str]:
-        return (key for key, _ in self.sizes(folder, after))
+        return (item["path"] for item in self.objects(folder, after))
 
-    def sizes(self, folder: str = "", after: str = "") -> Iterator[tuple[str, int]]:
-        with self._reaching():
-            for chunk in self._store.list(self._prefix + folder, offset=self._prefix + after if after else None):
-                yield from ((item["path"].removeprefix(self._prefix), item["size"]) for item in chunk)
+    def objects(self, folder: str = "", after: str = "") -> Iterator["ObjectMeta"]:
+        for item in list_objects(self._client, self._prefix + folder, self._prefix + after if after else None):
+            item["path"] = item["path"].removeprefix(self._prefix)
+            yield item
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
@@ -77,63 +88,32 @@ class S3Blobs:
         deadline = time.monotonic() + _LOCK_WAIT_SECONDS
         while time.monotonic() < deadline:
             key = f"locks/{new_id('l')}"
-            self._fail_if_away()
+            self._client.fail_if_away()
+            token = patient.set(False)  # patience could outlast the lease
             try:
                 self.put(key, b"held")
                 if self._is_alone(key):
                     yield
                     return
             finally:  # tried even just after a failure, since a lock left behind stands for its whole lease
-                with self._trying(), contextlib.suppress(FileNotFoundError):
-                    self._store.delete(self._prefix + key)
+                patient.reset(token)
+                self._client.insist(partial(self._delete, key), ignore=[FileNotFoundError])
             time.sleep(random.uniform(0.005, 0.1))
         raise Unavailable("store_busy", "Another process is changing aliases or deleting a model. Try again shortly.")
+
+    def remove_drafts(self, before: float) -> None:
+        """An unfinished upload has no key. A lifecycle rule of the bucket's can remove its parts."""
 
     def check(self) -> None:
         next(self.keys("locks"), None)  # a listing, unlike a read, tells a missing bucket from a missing key
 
-    def _reaching(self) -> contextlib.AbstractContextManager[None]:
-        self._fail_if_away()
-        return self._trying()
-
-    def _fail_if_away(self) -> None:
-        """After one call has waited in vain, those queued behind it fail at once."""
-        if time.monotonic() < self._away_until:
-            raise Unavailable("store_away", _AWAY)
-
-    @contextlib.contextmanager
-    def _trying(self) -> Iterator[None]:
-        try:
-            yield
-        except (BaseError, OSError) as error:
-            self._away_until = time.monotonic() + 0.5
-            log("store_away", "error", error=type(error).__name__)
-            raise Unavailable("store_away", _AWAY) from error
+    def _delete(self, key: str, store: S3Store) -> None:
+        store.delete(self._prefix + key)
 
     def _is_alone(self, key: str) -> bool:
-        with self._reaching():
-            times = {item["path"]: item["last_modified"] for item in self._store.list(self._prefix + "locks").collect()}
-        own = times.pop(self._prefix + key)  # ages are by the store's clock, so ours may be wrong
-        for path in [path for path, written in times.items() if own - written > _LEASE]:
-            self.delete(path.removeprefix(self._prefix))
-            del times[path]
+        times = {item["path"]: item["last_modified"] for item in self.objects("locks")}
+        own = times.pop(key)  # ages are by the store's clock, so ours may be wrong
+        for other in [other for other, written in times.items() if own - written > _LEASE]:
+            self.delete(other)
+            del times[other]
         return not times
-
-    def _writer(self, content: bytes) -> S3Store:
-        """The wait for an answer includes the upload, so a large one cannot be held to the short timeout."""
-        return self._store if len(content) <= _SMALL_BYTES else self._patient_store
-
-
-@lru_cache(maxsize=64)
-def _client(bucket: str, silence_seconds: int) -> S3Store:
-    """obstore's own defaults retry for three minutes, and allow a whole body only 30 seconds."""
-    return S3Store(
-        bucket,
-        client_options={
-            "allow_http": True,  # only an http:// AWS_ENDPOINT_URL makes use of this
-            "connect_timeout": timedelta(seconds=1),
-            "read_timeout": timedelta(seconds=silence_seconds),
-            "timeout": timedelta(hours=1),
-        },
-        retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=2)},
-    )

@@ -3,12 +3,19 @@
 import io
 import os
 import signal
+from functools import partial
+from operator import getitem
 
+import cloudpickle
+import numpy as np
 import polars as pl
 import pytest
 
+from app.errors import ServiceError
+from app.service.jobs.cluster import open_cluster
+from app.service.jobs.locations import Location
 from app.store.s3 import S3Blobs
-from tests.cluster import dask_cluster
+from tests.cluster import dask_cluster, dask_worker
 from tests.jobs_support import FRAME, ROWS, files_of, outcome, run, start, watch
 from tests.support import WINE, Server, answer, assert_close, free_port, oracle, problem, wait_until
 
@@ -78,8 +85,9 @@ def test_a_key_that_looks_like_a_glob_is_taken_as_it_stands(tmp_path, settings, 
 
 def test_a_cluster_equals_a_single_fit_even_when_a_worker_is_killed(tmp_path, settings, bucket, lake, object_store):
     expected, scores = oracle(ROWS)
+    lacking = with_app(tmp_path / "scheduler", LACKING)  # which needs only Dask
     with (
-        dask_cluster(tmp_path, object_store.environment) as (address, workers),
+        dask_cluster(tmp_path, object_store.environment, scheduler_environment=lacking) as (address, workers),
         Server(tmp_path, **settings, PCA_DASK_SCHEDULER=address, PCA_JOB_PART_BYTES=3000) as one,
         Server(tmp_path, **settings) as other,
     ):
@@ -103,6 +111,9 @@ def test_a_cluster_equals_a_single_fit_even_when_a_worker_is_killed(tmp_path, se
         failed = outcome(other.client, start(one.client, "fit", source=f"{bucket}/rows/bad"))
         assert failed["error"]["detail"].startswith(f"{bucket}/rows/bad/rows.csv: Row 2 (line 3)")
 
+        wait_until(lambda: any("Compute Failed" in worker.output for worker in workers))
+        assert not any(text in worker.output for worker in workers for text in ("oops", "'b'", "bad/rows.csv"))
+
         job = start(one.client, "fit", source=f"{bucket}/rows/in/*.csv")
         assert watch(other.client, job, lambda now: now["progress"] > 0.1)["status"] == "running"
         workers[0].kill()
@@ -120,3 +131,47 @@ def test_a_job_fails_plainly_when_the_scheduler_is_away(tmp_path):
     with Server(tmp_path / "models", **settings) as server:
         job = outcome(server.client, start(server.client, "fit", source=str(tmp_path / "lake")))
         assert job["error"]["code"] == "cluster_away"
+
+
+def with_app(folder, source):
+    """The environment of a process in which `import app` runs this source."""
+    (folder / "app").mkdir(parents=True)
+    (folder / "app" / "__init__.py").write_text(source)
+    return {"PYTHONPATH": folder}
+
+
+LACKING = "raise ModuleNotFoundError(name='app')"
+
+
+def test_a_worker_without_the_package_or_with_another_version_is_told_apart(tmp_path):
+    faults = {LACKING: "does not have the package pca-service", "__version__ = '0.9'": "has version 0.9"}
+    with dask_cluster(tmp_path, {}, workers=0) as (address, _):
+        for number, (source, fault) in enumerate(faults.items()):
+            with (
+                open_cluster(address) as cluster,
+                dask_worker(address, tmp_path, with_app(tmp_path / str(number), source)),
+                pytest.raises(ServiceError, match=fault),
+            ):
+                cluster.reduce(abs, [Location("/a", False)] * 2, sum, lambda: None)
+
+
+def test_a_large_operand_reaches_a_worker_once_and_a_crash_logs_no_data(tmp_path):
+    operand = np.arange(500_000.0)
+
+    def bytes_sent_with_tasks(dask_scheduler):
+        return sum(len(cloudpickle.dumps(task.run_spec)) for task in dask_scheduler.tasks.values())
+
+    with dask_cluster(tmp_path, {}, workers=1) as (address, [worker]), open_cluster(address) as cluster:
+        sent = []
+
+        def measure():
+            if not sent:
+                sent.append(cluster._client.run_on_scheduler(bytes_sent_with_tasks))
+
+        assert cluster.reduce(partial(getitem, operand), range(40), sum, measure) == sum(range(40))
+        assert operand.nbytes < wait_until(lambda: sent)[0] < 2 * operand.nbytes
+        with pytest.raises(ServiceError, match="no fault of the request"):
+            cluster.reduce(str, ["secret"] * 2, lambda cells: float(next(cells)), lambda: None)
+        wait_until(lambda: "Compute Failed" in worker.output)
+        assert "ValueError" in worker.output
+        assert "secret" not in worker.output

@@ -1,6 +1,7 @@
 """Jobs on the service's own threads, over files on disk."""
 
 import gzip
+import os
 import signal
 import threading
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from app.errors import Damaged, Forbidden, InvalidInput
+from app.errors import Conflict, Damaged, Forbidden, InvalidInput
 from app.service.context import open_service
 from app.service.jobs import work
 from app.service.jobs.roots import Roots
@@ -178,6 +179,40 @@ def test_a_transform_never_overwrites(client, lake):
     job = start(client, "transform", **request, destination=f"{lake}/out")
     problem(client.post("/v1/jobs/transform", json=request | {"destination": f"{lake}/out/"}), 409)
     assert outcome(client, job)["status"] == "succeeded"
+
+
+def test_a_destination_that_can_never_be_a_folder_is_refused_at_once(client, lake):
+    request = {"model": run(client, "fit", source=f"{lake}/*.csv")["model_id"], "source": f"{lake}/*.csv"}
+    (lake / "loop").symlink_to("loop")
+    os.mkfifo(lake / "pipe")
+    for name in "loop", "loop/below", "pipe", "pipe/below":
+        refused = client.post("/v1/jobs/transform", json=request | {"destination": f"{lake}/{name}"})
+        assert problem(refused, 422, "invalid_path")["detail"].startswith(f"{lake}/{name[:4]} is a loop of links")
+
+
+def test_a_file_that_changes_before_or_while_it_is_read_is_an_error_even_at_the_same_size(lake):
+    path = lake / "rows.txt"
+    path.write_text(SMALL)
+    os.utime(path, (1e9, 1e9))
+    [file] = Roots(Settings(job_roots=str(lake))).sources(str(path))
+    with pytest.raises(Conflict, match="It changed"), file.open():
+        path.write_text(SMALL.replace("5", "6"))
+    with pytest.raises(Conflict, match="It changed"), file.open():
+        pytest.fail("it was opened")
+    path.unlink()
+    with pytest.raises(Conflict, match="It was deleted"), file.open():
+        pytest.fail("it was opened")
+
+
+def test_files_have_the_partitions_of_their_folders_below_the_root(tmp_path):
+    root = tmp_path.resolve() / "above=1"
+    for name in "day=1/city=S%C3%A3o%2FPaulo/a=b.csv", "day=__HIVE_DEFAULT_PARTITION__/plain/a.csv":
+        (root / name).parent.mkdir(parents=True)
+        (root / name).write_text(SMALL)
+    roots = Roots(Settings(job_roots=str(root)))
+    expected = [{"day": "1", "city": "São/Paulo"}, {"day": None, "city": None}]
+    assert [file.partitions for file in roots.sources(str(root))] == expected
+    assert [file.partitions for file in roots.sources(f"{root}/day=1")] == expected[:1]
 
 
 def test_a_destination_that_fills_while_its_job_waits_is_refused(lake, tmp_path):

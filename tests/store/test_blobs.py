@@ -25,9 +25,10 @@ def test_what_is_put_can_be_got_replaced_and_deleted(blobs):
     for content in b"first", bytes(range(256)) * 30_000:
         blobs.put("a/b", content)
         assert blobs.get("a/b") == content
+        assert blobs.modified("a/b") == pytest.approx(time.time(), abs=60)
     blobs.delete("a/b")
     blobs.delete("a/b")
-    assert blobs.get("a/b") is None
+    assert blobs.get("a/b") is blobs.modified("a/b") is None
     assert list(blobs.keys("a")) == []
 
 
@@ -55,7 +56,7 @@ def test_keys_come_in_order_from_any_starting_point(blobs):
         assert list(blobs.keys("f", after)) == [key for key in keys if key > after]
 
 
-def test_a_shelf_lists_the_newest_first(blobs):
+def test_an_index_lists_the_newest_first(blobs):
     index = RecordIndex(blobs, "records", "m")
     ids = [f"m_{stamp:014x}{'0' * 10}" for stamp in (1, 2**21, 2**30, 2**41)] + [new_id("m") for _ in range(3)]
     for identifier in ids:
@@ -90,13 +91,14 @@ def test_a_dead_process_holds_the_lock_only_until_its_lease_ends(bucket, monkeyp
 
 def test_a_failure_inside_the_lock_does_not_strand_it(bucket):
     blobs = s3.S3Blobs(bucket, instance_role=False)
+    blobs.put("short", b"x")
     with pytest.raises(Unavailable, match="did not answer"), blobs.lock():
-        blobs.get_range("absent", 0, 1)
+        blobs.get_range("short", 5, 1, None)
     assert list(s3.S3Blobs(bucket, instance_role=False).keys("locks")) == []
 
 
 def test_a_missing_bucket_is_not_taken_for_an_empty_one(bucket):
-    with pytest.raises(Unavailable):
+    with pytest.raises(Unavailable, match="no such bucket"):
         s3.S3Blobs("s3://no-such-bucket", instance_role=False).check()
 
 

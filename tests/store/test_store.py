@@ -1,5 +1,7 @@
 """The local store: its format, and what damage, kills and races do to it."""
 
+import errno
+import fcntl
 import os
 import shutil
 import time
@@ -154,12 +156,30 @@ def test_a_data_folder_is_private_and_must_be_a_folder(tmp_path):
         LocalBlobs(tmp_path / "file")
 
 
-def test_opening_a_folder_sweeps_old_drafts_and_spares_those_that_may_be_in_use(tmp_path):
+def test_old_drafts_are_removed_and_those_that_may_be_in_use_are_spared(tmp_path):
     for name, age in (".draft-old", 7200), (".draft-new", 0), ("other", 7200):
         (tmp_path / name).touch()
         os.utime(tmp_path / name, (time.time() - age,) * 2)
-    LocalBlobs(tmp_path)
+    LocalBlobs(tmp_path).remove_drafts(before=time.time() - 3600)
     assert {path.name for path in tmp_path.iterdir()} == {".draft-new", "other"}
+
+
+@pytest.mark.parametrize("is_supported", [True, False])
+def test_where_fsync_leaves_the_drive_s_cache_alone_a_write_empties_it(tmp_path, monkeypatch, is_supported):
+    flushed = []
+
+    def flush(descriptor, command=None):
+        if command and not is_supported:
+            raise OSError(errno.ENOTSUP, "Operation not supported")
+        flushed.append((os.fstat(descriptor).st_ino, command))
+
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", flush)
+    monkeypatch.setattr(os, "fsync", flush)
+    LocalBlobs(tmp_path).put("a/b", b"content")
+    file, folder, root = (path.stat().st_ino for path in (tmp_path / "a/b", tmp_path / "a", tmp_path))
+    full = 51 if is_supported else None
+    assert flushed == [(file, full), (folder, None), (root, full)]
 
 
 def test_a_write_survives_deletions_that_prune_its_folders(tmp_path):

@@ -1,20 +1,30 @@
 """The executor for Dask distributed. Dask schedules and reruns the tasks; this only says what they are."""
 
 import contextlib
+import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextvars import copy_context
+from functools import partial
 from typing import TypeVar
 
 from distributed import Client, KilledWorker
+from distributed.comm import CommClosedError
+from distributed.protocol.pickle import dumps
 
+from app import __version__
 from app.cancellation import check_cancelled
-from app.errors import Unavailable
+from app.errors import ServiceError, Unavailable
+from app.logs import request_id
+from app.service.failures import explained
+from app.store.blobs import patient
 
 Item = TypeVar("Item")
 T = TypeVar("T")
 
 _FAN_IN = 8
+_SHARED_BYTES = 1 << 18  # a larger function goes to each worker once, and not with each task
 
 
 class Cluster:
@@ -29,13 +39,17 @@ class Cluster:
         tick: Callable[[], None],
     ) -> T:
         """Results are merged as a tree on the workers, so only the last comes back."""
+        task = partial(_entry_point(), __version__, request_id.get())
+        working, merging = dumps(work), dumps(merge)
+        if len(working) > _SHARED_BYTES:
+            working = self._client.submit(bytes, working, pure=False)  # unlike scattered data, it can be made again
         # Not pure: Dask would share the result of an equal call from another job, though the file may have changed.
-        level = self._client.map(work, items, pure=False)
+        level = self._client.map(task, list(map(dumps, items)), function=working, pure=False)
         for future in level:
             future.add_done_callback(lambda done: tick() if done.status == "finished" else None)
         while len(level) > 1:  # each level is let go of, so that the workers drop a result once it is merged
             level = [
-                self._client.submit(merge, level[start : start + _FAN_IN], pure=False, priority=1)
+                self._client.submit(task, level[start : start + _FAN_IN], merging, pure=False, priority=1)
                 for start in range(0, len(level), _FAN_IN)
             ]
         ended = threading.Event()
@@ -44,7 +58,13 @@ class Cluster:
             check_cancelled()
         if not ended.is_set():
             raise CancelledError
-        result: T = level[0].result()
+        match error := level[0].exception():
+            case ImportError():
+                remedy = f"Install pca-service[s3,cluster] {__version__} on every worker, and restart them."
+                raise Unavailable("cluster_mismatch", f"A Dask worker cannot run this job: {error}. {remedy}")
+            case _TaskFailed():
+                raise error.reason
+        result: T = pickle.loads(level[0].result())
         return result
 
 
@@ -60,7 +80,7 @@ def open_cluster(scheduler: str) -> Iterator[Cluster]:
         raise away from None
     try:
         yield Cluster(client)
-    except CancelledError:
+    except (CancelledError, CommClosedError):
         raise away from None
     except KilledWorker:
         raise Unavailable(
@@ -68,3 +88,48 @@ def open_cluster(scheduler: str) -> Iterator[Cluster]:
         ) from None
     finally:
         client.close()
+
+
+def _entry_point() -> Callable[..., bytes]:
+    """A nested function is pickled by value, and it is given only bytes, so no task refers to this package.
+
+    Dask could not unpickle one that did where the package is missing: a worker then exits, and the job waits for ever.
+    """
+
+    def task(version: str, request: str | None, argument: bytes | list[bytes], function: bytes) -> bytes:
+        try:
+            from app import __version__ as installed
+        except ImportError:
+            raise ImportError("it does not have the package pca-service") from None
+        if installed != version:
+            raise ImportError(f"it has version {installed} of pca-service")
+        from app.service.jobs.cluster import run_task
+
+        return run_task(request, argument, function)
+
+    return task
+
+
+class _TaskFailed(Exception):
+    """Dask logs a failed task's exception. The real one may quote cells and column names, so it travels inside this."""
+
+    reason: ServiceError
+
+
+def run_task(request: str | None, argument: bytes | list[bytes], function: bytes) -> bytes:
+    """On a worker: the pickled result of a pickled function, for an item or for a list of earlier results."""
+
+    def run() -> bytes:
+        patient.set(True)
+        request_id.set(request)
+        failed = _TaskFailed()
+        try:
+            given = pickle.loads(argument) if isinstance(argument, bytes) else map(pickle.loads, argument)
+            return pickle.dumps(pickle.loads(function)(given), pickle.HIGHEST_PROTOCOL)
+        except ImportError:
+            raise
+        except Exception as error:
+            failed.reason = explained(error)
+        raise failed  # out here it has no __context__
+
+    return copy_context().run(run)

@@ -1,13 +1,15 @@
 """The files and folders that jobs read and write, on disk or in S3."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from app.errors import Conflict, Forbidden, InvalidInput, quote
+from app.errors import Conflict, Forbidden, InvalidInput, ServiceError, quote
+from app.store.blobs import Refused
 from app.store.local import LocalBlobs
 from app.tables.source import FileSource, Source
 
@@ -24,47 +26,62 @@ class Location:
     url: str
     instance_role: bool
     size: int = 0
+    version: str | None = None  # the ETag or the modification time that it had when it was listed
+    # The values of its key=value folders. Every file of a job has the same keys, with None for those that it lacks.
+    partitions: dict[str, str | None] = field(default_factory=dict, compare=False)
 
     @property
     def is_in_s3(self) -> bool:
         return self.url.startswith(S3)
 
     def exists(self) -> bool:
-        return bool(self.measure() or any(self.objects())) if self.is_in_s3 else Path(self.url).exists()
+        return bool(self.measured().size or any(self.objects())) if self.is_in_s3 else Path(self.url).exists()
 
-    def measure(self) -> int:
-        """Its size now, and 0 unless it is a file."""
-        if not self.is_in_s3:
-            return Path(self.url).stat().st_size if Path(self.url).is_file() else 0
-        bucket, _, key = self.url.removeprefix(S3).partition("/")
-        return self._bucket(bucket).size(key) if key else 0
+    def measured(self) -> Self:
+        """With the size and the version that it has now. The size is 0 unless it is a file."""
+        if self.is_in_s3:
+            bucket, _, key = self.url.removeprefix(S3).partition("/")
+            if found := key and self._bucket(bucket).head(key):
+                return replace(self, size=found["size"], version=found["e_tag"])
+        elif Path(self.url).is_file():
+            status = Path(self.url).stat()
+            return replace(self, size=status.st_size, version=str(status.st_mtime_ns))
+        return replace(self, size=0, version=None)
 
-    def objects(self) -> Iterator[tuple[str, int]]:
-        """The key and the size of everything below this folder in S3."""
-        return self._bucket(self.url).sizes()
+    def objects(self) -> Iterator[tuple[str, Self]]:
+        """Everything below this folder in S3, each with the rest of its key."""
+        for item in self._bucket(self.url).objects():
+            url = f"{self.url}/{item['path']}"
+            yield item["path"], replace(self, url=url, size=item["size"], version=item["e_tag"])
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Source]:
+        """The file as it was listed. If it has changed since, or does while it is read, that is an error."""
         if self.is_in_s3:
-            folder, _, name = self.url.rpartition("/")
-            yield _S3Source(self._bucket(folder), name, self.size)
+            yield _S3Source(self)
             return
+        self._check_unchanged()
         try:
             file = self._unmoved().open("rb")
         except OSError as error:
             raise InvalidInput("unreadable_file", f"It cannot be opened: {error.strerror}.") from None
         with file:
-            if (source := FileSource(file)).size != self.size:
-                raise Conflict("file_changed", "It changed while the job ran. Start the job again.")
-            yield source
+            try:
+                yield FileSource(file)
+            finally:  # a change also explains whatever error the reading ended in
+                self._check_unchanged()
 
     def check_empty(self) -> None:
-        if self.is_in_s3:
-            taken = any(size for _, size in self.objects())
-        else:
-            path = self._unmoved()
-            with needing_permission():
-                taken = any(path.iterdir()) if path.is_dir() else any(map(Path.is_file, (path, *path.parents)))
+        with naming_faults(self.url):
+            if self.is_in_s3:
+                taken = any(file.size for _, file in self.objects())
+            else:
+                path = self._unmoved()
+                nearest = next(filter(os.path.lexists, (path, *path.parents)))
+                if not (nearest.is_dir() or nearest.is_file()):
+                    detail = f"{nearest} is a loop of links, a pipe or a device. Choose a folder as the destination."
+                    raise InvalidInput("invalid_path", detail)
+                taken = nearest.is_file() or (nearest == path and any(path.iterdir()))
         if taken:
             raise Conflict(
                 "destination_not_empty", f"{quote(self.url)} is not an empty folder. Choose another destination."
@@ -72,15 +89,21 @@ class Location:
 
     def write_new(self, name: str, content: bytes) -> None:
         """Add a file to this folder. Finding the same one there is no fault, since a cluster may run a task twice."""
-        with needing_permission():
+        with naming_faults(self.url):
             if self.is_in_s3:
                 folder: LocalBlobs | S3Blobs = self._bucket(self.url)
             else:
                 self._unmoved().mkdir(parents=True, exist_ok=True)
+                if not os.access(self.url, os.W_OK):
+                    raise PermissionError
                 folder = LocalBlobs(Path(self.url))
-            is_written = folder.create(name, content) or folder.get(name) == content
+            is_written = folder.create(name, content)
         if not is_written:
             raise Conflict("destination_not_empty", f"{name} has appeared in the destination. Choose an empty folder.")
+
+    def _check_unchanged(self) -> None:
+        if (now := self.measured()) != self:
+            raise _changed(now)
 
     def _unmoved(self) -> Path:
         if os.path.realpath(self.url) != self.url:
@@ -95,18 +118,38 @@ class Location:
 
 
 @contextlib.contextmanager
-def needing_permission() -> Iterator[None]:
+def naming_faults(url: str) -> Iterator[None]:
+    """What is wrong with a job's path, and will stay wrong, is the request's fault and not the service's."""
     try:
         yield
+    except Refused as error:
+        raise InvalidInput("invalid_path", f"{quote(url)} cannot be used. {error.detail}") from None
     except PermissionError as error:
-        detail = f"The service has no permission for {error.filename}. Grant it, or choose another path."
+        detail = f"The service has no permission for {error.filename or url}. Grant it, or choose another path."
+        raise InvalidInput("invalid_path", detail) from None
+    except OSError as error:
+        if error.errno not in (errno.EEXIST, errno.ELOOP, errno.ENOTDIR, errno.EROFS):
+            raise
+        detail = f"{quote(url)} cannot be used: {error.strerror}. Choose another path."
         raise InvalidInput("invalid_path", detail) from None
 
 
+def _changed(now: Location) -> ServiceError:
+    what = "changed" if now.size or now.version else "was deleted"
+    return Conflict(
+        "file_changed", f"It {what} while the job ran. Start the job again once its files stay as they are."
+    )
+
+
 class _S3Source(Source):
-    def __init__(self, folder: "S3Blobs", name: str, size: int) -> None:
-        self._folder, self._name, self.size = folder, name, size
+    def __init__(self, file: Location) -> None:
+        folder, _, self._name = file.url.rpartition("/")
+        self._file, self._folder, self.size = file, file._bucket(folder), file.size
 
     def read(self, offset: int, length: int) -> bytes:
-        length = min(length, self.size - offset)
-        return self._folder.get_range(self._name, offset, length) if length > 0 else b""
+        if (length := min(length, self.size - offset)) <= 0:
+            return b""
+        with naming_faults(self._file.url):
+            if (content := self._folder.get_range(self._name, offset, length, self._file.version)) is None:
+                raise _changed(self._file.measured())
+        return content

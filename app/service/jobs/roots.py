@@ -2,11 +2,14 @@
 
 import os
 import re
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from urllib.parse import unquote
 
 from app.errors import Forbidden, InvalidInput, quote
 from app.service.jobs.globs import Glob
-from app.service.jobs.locations import S3, Location, needing_permission
+from app.service.jobs.locations import S3, Location, naming_faults
 from app.settings import Settings
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -25,30 +28,43 @@ class Roots:
 
     def sources(self, pattern: str) -> list[Location]:
         """The files that a path, a folder or a glob stands for, each once, in the order of their names."""
-        with needing_permission():
-            found = sorted(self._find(pattern))
-        files = {self._checked(url): size for url, size in found if size}
+        with naming_faults(pattern):
+            found = sorted(self._find(pattern), key=lambda file: file.url)
+        files = {self._checked(file.url): file for file in found if file.size}
         if not files:
             raise InvalidInput("no_files", f"No file with any content matches {quote(pattern)}. Check source.")
-        return [Location(url, self._instance_role, size) for url, size in files.items()]
+        partitions = {url: self._partitions(file.url) for url, file in files.items()}
+        absent = dict.fromkeys(chain.from_iterable(partitions.values()))
+        return [replace(file, url=url, partitions=absent | partitions[url]) for url, file in files.items()]
 
     def destination(self, url: str) -> Location:
         folder = self._located(url)
         folder.check_empty()
         return folder
 
-    def _find(self, pattern: str) -> list[tuple[str, int]]:
+    def _find(self, pattern: str) -> list[Location]:
         whole, parts = self._located(pattern), pattern.rstrip("/").split("/")
         for index, part in enumerate(parts):
             # A name that is there as it stands, such as run[1].csv, is no glob.
             if _WILDCARD.search(part) and not Location("/".join(parts[: index + 1]), self._instance_role).exists():
                 return self._below(self._located("/".join(parts[:index]) or "/"), Glob(parts[index:]))
-        return [(whole.url, size)] if (size := whole.measure()) else self._below(whole, Glob(["**"]))
+        return [file] if (file := whole.measured()).size else self._below(whole, Glob(["**"]))
 
-    def _below(self, folder: Location, glob: Glob) -> list[tuple[str, int]]:
-        if folder.is_in_s3:
-            return [(f"{folder.url}/{key}", size) for key, size in folder.objects() if glob.matches(key)]
-        return [(str(path), path.stat().st_size) for path in glob.walk(Path(folder.url), self._checked)]
+    def _below(self, folder: Location, glob: Glob) -> list[Location]:
+        if not folder.is_in_s3:
+            return [replace(folder, url=str(path)).measured() for path in glob.walk(Path(folder.url), self._checked)]
+        # A key with a spare slash cannot be read. If it is one of the files that were meant, it must not be left out.
+        return [file for key, file in folder.objects() if glob.matches(re.sub("/+", "/", key).strip("/"))]
+
+    def _partitions(self, url: str) -> dict[str, str | None]:
+        """The key=value folders between a file and its root, as Hive writes them."""
+        below = min((url.removeprefix(root) for root in self._roots if _is_within(url, root)), key=len, default="")
+        pairs = (folder.partition("=") for folder in below.split("/")[:-1])
+        return {
+            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for key, equals, value in pairs
+            if key and equals
+        }
 
     def _located(self, url: str) -> Location:
         return Location(self._checked(url), self._instance_role)
@@ -63,13 +79,12 @@ class Roots:
             raise _outside(f"{quote(url)} has '.' or '..' in it. Spell out a path under PCA_JOB_ROOTS.")
         if "\0" in url or not any(_is_within(_resolved(url), root) for root in self._roots):
             raise _outside(f"{quote(url)} is not under PCA_JOB_ROOTS, the only places that jobs may use.")
-        if (
-            not url.isprintable()
-            or len(url.encode()) > 1000
-            or any(len(part.encode()) > 255 for part in parts)
-            or "//" in url[len(S3) :]
-        ):
-            raise InvalidInput("invalid_path", f"{quote(url)} is not a usable path. Check its length and its slashes.")
+        if not url.isprintable() or len(url.encode()) > 1000 or any(len(part.encode()) > 255 for part in parts):
+            raise InvalidInput(
+                "invalid_path", f"{quote(url)} is not a usable path. Check its length and its characters."
+            )
+        if "//" in url[len(S3) :]:
+            raise InvalidInput("invalid_path", f"{url} has two slashes in a row. Rename it, or leave it out.")
         return _resolved(url)
 
 

@@ -12,6 +12,8 @@ from app.errors import ServiceError, Unavailable
 from app.logs import log
 from app.service.failures import explained
 from app.settings import Settings
+from app.store import idempotency
+from app.store.blobs import patient
 from app.store.jobs import Job, Jobs
 
 _AT_ONCE = 2
@@ -54,6 +56,7 @@ class Runner:
         if not self._places.acquire(blocking=False):
             raise Unavailable("overloaded", "As many jobs are waiting as PCA_MAX_QUEUE allows. Try again later.")
         try:
+            idempotency.bind(job.id)
             self.jobs.add(job)
         except BaseException:
             self._places.release()
@@ -83,6 +86,7 @@ class Runner:
 
     def _run(self, run: Run, work: Callable[[Run], None]) -> None:
         stop_signal.set(run.stop)
+        patient.set(True)
         try:
             check_cancelled()
             run.update(status="running")

@@ -1,0 +1,63 @@
+"""What an earlier release wrote opens whole, and gives the answers that it gave there."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.support import ROOT, WINE_ROWS, Server, answer, assert_close, oracle
+
+SAMPLES = ROOT / "tests" / "samples"
+ANSWERS = json.loads((SAMPLES / "store-v1-jobs" / "answers.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    with Server(shutil.copytree(SAMPLES / "store-v1-jobs", tmp_path_factory.mktemp("store") / "data")) as server:
+        yield server.client
+
+
+def holds(now, then):
+    """Equal, but for members that have been added since."""
+    if isinstance(then, dict):
+        return all(holds(now[name], value) for name, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == (pytest.approx(then, rel=1e-12, abs=1e-14) if isinstance(then, float) else then)
+
+
+def test_models_aliases_and_jobs_answer_as_they_did(client):
+    for path, then in ANSWERS.items():
+        if path == "/v1/jobs":  # a failure shows the id of the request that reads it
+            del then["items"][0]["error"]["request_id"]
+        assert holds(answer(client.get(path)), then), path
+
+
+def test_models_keep_their_way_with_gaps_and_grow(client):
+    rows, more = WINE_ROWS[:60, :4].copy(), WINE_ROWS[60:, :4]
+    rows[3, 1] = rows[10, 2] = np.nan
+    with_a_marker = "a,b,c,d\n" + "".join(",".join(map(str, row)) + "\n" for row in more) + "1,-200,1,1\n"
+    grown = answer(client.apply({"id": "dropped"}, "append", with_a_marker), 201)
+    assert grown["n_rows_dropped"] == 3
+    whole = np.vstack([np.delete(rows, [3, 10], axis=0), more])
+    assert_close(grown["explained_variance"], oracle(whole, n_components=2)[0].explained_variance_)
+
+    scores = np.array(client.scores({"id": "filled"}, "a,b,c,d\n14,-200,2,15\n"))
+    filled = np.where(np.isnan(rows), np.nanmean(rows, axis=0), rows)
+    row = ([14, filled[:, 1].mean(), 2, 15] - filled[0]) / filled.std(axis=0)
+    assert_close(scores, oracle(filled, n_components=scores.shape[1])[0].transform([row]))
+
+
+def test_nameless_models_merge_as_they_did(client):
+    merged = answer(client.post("/v1/models/merge", json={"models": ["nameless", "other"]}), 201)
+    expected = oracle(WINE_ROWS[:, :4], n_components=merged["n_components"])[1]
+    for model in merged, {"id": "merged"}:
+        assert_close(client.scores(model, WINE_ROWS[:, :4]), expected)
+
+
+def test_an_export_of_a_wide_model_imports_scores_and_grows(client):
+    model = answer(client.post("/v1/models/import", content=(SAMPLES / "export-v1-wide.json").read_bytes()), 201)
+    assert_close(client.scores(model, WINE_ROWS[:8]), oracle(WINE_ROWS[:8], "pareto", n_components=3)[1])
+    grown = answer(client.apply(model, "append", WINE_ROWS[8:]), 201)
+    assert_close(client.scores(grown, WINE_ROWS), oracle(WINE_ROWS, "pareto", n_components=3)[1])
