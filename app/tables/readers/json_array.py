@@ -9,9 +9,8 @@ import orjson
 from numpy.typing import NDArray
 
 from app.cancellation import check_cancelled
-from app.core.arrays import Matrix
 from app.errors import InvalidInput
-from app.tables.readers.json_numbers import count_byte, keys_in, keys_of, matrix_of
+from app.tables.readers.json_numbers import count_byte, keys_in, keys_of
 from app.tables.readers.json_syntax import loads, position, syntax_error
 from app.tables.source import CHUNK_BYTES, Source
 
@@ -42,9 +41,6 @@ class JsonArray:
     def __getitem__(self, span: slice) -> list[Any]:
         return list(chain.from_iterable(map(self._parse, self.pieces(span))))
 
-    def size_of(self, span: slice) -> int:
-        return int(self._bounds[span.stop] - self._bounds[span.start])
-
     def pieces(self, span: slice = slice(None), size: int = 0, most: int = MOST_VALUES) -> Iterator[slice]:
         """Runs of up to `most` items and `size` bytes. A longer item makes a piece by itself."""
         start, stop, _ = span.indices(len(self))
@@ -58,59 +54,29 @@ class JsonArray:
     def as_lines(self, span: slice) -> bytes:
         """The items with a line end after each, in place of the comma."""
         ends = self._bounds[span.start + 1 : span.stop + 1] - (start := int(self._bounds[span.start]) + 1)
-        codes = np.frombuffer(self._source.read(start, self.size_of(span)), np.uint8).copy()
+        codes = np.frombuffer(self._source.read(start, int(ends[-1]) + 1), np.uint8).copy()
         codes[ends] = ord("\n")
         return codes.tobytes()
-
-    def as_matrix(self) -> Matrix | None:
-        """All the items, if they are equally long arrays of numbers and nulls."""
-        numbers, widths = bytearray(), set()
-        for piece in self.pieces():
-            before = len(numbers)
-            is_long = self.size_of(piece) > PIECE_BYTES
-            for text in self._parts_of_row(piece) if is_long else [self._text(piece)]:
-                if (values := matrix_of(text)) is None:
-                    return None
-                numbers += values.data
-            widths.add((len(numbers) - before) // (piece.stop - piece.start))
-            if len(widths) > 1:
-                return None
-        return np.frombuffer(numbers).reshape(len(self), -1)
 
     def check(self) -> None:
         """Refuse invalid JSON, and gather the keys."""
         for piece in self.pieces():
-            keys, count = keys_in(self._bounded_text(piece)) or keys_of(self._parse(piece))
+            keys, count = keys_in(self._text(piece)) or keys_of(self._parse(piece))
             self.object_count += count
             if len(self.keys) < MOST_VALUES:
                 self.keys |= keys
 
     def _parse(self, piece: slice) -> list[Any]:
-        items: list[Any] = loads(self._bounded_text(piece), self._source, int(self._bounds[piece.start]))
+        items: list[Any] = loads(self._text(piece), self._source, int(self._bounds[piece.start]))
         return items
 
-    def _bounded_text(self, piece: slice) -> bytes:
+    def _text(self, piece: slice) -> bytes:
         start, stop = int(self._bounds[piece.start]) + 1, int(self._bounds[piece.stop])
         if stop - start > MOST_VALUES:
             count_values(self._source, start, stop)
-        if (text := self._text(piece))[1:-1].isspace() or start == stop:
+        if (text := self._source.read(start, stop - start)).isspace() or not text:
             raise syntax_error(self._source, stop, "expected a value")
-        return text
-
-    def _text(self, piece: slice) -> bytes:
-        return b"[%b]" % self._source.read(int(self._bounds[piece.start]) + 1, self.size_of(piece) - 1)
-
-    def _parts_of_row(self, piece: slice) -> Iterator[bytes]:
-        """One long array cut at commas, each part as a matrix of one row."""
-        rest, stop = b"[", int(self._bounds[piece.stop])
-        for offset in range(int(self._bounds[piece.start]) + 1, stop, PIECE_BYTES):
-            check_cancelled()
-            rest += self._source.read(offset, min(PIECE_BYTES, stop - offset))
-            if offset + PIECE_BYTES < stop:
-                head, _, tail = rest.rpartition(b",")
-                yield head + b"]]"
-                rest = b"[[" + tail
-        yield rest + b"]"
+        return b"[%b]" % text
 
 
 def separators(source: Source, start: int) -> Iterator[NDArray[np.intp]]:

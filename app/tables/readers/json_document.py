@@ -3,9 +3,12 @@
 import re
 import secrets
 from collections.abc import Callable, Collection
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
+import numpy as np
+
+from app.cancellation import check_cancelled
 from app.core.arrays import Matrix
 from app.errors import InvalidInput
 from app.tables.readers.json_array import MOST_VALUES, JsonArray, count_values, separators, too_many_values
@@ -15,6 +18,7 @@ from app.tables.source import Source, Spool
 
 SMALL_BYTES = 1 << 19  # a body up to this size is parsed in one call
 
+_MATRIX_BYTES = 1 << 17  # of a piece of numbers, which then stays in the processor's cache
 _BOM = b"\xef\xbb\xbf"
 _KEY = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _PLACEHOLDER = secrets.randbits(62)  # marks where a matrix was cut out; no client can guess it
@@ -83,6 +87,14 @@ def _opening(key: str) -> re.Pattern[bytes]:
     return re.compile(rb'"%b"\s*:\s*' % re.escape(key.encode()))
 
 
+def _end_of_rows(text: bytes) -> int:
+    """Just past the last whole row of numbers, or 0. The matrix may close in the text, and other members follow."""
+    quote = text.find(b'"')
+    last = text.rfind(b"]", 0, len(text) if quote < 0 else quote)
+    before = text.rfind(b"]", 0, max(last, 0))
+    return 1 + (last if before < 0 or text[before + 1 : last].strip() else before)
+
+
 class _Walk:
     """One pass over a large body, from member to member."""
 
@@ -139,12 +151,37 @@ class _Walk:
         if self._peek() == b"]":
             self._take(b"]")
             return []
+        if may_be_matrix and (values := self._matrix()) is not None:
+            return JsonMatrix(values, partial(JsonArray, self._source, start))
         array = JsonArray(self._source, start)
-        if (values := array.as_matrix() if may_be_matrix else None) is None:
-            array.check()
+        array.check()
         self._at = array.end
         self._take(b"]")
-        return array if values is None else JsonMatrix(values, lambda: array)
+        return array
+
+    def _matrix(self) -> Matrix | None:
+        """The rest of an array, if it is plain numbers. Each cut is a guess, confirmed when the piece parses."""
+        numbers, begun = bytearray(), 0  # `begun` counts the numbers so far of an unfinished row
+        widths: set[int] = set()
+        while len(widths) <= 1:
+            check_cancelled()
+            text = self._source.read(self._at, _MATRIX_BYTES)
+            end = text.find(b"]") + 1 if begun else _end_of_rows(text)
+            cut = end or max(text.rfind(b","), 0)
+            values = matrix_of(b"".join([b"[[" if begun else b"[", memoryview(text)[:cut], b"]" if end else b"]]"]))
+            if values is None:
+                break
+            numbers += values.data  # grows in place, where concatenating would hold two copies
+            begun += values.shape[1]
+            if end:
+                widths.add(begun)
+                begun = 0
+            self._at += cut
+            mark = self._peek()
+            self._at += 1
+            if mark != b",":
+                return np.frombuffer(numbers).reshape(-1, *widths) if mark == b"]" and len(widths) == 1 else None
+        return None
 
     def _plain(self) -> Any:
         start, self._at = self._at, int(next(separators(self._source, self._at))[0])

@@ -1,6 +1,6 @@
 """The quick way to read rows that are objects: pyarrow's reader, which gives way on anything unusual."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ _EXACT_TYPES = (pa.string(), pa.int64(), pa.bool_(), pa.null())  # whose values 
 class RecordReader:
     """Each key must keep the type that it has in the sample, and no other key may appear."""
 
-    def __init__(self, sample: dict[str, Sequence[Any]], selected: ColumnSelection, markers: Markers) -> None:
+    def __init__(self, sample: Mapping[str, Sequence[Any]], selected: ColumnSelection, markers: Markers) -> None:
         self._selected, self._markers = selected, markers
         features, labels = set(selected.features.values()), set(selected.labels.values())
         types = [

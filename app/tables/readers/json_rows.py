@@ -93,7 +93,7 @@ def _columns_of_matrix(matrix: JsonMatrix, names: list[str] | None, context: Rea
     if not context.options.transpose:
         context.limits.check("max_columns", width, "The number of columns", "Send fewer")
     columns = [Column(name.strip() or None, "number") for name in names] if names else [UNNAMED] * width
-    for index in np.isnan(matrix.values[: sample_rows(width)]).all(axis=0).nonzero()[0]:
+    for index in np.flatnonzero(np.isnan(matrix.values[: sample_rows(width)]).all(axis=0)):
         columns[index] = replace(columns[index], kind="empty")
     return columns
 

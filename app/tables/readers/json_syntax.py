@@ -50,12 +50,12 @@ def check_keys(text: bytes, value: Any) -> None:
     """Refuse an object that has a key twice, of which orjson would silently keep the last."""
     if ord(":") not in text:
         return
-    inner = value.values() if type(value) is dict else value if type(value) is list else ()
-    kept = sum([len(item) for item in (value, *inner) if type(item) is dict])
-    if type(value) is dict and type(rows := value.get("data")) is list:
-        kept += sum([len(row) for row in rows if type(row) is dict])
+    colons, kept = text.count(b":"), len(value) if type(value) is dict else 0
+    if colons > kept:
+        inner = [*value.values(), *_as_list(value.get("data"))] if type(value) is dict else _as_list(value)
+        kept += sum(len(item) for item in inner if type(item) is dict)
     # Both counts are at least the number of keys in the text, so if either is the number kept, none was lost.
-    if text.count(b":") > kept and len(_KEY_END.findall(text)) > kept:
+    if colons > kept and len(_KEY_END.findall(text)) > kept:
         try:
             json.loads(text, object_pairs_hook=distinct_members)
         except RecursionError:
@@ -68,3 +68,7 @@ def distinct_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
         raise InvalidInput("repeated_name", f"A JSON object has two members named {quote(repeated)}. Give it once.")
     return members
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if type(value) is list else []

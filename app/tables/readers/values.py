@@ -38,7 +38,7 @@ def as_text(cell: object) -> str | None:
 
 def column_of_values(name: str | None, cells: Sequence[Any], markers: Markers) -> Column:
     """A column holds vectors if most of its values are vectors of one length."""
-    numbers = sum(map(is_number, cells))
+    numbers = sum(map(_NUMBERS.__contains__, map(type, cells)))
     others = [
         cell
         for cell in (cells if numbers < len(cells) else ())
