@@ -87,7 +87,7 @@ def _periods(parameters: dict[str, Any], array: pa.Array) -> Texts:
         last = np.datetime64("1970-01-04") + 7 * (counts - 1) + _WEEKDAYS.index(end or "SUN")
         texts = [f"{day - 6}/{day}" for day in last]
     elif unit == "B":  # weekdays, from Thursday 1 January 1970
-        texts = np.datetime_as_string(np.busday_offset("1970-01-01", counts)).tolist()
+        texts = [str(day) for day in np.busday_offset(["1970-01-01"], counts, roll="forward")]
     else:
         moments = counts.view(f"datetime64[{unit}]").astype(f"datetime64[{unit.replace('h', 'm')}]")
         texts = [text.replace("T", " ") for text in np.datetime_as_string(moments).tolist()]

@@ -109,7 +109,7 @@ class ParquetTable(Table):
         """From each column's first vectors or, where they are not safe to decode, from the footer's count of values."""
         groups, lengths = self._groups, dict[str, int]()
         for group, rows in enumerate(groups.rows):
-            means = {}
+            means: dict[str, int] = {}
             for name, chunk in groups.chunks(group, [name for name in names if name not in lengths]):
                 if 0 < rows < chunk.num_values:
                     is_safe = groups.unstored_values(group, chunk) <= self._context.limits.max_cells

@@ -84,7 +84,8 @@ class RowGroups:
         the codes, a value is known only to be no longer than its whole column. But pyarrow adds every value that it
         meets to the dictionary, so a large column is kept as codes only if it needs to be.
         """
-        coded, large = [], []
+        coded: list[str] = []
+        large: list[str] = []
         for name, chunk in self.chunks(group, unsized):
             values, size = self.unstored_values(group, chunk), chunk.total_uncompressed_size
             self._limits.check("max_cells", values, "A column of lists", "Leave it out, write smaller row groups")

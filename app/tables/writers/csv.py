@@ -70,6 +70,7 @@ class _Fields:
     def one(self, cell: Any) -> bytes:
         if not isinstance(cell, str):
             return to_json(cell).strip(b"[]").replace(b"null", b"")
+        text = cell
         if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) and not self._exact:
-            cell, self.has_escaped = "'" + cell, True
-        return ('"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell).encode()
+            text, self.has_escaped = "'" + cell, True
+        return ('"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text).encode()

@@ -43,7 +43,7 @@ def number_rows(values: Matrix) -> list[bytes]:
 
 
 def vector_cells(values: Matrix, template: bytes, *, null: bytes) -> list[bytes]:
-    absent = np.isnan(values).all(axis=1)
+    absent = np.asarray(np.isnan(values).all(axis=1))
     return [null if is_absent else template % row for row, is_absent in zip(number_rows(values), absent, strict=True)]
 
 
