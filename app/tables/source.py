@@ -91,6 +91,12 @@ class Spool(FileSource):
         (self._memory or self._file).close()
 
 
+def release_pages(view: bytes | mmap.mmap) -> None:
+    """Pages of a map that have been read need not stay resident. One that is needed again comes back by itself."""
+    if isinstance(view, mmap.mmap):
+        view.madvise(mmap.MADV_DONTNEED)
+
+
 class Scratch:
     """The spools of one piece of work, freed together however it ends."""
 

@@ -1,5 +1,6 @@
 """Vectors, and labels with types of their own, in Parquet and Arrow."""
 
+import contextlib
 import datetime
 import random
 import subprocess
@@ -14,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from app.errors import InvalidInput, RowError, TooLarge
+from app.errors import InvalidInput, Place, RowError, TooLarge
 from app.model.markers import Markers
 from app.settings import Limits
 from app.tables.options import ReadOptions
@@ -76,6 +77,21 @@ def test_a_vector_of_another_length_is_pointed_at(save, row, length):
     rows[row] = rows[row][:length]
     with pytest.raises(RowError, match=f"Row {row + 1} has {length} numbers in 'v', whose vectors have 64"):
         vectors(opened(save(pa.table({"v": rows}))))
+
+
+@BOTH
+def test_an_element_of_a_vector_is_located_with_its_own_value(save):
+    selected = ColumnSelection({}, vector=VectorColumn("v", 0, 2))
+    (block,) = blocks(opened(save(pa.table({"v": [[1, 2], [3, np.inf]]}))), selected)
+    assert block.locate(1, *selected.value_columns[1]) == Place(row=2, column="v[1]", value="inf")
+
+
+def test_a_large_upload_is_read_through_a_map():
+    spool = Spool(as_parquet(pa.table({"v": list(VECTORS)}), row_group_size=5000))
+    spool.move_to_disk()
+    with contextlib.closing(spool):
+        table = recognise(spool, Scratch(), Limits()).open(ReadContext(ReadOptions(), Limits(), Markers()))
+        np.testing.assert_array_equal(vectors(table), VECTORS)
 
 
 @BOTH

@@ -1,6 +1,5 @@
 """Arrow IPC, in its file form or its stream form."""
 
-import mmap
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 from app.tables.readers.arrow_numbers import SAMPLE_TEXTS, fixed_length, is_text, is_vector, list_length, text_length
 from app.tables.readers.arrow_sizes import batch_sizes
 from app.tables.readers.batches import BlockMaker, check_vector, columns_of, model_id_in, reading_errors, rows_per_block
-from app.tables.source import Source
+from app.tables.source import Source, release_pages
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 
@@ -44,8 +43,7 @@ class ArrowTable(Table):
             for batch in self._batches():
                 for start in range(0, len(batch), step):
                     yield partial(make_block, batch.slice(start, step))
-                    if isinstance(self._view, mmap.mmap):  # pages already read need not stay resident
-                        self._view.madvise(mmap.MADV_DONTNEED)
+                    release_pages(self._view)
 
     def _check_size(self, decoded: int) -> None:
         self._context.limits.check("max_upload_bytes", decoded, f"The Arrow data, at {decoded:,} bytes decoded,")

@@ -5,11 +5,9 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
 from functools import partial
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,6 +18,7 @@ Texts = list[str | None]
 PANDAS_PERIOD, PANDAS_INTERVAL = "pandas.period", "pandas.interval"
 
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_FREQUENCY = re.compile(r'"freq": *"[0-9]*([YAQMWBDHhTSsLUN]|min|[mun]s)(?:-([A-Z]+))?"')
 # pandas' names for a period's unit, old and new, as NumPy's.
 _UNITS = {"A": "Y", "H": "h", "T": "m", "min": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
 _DATETIME_SECONDS = -62_135_500_000, 253_402_200_000  # a day within the years 1 to 9999, which Python can hold
@@ -42,7 +41,7 @@ def texts_of(array: pa.Array, field: pa.Field) -> Texts:
     name, parameters = extension_of(field)
     convert: Callable[[pa.Array], Texts] = _plain
     if name in (PANDAS_PERIOD, PANDAS_INTERVAL):
-        convert = partial(_periods if name == PANDAS_PERIOD else _intervals, orjson.loads(parameters))
+        convert = partial(_periods if name == PANDAS_PERIOD else _intervals, parameters.decode())
     if not pa.types.is_dictionary(array.type):
         return convert(array)
     # Each entry once, so that a long one repeated costs no memory.
@@ -76,10 +75,11 @@ def _zoned_times(array: pa.TimestampArray) -> Texts:
     return [shown[offset][row].as_py() for row, offset in enumerate(offsets)]
 
 
-def _periods(parameters: dict[str, Any], array: pa.Array) -> Texts:
+def _periods(parameters: str, array: pa.Array) -> Texts:
     """As pandas prints them. A period is stored as the number of its units since 1970."""
-    unit, _, end = parameters["freq"].lstrip("0123456789").partition("-")
-    unit, array = _UNITS.get(unit, unit), storage_of(array)
+    if not (frequency := _FREQUENCY.search(parameters)):
+        raise ValueError(f"pandas has no period of {parameters}.")
+    unit, end, array = _UNITS.get(frequency[1], frequency[1]), frequency[2], storage_of(array).cast(pa.int64())
     counts = array.fill_null(0).to_numpy()
     if unit == "Q":
         texts = [f"{1970 + count // 4}Q{count % 4 + 1}" for count in counts.tolist()]
@@ -94,9 +94,10 @@ def _periods(parameters: dict[str, Any], array: pa.Array) -> Texts:
     return [text if is_valid else None for text, is_valid in zip(texts, array.is_valid().to_pylist(), strict=True)]
 
 
-def _intervals(parameters: dict[str, Any], array: pa.Array) -> Texts:
-    template = {"right": "({}, {}]", "left": "[{}, {})", "both": "[{}, {}]", "neither": "({}, {})"}[
-        parameters["closed"]
-    ]
-    ends = zip(*map(_plain, storage_of(array).flatten()), strict=True)
-    return [left and re.sub(r"(:\d\d)\.0+\b", r"\1", template.format(left, right)) for left, right in ends]
+def _intervals(parameters: str, array: pa.Array) -> Texts:
+    opening = "[" if re.search('"(left|both)"', parameters) else "("
+    closing = "]" if re.search('"(right|both)"', parameters) else ")"
+    if not pa.types.is_struct((array := storage_of(array)).type):
+        raise ValueError("A pandas interval must have two ends.")
+    ends = zip(*map(_plain, array.flatten()), strict=True)
+    return [left and re.sub(r"(:\d\d)\.0+\b", r"\1", f"{opening}{left}, {right}{closing}") for left, right in ends]

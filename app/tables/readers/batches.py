@@ -114,15 +114,17 @@ class BlockMaker:
 
         def locate(row: int, name: str, index: int) -> Place:
             value = self._texts(batch.slice(row, 1), index)[0]
+            if (vector := selected.vector) and index == vector.index and name != vector.name:  # one of its elements
+                value = str(values[row, vector.names.index(name)])
             return Place(row + 1, column=clip(name), value=clip(value or "null"))
 
         with reading_errors("Arrow data"):
-            parts = []
+            parts: list[Matrix] = []
             if selected.vector:
                 parts.append(self._vectors(batch, selected.vector, locate))
             if selected.features:
                 parts.append(self._feature_values(batch, locate))
-            values = parts[0] if len(parts) == 1 else np.hstack(parts or [np.empty((len(batch), 0))])
+            values: Matrix = parts[0] if len(parts) == 1 else np.hstack(parts or [np.empty((len(batch), 0))])
             labels = {name: self._texts(batch, index) for name, index in selected.labels.items()}
         typed = selected.labels.items() if selected.exact_labels else ()
         return Block(values, labels, locate, {name: self._column(batch, index) for name, index in typed})

@@ -64,7 +64,7 @@ def flipped(table: Table, context: ReadContext) -> Table:
     """A typed table with its rows as columns. Its first label column names them, and its own names become `index`."""
     old = Names(table.columns)
     marked = [index for index, column in enumerate(table.columns) if column.is_label or index in old.saved_indexes]
-    texts = [index for index, column in enumerate(table.columns) if column.kind == "text"]
+    texts = [index for index, column in enumerate(table.columns) if column.kind in ("text", "vector")]
     labels = list(dict.fromkeys([0, *marked, *texts] if 0 in texts else [*marked, *texts]))
     features = old.require([name for index, name in enumerate(old.all) if index not in labels], "The table")
     if not (width := len(features)):

@@ -22,6 +22,7 @@ from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 _SAMPLE_CELLS = 1 << 14
+_COLUMN_ROWS, _MOST_CELLS = 1 << 13, 1 << 20
 
 
 class ParquetTable(Table):
@@ -53,9 +54,12 @@ class ParquetTable(Table):
             raise InvalidInput(
                 "repeated_name", f"Two columns are named {quote(min(repeated))}. Give each its own name."
             )
-        limits.check("max_cells", max(self.columns[i].length for i in places), "A column of lists", "Leave it out")
+        longest = max(self.columns[index].length for index in places)
+        limits.check("max_cells", longest, "A column of lists", "Leave it out")
         make_block = BlockMaker(self.columns, places, selected, self._context.markers)
         rows = rows_per_block(self.columns, selected)
+        if not longest:  # each column's decoder costs least when it runs for long
+            rows = max(rows, int(min(_COLUMN_ROWS, _MOST_CELLS // len(names)) / selected.growth))
 
         def block(decode: Decode) -> Block:
             with reading_errors("Parquet"):

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from app.cancellation import check_cancelled
 from app.settings import Limits
-from app.tables.source import Source
+from app.tables.source import Source, Spool, release_pages
 
 _STRIPE_COLUMNS = 8  # the fewest that repay the cost of a call
 _SMALL_CHUNK_BYTES = 4 << 20
@@ -32,6 +32,8 @@ _open = partial(pq.ParquetFile, pre_buffer=False, page_checksum_verification=Tru
 class RowGroups:
     def __init__(self, source: Source, limits: Limits) -> None:
         self._source, self._limits = source, limits
+        # A map saves two copies of every page. A job's file is not mapped, since another program could shorten it.
+        self._view = source.view() if isinstance(source, Spool) else b""
         self._file = _open(source.open(), buffer_size=1)
         self._metadata, self.schema = self._file.metadata, self._file.schema_arrow
         self._groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
@@ -72,8 +74,11 @@ class RowGroups:
         for start in range(0, total, rows):
             check_cancelled()
             yield partial(_joined, [stripe.reserve() for stripe in stripes], names, min(rows, total - start))
+            release_pages(self._view)
 
     def _reader(self, coded: list[str], columns: int) -> pq.ParquetFile:
+        if self._view:
+            return _open(pa.BufferReader(self._view), metadata=self._metadata, read_dictionary=coded)
         buffer = max((16 << 20) // columns, 1 << 12)
         return _open(self._source.cursor(), metadata=self._metadata, read_dictionary=coded, buffer_size=buffer)
 
