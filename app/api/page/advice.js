@@ -24,7 +24,10 @@ export function partsOf(message) {
     // Some options are common words too, as "header" is. Those count only where the message says to send them.
     if (!(isToSend || equals || name.includes("_"))) continue;
     const value = equals ? after.match(isToSend && takesUsersText(name) ? USERS_VALUE : VALUE)?.[0] : undefined;
-    parts.push(before.replace(SEND, (_, s, rest = "") => `${s === "S" ? "Use" : "use"} ${rest}`), { name, value });
+    parts.push(
+      before.replace(SEND, (_, s, rest = "") => `${s === "S" ? "Use" : "use"} ${rest}`),
+      { name, value },
+    );
     end = index + word.length + (value?.length ?? 0);
   }
   return [...parts, message.slice(end)];
@@ -34,8 +37,15 @@ const takesUsersText = (name) => fieldOf(name).role || ["na_values", "sheet"].in
 
 export function captionOf({ name, value }) {
   const field = fieldOf(name);
-  if (!value) return field.role ? `Columns: ${field.label}` : field.label;
+  if (!value) return field.role ? "the Columns settings" : field.label;
   return field.remedy?.(value, wordsFor(field, value)) ?? `${field.label}: ${wordsFor(field, value)}`;
+}
+
+/** Without a last sentence that only lists values to send, for when buttons offer them. */
+export function withoutLastAdvice(parts) {
+  const start = parts.findLastIndex((part, index) => !part.name && !JOINED.test(part) && index < parts.length - 1);
+  const listsValues = parts.at(-1) === "." && parts.slice(start).every((part) => !part.name || part.value);
+  return listsValues && parts[start]?.endsWith(" Use ") ? [...parts.slice(0, start), parts[start].slice(0, -5)] : parts;
 }
 
 /** What a refusal or a warning suggests. Each remedy is {caption, changes}, a list of {name, value}. */
@@ -44,7 +54,8 @@ export function remediesFor({ code, message, places = [] }) {
   const named = [];
   parts.forEach((part, index) => {
     if (!part.value || part.value.endsWith("…")) return; // a name that was cut short would not be found
-    if (parts[index - 1] === " and " && named.length && named.at(-1).at(-1) === parts[index - 2]) named.at(-1).push(part);
+    if (parts[index - 1] === " and " && named.length && named.at(-1).at(-1) === parts[index - 2])
+      named.at(-1).push(part);
     else named.push([part]);
   });
   const all = [...named.map((changes) => remedy(changes)), ...usualRemedies(code, places[0] ?? {})];
@@ -52,7 +63,11 @@ export function remediesFor({ code, message, places = [] }) {
 }
 
 const remedy = (changes, caption = changes.map(captionOf).join(" + ")) => ({ caption, changes });
-const setting = (values, caption) => remedy(Object.entries(values).map(([name, value]) => ({ name, value })), caption);
+const setting = (values, caption) =>
+  remedy(
+    Object.entries(values).map(([name, value]) => ({ name, value })),
+    caption,
+  );
 
 /** Those that follow from the code and the place, where the message can name no value. */
 function usualRemedies(code, { column, value }) {

@@ -53,7 +53,12 @@ export function takeRemedy({ changes }) {
   const isForDownload = ({ name }) => downloadOptions().includes(name);
   const changed = (settings, some) => some.reduce((all, { name, value }) => withValue(all, name, value), settings);
   update({ download: changed(state.download, changes.filter(isForDownload)) });
-  changeSettings(changed(state.draft.settings, changes.filter((change) => !isForDownload(change))));
+  changeSettings(
+    changed(
+      state.draft.settings,
+      changes.filter((change) => !isForDownload(change)),
+    ),
+  );
   (changes.every(isForDownload) ? saveScores : apply)();
 }
 
@@ -61,7 +66,7 @@ export function takeRemedy({ changes }) {
 export async function apply() {
   const { draft } = state;
   const name = draft.table?.name ?? "the model";
-  const task = { title: `The analysis of ${name} was not finished`, again: apply };
+  const task = { title: `${draft.table?.name ?? "The model"} could not be analysed`, again: apply };
   dismiss("download");
   const problem = await attempt("analysis", task, async (step) => {
     await step(`Analysing ${name}`, loadSchema());
@@ -73,7 +78,9 @@ export async function apply() {
     show({ ...draft, settings, model, report: isDrawn ? state.shown.report : null });
     if (!byId("settings").contains(document.activeElement)) byId("result-name").focus();
     if (!state.shown.report) {
-      const report = await step(`Drawing the report on ${name}`, reportRequest(draft, model.id), ({ body }) => body.text());
+      const report = await step(`Drawing the report on ${name}`, reportRequest(draft, model.id), ({ body }) =>
+        body.text(),
+      );
       show({ ...state.shown, report });
     }
     update({ status: `The report is ready, with ${counted(model.n_components, "component")}.` });
@@ -103,12 +110,16 @@ async function learnColumns(draft) {
 export async function saveScores() {
   const { shown, download } = state;
   const request = scoresRequest(shown, shown.model.id, download);
-  const problem = await attempt("download", { title: `${request.saveAs} was not made`, again: saveScores }, async (step) => {
-    const { body, warnings } = await step(`Scoring ${shown.table.name}`, request);
-    save(body, request.saveAs);
-    const note = " Labels that look like formulas got a ' in front. Download options can turn that off.";
-    update({ status: `Downloaded ${request.saveAs}.${warnings.includes("labels_escaped") ? note : ""}` });
-  });
+  const problem = await attempt(
+    "download",
+    { title: `${request.saveAs} was not made`, again: saveScores },
+    async (step) => {
+      const { body, warnings } = await step(`Scoring ${shown.table.name}`, request);
+      save(body, request.saveAs);
+      const note = " Labels that look like formulas got a ' in front. Download options can turn that off.";
+      update({ status: `Downloaded ${request.saveAs}.${warnings.includes("labels_escaped") ? note : ""}` });
+    },
+  );
   if (problem?.status === 404) checkShown();
 }
 
@@ -120,15 +131,19 @@ export async function followAddress() {
   const id = addressed();
   begin({});
   if (!id) return;
-  const problem = await attempt("analysis", { title: "The model was not opened", again: followAddress }, async (step) => {
-    const model = await step("Opening the model", { path: modelPath(id) }, parse);
-    await step("Opening the model", loadSchema());
-    history.replaceState(null, "", `#model=${model.id}`); // the address may have named an alias
-    const earlier = seen.get(model.id);
-    const { table, stored, settings } = earlier ?? { stored: model, settings: settingsOf(model) };
-    update({ draft: { table, stored, settings }, shown: earlier ?? null });
-    apply();
-  });
+  const problem = await attempt(
+    "analysis",
+    { title: "The model was not opened", again: followAddress },
+    async (step) => {
+      const model = await step("Opening the model", { path: modelPath(id) }, parse);
+      await step("Opening the model", loadSchema());
+      history.replaceState(null, "", `#model=${model.id}`); // the address may have named an alias
+      const earlier = seen.get(model.id);
+      const { table, stored, settings } = earlier ?? { stored: model, settings: settingsOf(model) };
+      update({ draft: { table, stored, settings }, shown: earlier ?? null });
+      apply();
+    },
+  );
   if (problem?.status === 404) seen.delete(id);
 }
 
@@ -136,7 +151,9 @@ export async function followAddress() {
 export async function checkShown() {
   const { shown } = state;
   if (!shown) return;
-  const [isGone, isParentGone] = await Promise.all([shown.model, shown.stored !== shown.model && shown.stored].map(isDeleted));
+  const [isGone, isParentGone] = await Promise.all(
+    [shown.model, shown.stored !== shown.model && shown.stored].map(isDeleted),
+  );
   if (state.shown?.model !== shown.model) return;
   if (isGone) {
     const title = `${shown.model.description || shown.model.id} has been deleted`;
@@ -152,7 +169,12 @@ export async function checkShown() {
   }
 }
 
-const isDeleted = (model) => model && read({ path: modelPath(model.id) }).then(() => false, ({ status }) => status === 404);
+const isDeleted = (model) =>
+  model &&
+  read({ path: modelPath(model.id) }).then(
+    () => false,
+    ({ status }) => status === 404,
+  );
 
 function begin(changes) {
   cancel("analysis");
@@ -163,7 +185,9 @@ function begin(changes) {
 function show(shown) {
   const { model, table, settings } = shown;
   const isReadAlike =
-    state.shown && state.shown.table === table && !differences(settings, state.shown.settings).some((name) => readingOptions().includes(name));
+    state.shown &&
+    state.shown.table === table &&
+    !differences(settings, state.shown.settings).some((name) => readingOptions().includes(name));
   // A model does not name the columns that it left out, so those that are known already are kept.
   const columns = [...new Set([...(isReadAlike ? state.columns : []), ...columnsOf(shown.stored ?? model)])];
   seen.set(model.id, shown);
@@ -175,7 +199,9 @@ function show(shown) {
 function columnsOf({ label_columns, columns, categorical_columns, vector_column }) {
   const categories = categorical_columns ?? [];
   const source = (name) =>
-    vector_column && name.startsWith(`${vector_column}[`) ? vector_column : categories.find((one) => name.startsWith(`${one}=`));
+    vector_column && name.startsWith(`${vector_column}[`)
+      ? vector_column
+      : categories.find((one) => name.startsWith(`${one}=`));
   return [...label_columns, ...columns.map((name) => source(name) ?? name)];
 }
 

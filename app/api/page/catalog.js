@@ -25,10 +25,14 @@ export const refreshModels = () =>
     const words = tag ? [] : search.split(/\s+/).filter(Boolean);
     const limit = words.length ? LONGEST_PAGE : Math.min(wanted, LONGEST_PAGE);
     const models = itemsOf("v1/models", { limit, options: tag ? [["tag", tag]] : [], signal });
-    return { search, items: await first(wanted, models, (model) => words.every((word) => includes(searchText(model), word))) };
+    return {
+      search,
+      items: await first(wanted, models, (model) => words.every((word) => includes(searchText(model), word))),
+    };
   });
 
-const searchText = ({ id, description, tags }) => [id, description, state.sources.get(id), tags, aliasesOf(id)].flat().join(" ");
+const searchText = ({ id, description, tags }) =>
+  [id, description, state.sources.get(id), tags, aliasesOf(id)].flat().join(" ");
 
 /** Reading `depth` jobs, more than are shown, finds the sources of older models. */
 export const refreshJobs = (depth = 0) =>
@@ -66,7 +70,8 @@ async function load(list, fetchItems) {
   } catch (problem) {
     if (signal.aborted) return;
     if (!(problem instanceof Problem)) throw problem;
-    amend(list, problem.status === 401 ? { items: [], more: false, problem: null } : { problem }); // the header asks for a key
+    // For want of a key, the header says enough.
+    amend(list, problem.status === 401 ? { items: [], more: false, problem: null } : { problem });
   }
 }
 
@@ -93,11 +98,15 @@ export async function deleteModel(model, place) {
 }
 
 export const cancelJob = ({ id, source }) =>
-  act(id, { method: "POST", path: `v1/jobs/${id}/cancel` }, {
-    doing: `Cancelling the job on ${source}`,
-    done: `Asked the job on ${source} to stop.`,
-    title: "The job was not cancelled",
-  });
+  act(
+    id,
+    { method: "POST", path: `v1/jobs/${id}/cancel` },
+    {
+      doing: `Cancelling the job on ${source}`,
+      done: `Asked the job on ${source} to stop.`,
+      title: "The job was not cancelled",
+    },
+  );
 
 const aliasPath = (name) => `v1/aliases/${encodeURIComponent(name)}`;
 
@@ -106,7 +115,11 @@ export async function setAlias(name, model, place) {
   const holder = state.aliases.find((alias) => alias.name === name)?.model_id;
   if (holder && holder !== model.id && !confirm(`“${name}” now names ${holder}. Move it to ${model.id}?`)) return;
   const headers = holder ? { "If-Match": `"${holder}"` } : { "If-None-Match": "*" };
-  const words = { doing: `Setting ${name}`, done: `${name} now names ${nameOf(model)}.`, title: "The alias was not set" };
+  const words = {
+    doing: `Setting ${name}`,
+    done: `${name} now names ${nameOf(model)}.`,
+    title: "The alias was not set",
+  };
   await act(place, { method: "PUT", path: aliasPath(name), options: [["model_id", model.id]], headers }, words);
 }
 

@@ -19,7 +19,9 @@ export function script({ draft, shown, download, key }) {
     making && `MODEL=$(grep -o '"id":"[^"]*' ${quote(`./${answer}`)} | cut -d'"' -f4)`,
     command(reportRequest(analysis, id)),
     analysis.table && command(scoresRequest(analysis, id, download)),
-  ].filter(Boolean).join("\n\n");
+  ]
+    .filter(Boolean)
+    .join("\n\n");
 }
 
 function curl(request, key) {

@@ -11,19 +11,24 @@ const drawn = new WeakMap(); // from a node to its identity among its siblings, 
 export function render(parent, ...children) {
   const old = new Map([...parent.childNodes].map((node) => [drawn.get(node)?.identity ?? node, node]));
   const counts = new Map();
-  const nodes = children.flat(Infinity).filter(Boolean).map((child) => {
-    const kind = `${child.tag} ${child.key ?? child.attributes?.id ?? child.attributes?.class}`;
-    counts.set(kind, (counts.get(kind) ?? 0) + 1);
-    const identity = `${kind} ${counts.get(kind)}`;
-    const node = old.get(identity) ?? (child.tag ? document.createElement(child.tag) : new Text());
-    old.delete(identity);
-    if (child.tag) patch(node, child);
-    else if (node.data !== child) node.data = child;
-    drawn.set(node, { identity, attributes: child.attributes });
-    return node;
-  });
+  const nodes = children
+    .flat(Infinity)
+    .filter(Boolean)
+    .map((child) => {
+      const kind = `${child.tag} ${child.key ?? child.attributes?.id ?? child.attributes?.class}`;
+      counts.set(kind, (counts.get(kind) ?? 0) + 1);
+      const identity = `${kind} ${counts.get(kind)}`;
+      const node = old.get(identity) ?? (child.tag ? document.createElement(child.tag) : new Text());
+      old.delete(identity);
+      if (child.tag) patch(node, child);
+      else if (node.data !== child) node.data = child;
+      drawn.set(node, { identity, attributes: child.attributes });
+      return node;
+    });
   for (const node of old.values()) node.remove();
-  nodes.forEach((node, index) => parent.childNodes[index] === node || parent.insertBefore(node, parent.childNodes[index]));
+  nodes.forEach(
+    (node, index) => parent.childNodes[index] === node || parent.insertBefore(node, parent.childNodes[index]),
+  );
 }
 
 function patch(node, { attributes, children }) {
@@ -39,7 +44,12 @@ function patch(node, { attributes, children }) {
   }
 }
 
-export const button = (caption, onclick, attributes) => h("button", { type: "button", onclick, ...attributes }, caption);
+export const button = (caption, onclick, attributes) =>
+  h("button", { type: "button", onclick, ...attributes }, caption);
+
+export const buttonRow = (buttons) => buttons.some(Boolean) && h("p", { class: "buttons" }, buttons);
+
+export const hint = (...text) => h("p", { class: "hint" }, text);
 
 /** A handler for a form's submit, or a link's click, in place of the browser's own action. */
 export const instead = (action) => (event) => {

@@ -8,6 +8,7 @@
 // role         for an option that names columns: what it makes of one
 // remedy       the caption of a button that sets a value; if not given, the label and the choice
 // needsRows    only a fit from the table can change it, so a stored model does not offer it
+// notInherited a derived model has it only if it is sent again
 
 import { schemaOf, takes } from "./schema.js";
 import { counted } from "./text.js";
@@ -88,7 +89,11 @@ export const GROUPS = {
   },
 
   "Reading the file": {
-    sheet: { label: "Sheet of a workbook", placeholder: "The first with cells", remedy: (name) => `Read the sheet “${name}”` },
+    sheet: {
+      label: "Sheet of a workbook",
+      placeholder: "The first with cells",
+      remedy: (name) => `Read the sheet “${name}”`,
+    },
     encoding: {
       label: "Text encoding",
       placeholder: "utf-8",
@@ -110,7 +115,13 @@ export const GROUPS = {
     decimal: { label: "Decimal mark", choices: { "": "Detect", ".": "Point: 0.5", ",": "Comma: 0,5" } },
     thousands: {
       label: "Thousands mark",
-      choices: { "": "Detect", ",": "Comma: 1,000", ".": "Point: 1.000", "'": "Apostrophe: 1'000", space: "Space: 1 000" },
+      choices: {
+        "": "Detect",
+        ",": "Comma: 1,000",
+        ".": "Point: 1.000",
+        "'": "Apostrophe: 1'000",
+        space: "Space: 1 000",
+      },
     },
     header: {
       label: "First row",
@@ -142,7 +153,8 @@ export const GROUPS = {
   Method: {
     preprocess: {
       label: "Preprocessing",
-      choices: { "": "None", log1p: "Logarithm: log(1 + x)", snv: "Standardise each row (SNV)" },
+      choices: { none: "None", log1p: "Logarithm: log(1 + x)", snv: "Standardise each row (SNV)" },
+      fallback: "none",
       needsRows: true,
     },
     center: {
@@ -179,7 +191,14 @@ export const GROUPS = {
     tags: { label: "Tags", placeholder: "One on each line" },
     ttl_seconds: {
       label: "Delete it",
-      choices: { "": "Never", 3600: "After an hour", [DAY]: "After a day", [7 * DAY]: "After a week", [30 * DAY]: "After 30 days" },
+      notInherited: true,
+      choices: {
+        "": "Never",
+        3600: "After an hour",
+        [DAY]: "After a day",
+        [7 * DAY]: "After a week",
+        [30 * DAY]: "After 30 days",
+      },
     },
   },
 
@@ -188,7 +207,14 @@ export const GROUPS = {
   download: {
     format: {
       label: "Format",
-      choices: { csv: "CSV", parquet: "Parquet", arrow: "Arrow", json: "JSON", jsonl: "JSON Lines", npy: "NumPy (.npy)" },
+      choices: {
+        csv: "CSV",
+        parquet: "Parquet",
+        arrow: "Arrow",
+        json: "JSON",
+        jsonl: "JSON Lines",
+        npy: "NumPy (.npy)",
+      },
       remedy: (_, choice) => `Download as ${choice}`,
     },
     dtype: {
@@ -215,9 +241,11 @@ export function fieldOf(name) {
   const { choices, ...field } = listed.get(name) ?? unlisted(name, schema);
   // The service has the last word on which values there are.
   const values = schema.enum ?? (schema.type === "boolean" ? ["true", "false"] : null);
-  const worded = Object.entries(choices ?? { "": "Default" }).filter(([value]) => !value || !values || values.includes(value));
+  const worded = Object.entries(choices ?? { "": "Default" }).filter(
+    ([value]) => !value || !values || values.includes(value),
+  );
   const others = (values ?? []).filter((value) => !choices?.[value]).map((value) => [value, value]);
-  const all = [...worded.filter(([value]) => !value), ...worded.filter(([value]) => value), ...others];
+  const all = [...worded, ...others].sort(([one], [other]) => Boolean(one) - Boolean(other)); // "" first
   return { ...field, name, schema, isList: schema.type === "array", choices: (choices || values) && new Map(all) };
 }
 

@@ -13,7 +13,10 @@ const OPERATIONS = {
 /** For each of those, a Map from an option's name to its JSON Schema. Empty until `loadSchema` has finished. */
 export const takes = Object.fromEntries(Object.keys(OPERATIONS).map((name) => [name, new Map()]));
 
-export const schemaOf = (name) => Object.values(takes).find((options) => options.has(name))?.get(name);
+export const schemaOf = (name) =>
+  Object.values(takes)
+    .find((options) => options.has(name))
+    ?.get(name);
 
 export const hasSchema = () => takes.fit.size > 0;
 

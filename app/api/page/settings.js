@@ -3,7 +3,10 @@
 import { fieldOf, LISTED_NAMES } from "./fields.js";
 import { takes } from "./schema.js";
 
-const RIVALS = [["n_components", "variance_threshold", "selection"], ["header", "header_rows"]]; // one of each will do
+const RIVALS = [
+  ["n_components", "variance_threshold", "selection"],
+  ["header", "header_rows"],
+]; // one of each will do
 const GAP_OPTIONS = ["missing", "na_values"]; // with a stored model, these are for the table that it scores
 const SET_BY_THE_PAGE = ["format", "table_name"];
 
@@ -18,23 +21,35 @@ export function inForce(settings, name) {
 }
 
 export const differences = (one, other) =>
-  Object.keys({ ...one, ...other }).filter((name) => JSON.stringify(inForce(one, name)) !== JSON.stringify(inForce(other, name)));
+  Object.keys({ ...one, ...other }).filter(
+    (name) => JSON.stringify(inForce(one, name)) !== JSON.stringify(inForce(other, name)),
+  );
 
 export function withValues(settings, name, values) {
   const rivals = RIVALS.find((names) => names.includes(name)) ?? [];
-  return { ...Object.fromEntries(Object.entries(settings).filter(([other]) => !rivals.includes(other))), [name]: values };
+  return {
+    ...Object.fromEntries(Object.entries(settings).filter(([other]) => !rivals.includes(other))),
+    [name]: values,
+  };
 }
 
 /** A list gains the value, and any other option is set to it. A column has one role at a time. */
 export function withValue(settings, name, value) {
   const { isList, role } = fieldOf(name);
   if (given(settings, name).includes(value)) return settings;
-  return withValues(role ? withoutRole(settings, value) : settings, name, isList ? [...given(settings, name), value] : [value]);
+  return withValues(
+    role ? withoutRole(settings, value) : settings,
+    name,
+    isList ? [...given(settings, name), value] : [value],
+  );
 }
 
 export const withoutRole = (settings, column) =>
   Object.fromEntries(
-    Object.entries(settings).map(([name, values]) => [name, values.filter((value) => !fieldOf(name).role || value !== column)]),
+    Object.entries(settings).map(([name, values]) => [
+      name,
+      values.filter((value) => !fieldOf(name).role || value !== column),
+    ]),
   );
 
 /** The options that can be changed in a stored model, without its rows. */
@@ -45,12 +60,17 @@ export const derivable = (model) =>
 
 /** The options with which a table's rows are read, whatever is done with them. */
 export const readingOptions = () =>
-  [...takes.transform.keys()].filter((name) => takes.reportRows.has(name) && takes.fit.has(name) && name !== "label_columns");
+  [...takes.transform.keys()].filter(
+    (name) => takes.reportRows.has(name) && takes.fit.has(name) && name !== "label_columns",
+  );
 
 export const reportOptions = (table) =>
-  [...takes[table ? "reportRows" : "report"].keys()].filter((name) => ![...SET_BY_THE_PAGE, "label_columns"].includes(name));
+  [...takes[table ? "reportRows" : "report"].keys()].filter(
+    (name) => ![...SET_BY_THE_PAGE, "label_columns"].includes(name),
+  );
 
-export const downloadOptions = () => ordered([...takes.transform.keys()].filter((name) => fieldOf(name).group === "download"));
+export const downloadOptions = () =>
+  ordered([...takes.transform.keys()].filter((name) => fieldOf(name).group === "download"));
 
 /** The options that would have an effect on this draft. */
 export const offered = ({ table, stored }) =>
@@ -63,5 +83,7 @@ const ordered = (names) => [...new Set([...LISTED_NAMES.filter((name) => names.i
 /** Those of a model's own options that are named. Its `n_components` is one of them only if no rule chose it. */
 export function settingsOf(model, names = derivable(model).filter((name) => !fieldOf(name).role)) {
   const options = { ...model, n_components: model.variance_threshold || model.selection ? null : model.n_components };
-  return Object.fromEntries(names.filter((name) => name in options).map((name) => [name, [options[name] ?? []].flat().map(String)]));
+  return Object.fromEntries(
+    names.filter((name) => name in options).map((name) => [name, [options[name] ?? []].flat().map(String)]),
+  );
 }

@@ -16,7 +16,7 @@ export const state = {
   passedOver: [], // files that were dropped together with the table
 
   // Both by lane: analysis, download or catalog. A task ends only the earlier task of its own lane.
-  tasks: {}, // {text, progress, stop}
+  tasks: {}, // {text, progress, stop, abort}
   refusals: {}, // {title, problem, again, about}
   status: "",
   showsCurl: false,

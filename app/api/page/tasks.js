@@ -4,8 +4,6 @@ import { Problem, send } from "./api.js";
 import { byId } from "./dom.js";
 import { amend, state, update } from "./state.js";
 
-const STOPPED = new Problem({ code: "stopped", detail: "You stopped it." });
-
 export const dismiss = (lane) => amend("refusals", { [lane]: null });
 
 export function cancel(lane) {
@@ -13,20 +11,22 @@ export function cancel(lane) {
   dismiss(lane);
 }
 
-export function refuse(lane, refusal) {
-  update({ refusals: { ...state.refusals, [lane]: refusal }, status: `${refusal.title}.` });
-}
+export const refuse = (lane, refusal) => update({ refusals: { ...state.refusals, [lane]: refusal }, status: "" });
 
 /**
- * Run `work(step)`, where `step(text, request)` sends a request and shows its progress. A failure is shown under
- * `title`, and returned. `about` is the id of the listed model or job that it concerns.
+ * Run `work(step)`. `step(text, request, read)` sends a request, or waits for a promise, and shows its progress.
+ * A failure is shown under `title`, and returned. `about` names the listed model or job that it concerns.
  */
 export async function attempt(lane, { title, about, again }, work) {
   cancel(lane);
   const controller = new AbortController();
   const { signal } = controller;
-  const controls = { abort: () => controller.abort(), stop: () => controller.abort(STOPPED) };
-  const show = (text, progress) => signal.aborted || amend("tasks", { [lane]: { ...controls, text, progress } });
+  const abort = () => controller.abort();
+
+  function show(text, progress) {
+    const stop = () => controller.abort(new Problem({ code: "stopped", detail: `${text} was not finished.` }));
+    if (!signal.aborted) amend("tasks", { [lane]: { text, progress, stop, abort } });
+  }
 
   async function step(text, request, read = (answer) => answer) {
     show(text);
@@ -44,11 +44,11 @@ export async function attempt(lane, { title, about, again }, work) {
     const problem = signal.aborted ? signal.reason : error;
     if (problem.name === "AbortError") return null; // other work took its place
     if (!(problem instanceof Problem)) throw problem;
-    refuse(lane, { title, problem, about, again });
+    refuse(lane, { title: problem.code === "stopped" ? "Stopped" : title, problem, about, again });
     byId(needsKey(problem) ? "key" : `${lane}-refusal`)?.focus();
     return problem;
   } finally {
-    if (state.tasks[lane]?.abort === controls.abort) amend("tasks", { [lane]: null });
+    if (state.tasks[lane]?.abort === abort) amend("tasks", { [lane]: null });
   }
   return null;
 }

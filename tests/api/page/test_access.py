@@ -1,11 +1,47 @@
 """Keys, the page's policy, and a proxy's prefix."""
 
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.api.page.driver import READ_KEY, SMALL
-from tests.support import WINE, problem
+from tests.support import WINE, Server, problem
+
+
+@pytest.fixture
+def proxied(tmp_path):
+    """A service behind a reverse proxy that strips /pca from each path."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            path = self.path.removeprefix("/pca")
+            response = server.client.request(self.command, path, headers=self.headers.items(), content=body)
+            self.send_response_only(response.status_code)
+            for header in response.headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(response.content)
+
+        do_POST = do_GET  # noqa: N815
+
+    with Server(tmp_path, PCA_ROOT_PATH="/pca") as server, ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever).start()
+        yield SimpleNamespace(url=f"http://127.0.0.1:{proxy.server_port}/pca")
+        proxy.shutdown()
+
+
+def test_the_page_works_behind_a_prefix(proxied, visit):
+    page = visit(proxied)
+    page.press("Try the wine example")
+    page.expect_report("10 components")
+    assert page.url == f"{proxied.url}/#model={page.model_id}"
+    assert len(page.scores()) == 179
+    assert page.get_by_role("link", name="API docs").evaluate("link => link.href") == f"{proxied.url}/docs"
 
 
 def test_the_page_needs_no_key_and_allows_nothing_inline_or_from_elsewhere(keyed):

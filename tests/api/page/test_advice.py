@@ -33,7 +33,8 @@ def test_a_named_option_leads_to_its_field_and_a_users_words_are_not_taken_for_o
     page = visit(server)
     page.drop("a,b,Send scaling=none. skip_rows\n1,2,x\n2,1,y\n4,5,x\n")
     expect(page.warnings).to_contain_text("'Send scaling=none. skip_rows'")
-    expect(page.warnings).not_to_contain_text("feature_columns")
+    page.expect_report()
+    expect(page.get_by_text("feature_columns")).to_have_count(0)
     expect(page.warnings.get_by_role("button")).to_have_count(1)
     page.warnings.get_by_role("button").click()
     expect(page.field("Find a column")).to_be_focused()
@@ -53,7 +54,8 @@ def test_the_commands_for_the_example_make_their_own_model_and_hold_no_key(visit
     page.expect_report()
     downloaded = page.download("Download scores").read_text()
     commands = page.run_copied_commands(tmp_path)
-    assert KEY not in commands and page.model_id not in commands
+    assert KEY not in commands
+    assert page.model_id not in commands
     assert (tmp_path / "wine-scores.csv").read_text() == downloaded
     assert json.loads((tmp_path / "wine-model.json").read_text())["id"] in (tmp_path / "wine-report.html").read_text()
 

@@ -102,7 +102,7 @@ def test_a_stopped_upload_is_named_and_leaves_the_drop_zone_in_view(visit, serve
     expect(page.get_by_role("progressbar", name="Uploading long.csv")).to_have_attribute("value", re.compile(r"0\.\d"))
     with page.expect_event("requestfailed"):
         page.press("Stop")
-    expect(page.refusal).to_contain_text(re.compile("long.csv.*You stopped it"))
+    expect(page.refusal).to_contain_text(re.compile("Stopped.*long.csv"))
     expect(page.locator("#drop")).to_be_in_viewport(ratio=1)
     expect(page.get_by_role("progressbar", name="long.csv")).to_have_count(0)
 

@@ -1,9 +1,9 @@
 // A control for any option, chosen by its schema.
 
-import { h } from "../dom.js";
+import { h, hint, instead } from "../dom.js";
 import { fieldOf } from "../fields.js";
 import { inForce, withValues } from "../settings.js";
-import { state, update } from "../state.js";
+import { update } from "../state.js";
 
 /** `choices` is a Map from values to words. A value that is set is always among them. */
 export function select(choices, value, choose, attributes) {
@@ -13,11 +13,11 @@ export function select(choices, value, choose, attributes) {
   );
 }
 
-export function labelled({ name, label, hint }, control, isChanged) {
+export function labelled({ name, label, hint: note }, control, isChanged) {
   return h("div", { key: name, class: isChanged ? "field changed" : "field" },
     h("label", { for: `field-${name}`, title: `In the API: ${name}` }, label),
     control,
-    hint && h("p", { class: "hint" }, hint),
+    note && hint(note),
   );
 }
 
@@ -27,20 +27,24 @@ export function field(name, settings, change, { isChanged, choices } = {}) {
   const { schema, isList, examples, placeholder } = described;
   const id = `field-${name}`;
   const set = (values) => change(withValues(settings, name, values));
-  const typed = { id, placeholder, autocapitalize: "off", spellcheck: "false", value: (settings[name] ?? []).join("\n") };
+  const value = (settings[name] ?? []).join("\n");
+  const typed = { id, value, placeholder, autocapitalize: "off", spellcheck: "false" };
   let control;
   if ((choices ??= described.choices)) {
     // The fallback is left unset, since it may depend on another option.
     const [fallback] = inForce({ ...settings, [name]: [] }, name);
-    control = select(choices, inForce(settings, name)[0] ?? "", (value) => set(value === fallback ? [] : [value]), { id });
+    const choose = (choice) => set(choice === fallback ? [] : [choice]);
+    control = select(choices, inForce(settings, name)[0] ?? "", choose, { id });
   } else if (isList) {
     control = h("textarea", { ...typed, rows: 2, oninput: ({ target }) => set(target.value.split("\n")) });
   } else {
     const isNumber = ["integer", "number"].includes(schema.type);
     const numeric = isNumber && { type: "number", min: schema.minimum, step: schema.type === "number" ? "any" : 1 };
+    const list = examples && `${id}-examples`;
+    const option = ([example, words]) => h("option", { value: example }, words);
     control = [
-      h("input", { ...typed, ...numeric, list: examples && `${id}-examples`, oninput: ({ target }) => set([target.value]) }),
-      examples && h("datalist", { id: `${id}-examples` }, Object.entries(examples).map(([value, words]) => h("option", { value }, words))),
+      h("input", { ...typed, ...numeric, list, oninput: ({ target }) => set([target.value]) }),
+      list && h("datalist", { id: list }, Object.entries(examples).map(option)),
     ];
   }
   return labelled(described, control, isChanged);
@@ -49,9 +53,9 @@ export function field(name, settings, change, { isChanged, choices } = {}) {
 /** A folded group. `contents` is called only while it is open. */
 export function group({ openGroups }, name, title, contents) {
   const open = openGroups.includes(name);
-  const onclick = (event) => {
-    event.preventDefault();
-    update({ openGroups: open ? state.openGroups.filter((other) => other !== name) : [...state.openGroups, name] });
-  };
-  return h("details", { key: name, open }, h("summary", { onclick }, title), open && h("div", { class: "fields" }, contents()));
+  const toggled = open ? openGroups.filter((other) => other !== name) : [...openGroups, name];
+  return h("details", { key: name, open },
+    h("summary", { onclick: instead(() => update({ openGroups: toggled })) }, title),
+    open && h("div", { class: "fields" }, contents()),
+  );
 }

@@ -25,7 +25,8 @@ export function footer(state) {
         button(showsCurl ? "Hide curl" : "Show curl", () => update({ showsCurl: !showsCurl })),
         button("Copy curl", () => copy(state)),
       ),
-    hasCurl && showsCurl && h("pre", { id: "command", tabindex: 0, role: "region", "aria-label": "The curl commands" }, script(state)),
+    hasCurl && showsCurl &&
+      h("pre", { id: "command", tabindex: 0, role: "region", "aria-label": "The curl commands" }, script(state)),
   );
 }
 

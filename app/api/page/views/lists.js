@@ -2,20 +2,21 @@
 
 import { checkShown } from "../analysis.js";
 import * as catalog from "../catalog.js";
-import { button, byId, h, instead } from "../dom.js";
+import { button, byId, h, hint, instead } from "../dom.js";
 import { amend, update } from "../state.js";
 import { counted, percent, when } from "../text.js";
 import { problemText, refusalCard } from "./messages.js";
 
-export const showsModels = ({ models, search }) => Boolean(models.items.length || models.problem || search || models.search);
+export const showsModels = ({ models, search }) =>
+  Boolean(models.items.length || models.problem || search || models.search);
 
 export function modelList(state) {
   const { models, search } = state;
   if (!showsModels(state)) return null;
   const oninput = ({ target }) => catalog.searchModels(target.value);
-  const placeholder = "Name, id, tag or alias";
+  const words = { "aria-label": "Search the models", placeholder: "Name, id, tag or alias" };
   return list(state, "models", "Stored models", {
-    tools: h("input", { id: "search", type: "search", "aria-label": "Search the models", placeholder, value: search, oninput }),
+    tools: h("input", { id: "search", type: "search", value: search, oninput, ...words }),
     row: modelRow,
     note: models.search !== search ? "Searching…" : !models.items.length && "No model matches.",
   });
@@ -29,7 +30,7 @@ function list(state, name, title, { tools, row, note }) {
     h("div", { class: "heading" }, h("h2", { id: `${name}-title`, tabindex: -1 }, title), tools),
     problem
       ? h("div", { class: "problem", role: "alert" }, h("strong", {}, "The list could not be read"), problemText(problem))
-      : note && h("p", { class: "hint" }, note),
+      : note && hint(note),
     h("ul", {}, items.map((item) => h("li", { key: item.id }, row(state, item), refusalCard(state, "catalog", item.id)))),
     more && button(`Show more ${name}`, () => catalog.showMore(name)),
   );
@@ -53,7 +54,7 @@ function modelRow(state, model) {
     h("div", { class: "about" },
       h("a", { class: "name", href: `#model=${model.id}`, "aria-current": isShown && "true" }, name),
       isShown && h("span", { class: "badge" }, "on show"),
-      h("p", { class: "hint" }, facts.join(" · ")),
+      hint(facts.join(" · ")),
       identity(state, model, model.id),
     ),
     button("Delete", remove, { "aria-label": `Delete ${name}` }),
@@ -71,7 +72,8 @@ export function identity({ naming, sources }, model, place) {
     update({ naming: { place, name: "" } });
     byId("alias").focus();
   };
-  const alias = (name) =>
+  const tagChip = (tag) => button(tag, () => showTagged(tag), { class: "chip", "aria-label": `Models tagged ${tag}` });
+  const aliasChip = (name) =>
     h("span", { key: name, class: "chip alias" },
       name,
       button("×", () => catalog.removeAlias(name, model, place), { "aria-label": `Remove the alias ${name}` }),
@@ -80,8 +82,8 @@ export function identity({ naming, sources }, model, place) {
     h("code", {}, model.id),
     source && h("span", { class: "hint" }, model.description ? `from a job on ${source}` : "from a job"),
     model.expires_at && h("span", { class: "hint" }, `expires ${when(model.expires_at)}`),
-    (model.tags ?? []).map((tag) => button(tag, () => showTagged(tag), { class: "chip", "aria-label": `Models tagged ${tag}` })),
-    catalog.aliasesOf(model.id).map(alias),
+    (model.tags ?? []).map(tagChip),
+    catalog.aliasesOf(model.id).map(aliasChip),
     naming?.place === place
       ? h("form", { class: "buttons", onsubmit: instead(() => catalog.setAlias(naming.name.trim(), model, place)) },
           h("input", {
@@ -107,10 +109,10 @@ function jobRow(_, job) {
   return [
     h("div", { class: "about" },
       h("span", { class: "name" }, source),
-      h("p", { class: "hint" }, facts.filter(Boolean).join(" · ")),
+      hint(facts.filter(Boolean).join(" · ")),
       // Jobs are started through the API, so its wording is the one that helps.
       error && h("p", { class: "failure" }, error.detail),
-      warnings.map(({ message }) => h("p", { class: "hint" }, message)),
+      kind !== "fit" && warnings.map(({ message }) => hint(message)), // a fit's are on its model
     ),
     isActive && h("progress", { value: progress, "aria-label": `Progress of ${source}` }),
     model_id && h("a", { href: `#model=${model_id}` }, "Open model"),

@@ -1,8 +1,8 @@
 // Refusals and warnings in the page's own words, each with its remedies as buttons.
 
-import { captionOf, partsOf, remediesFor } from "../advice.js";
+import { captionOf, partsOf, remediesFor, withoutLastAdvice } from "../advice.js";
 import { replaceTable, takeRemedy } from "../analysis.js";
-import { button, byId, chooseFile, h } from "../dom.js";
+import { button, buttonRow, byId, chooseFile, h } from "../dom.js";
 import { fieldOf } from "../fields.js";
 import { downloadOptions, given, offered } from "../settings.js";
 import { state, update } from "../state.js";
@@ -16,21 +16,22 @@ const PLAIN_WORDS = {
   alias_not_found: "There is no such alias. It may have been removed.",
   model_in_use: "An alias still names it. Remove the alias first.",
 };
-const ALIAS_MOVED = "Someone else has just changed that alias. Look at where it is now, and try again if you still want to.";
+const ALIAS_MOVED = "Someone else has just changed that alias. See where it is now, and then try again.";
 
-/** `names` are the options that the person can set: only those become links and buttons. */
-export function advice(notice, names) {
-  const settings = { ...state.draft?.settings, ...state.download };
-  const helps = ({ changes }) =>
-    changes.every(({ name }) => names.includes(name)) && changes.some(({ name, value }) => !given(settings, name).includes(value));
-  const remedies = remediesFor(notice).filter(helps);
+/** `names` are the options that can be set, so only those become links and buttons. `settings` hold already. */
+export function advice(notice, names, settings) {
+  const isNew = ({ changes }) => changes.some(({ name, value }) => !given(settings, name).includes(value));
+  const suggested = remediesFor(notice).filter(isNew);
+  const remedies = suggested.filter(({ changes }) => changes.every(({ name }) => names.includes(name)));
+  const parts = partsOf(notice.message);
   const mention = (part) =>
     !part.value && names.includes(part.name)
       ? button(captionOf(part), () => goToField(part.name), { class: "link" })
       : h("em", {}, captionOf(part));
+  const words = remedies.length && remedies.length === suggested.length ? withoutLastAdvice(parts) : parts;
   return [
-    h("p", {}, partsOf(notice.message).map((part) => (part.name ? mention(part) : part))),
-    remedies.length > 0 && h("p", { class: "buttons" }, remedies.map((one) => button(one.caption, () => takeRemedy(one)))),
+    h("p", {}, words.map((part) => (part.name ? mention(part) : part))),
+    buttonRow(remedies.map((remedy) => button(remedy.caption, () => takeRemedy(remedy)))),
   ];
 }
 
@@ -41,26 +42,27 @@ function goToField(name) {
 }
 
 /** A lane's refusal, if it has one about this place. */
-export function refusalCard({ refusals, draft }, lane, place) {
+export function refusalCard({ refusals, draft, download }, lane, place) {
   if (!refusals[lane] || refusals[lane].about !== place) return null;
   const { title, problem, again } = refusals[lane];
-  const names = draft && lane !== "catalog" ? [...offered(draft), ...(lane === "download" ? downloadOptions() : [])] : [];
-  const isStale = problem.code === "stale_file";
-  const buttons = [
-    isStale && button("Choose it again", () => chooseFile(replaceTable)),
-    again && !isStale && MAY_PASS.includes(problem.status) && button(problem.code === "deleted" ? "Fit it again" : "Try again", () => again()),
-    (lane !== "analysis" || !again) && button("Dismiss", () => dismiss(lane)),
-  ].filter(Boolean);
+  const names = draft && lane !== "catalog" ? offered(draft) : [];
+  if (lane === "download") names.push(...downloadOptions());
+  const caption = problem.code === "deleted" ? "Fit it again" : "Try again";
+  const retry =
+    problem.code === "stale_file"
+      ? button("Choose it again", () => chooseFile(replaceTable))
+      : again && MAY_PASS.includes(problem.status) && button(caption, again);
   const isMild = ["stopped", "deleted"].includes(problem.code);
   return h("div", { id: `${lane}-refusal`, class: isMild ? "note" : "problem", role: "alert", tabindex: -1 },
     h("strong", {}, title),
-    problemText(problem, names),
-    buttons.length > 0 && h("p", { key: "actions", class: "buttons" }, buttons),
+    problemText(problem, names, { ...draft?.settings, ...download }),
+    buttonRow([retry, (lane !== "analysis" || !again) && button("Dismiss", () => dismiss(lane))]),
   );
 }
 
-export function problemText({ status, code, message, places }, names = []) {
-  const [text, remedies] = advice({ code, places, message: status === 412 ? ALIAS_MOVED : (PLAIN_WORDS[code] ?? message) }, names);
+export function problemText({ status, code, message, places }, names = [], settings = {}) {
+  const plain = status === 412 ? ALIAS_MOVED : PLAIN_WORDS[code];
+  const [text, remedies] = advice({ code, places, message: plain ?? message }, names, settings);
   return [text, places.length > 0 && placesTable(places), remedies];
 }
 

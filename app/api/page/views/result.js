@@ -1,10 +1,9 @@
 // The model on show: its figures, its warnings and its downloads.
 
-import { captionOf } from "../advice.js";
 import { analyseTable, saveReport, saveScores, scoreTable, undoChanges } from "../analysis.js";
 import { nameOf } from "../catalog.js";
-import { button, chooseFile, h } from "../dom.js";
-import { fieldOf, LISTED_NAMES } from "../fields.js";
+import { button, buttonRow, chooseFile, h, hint } from "../dom.js";
+import { fieldOf, LISTED_NAMES, wordsFor } from "../fields.js";
 import { derivable, differences, downloadOptions, offered, settingsOf } from "../settings.js";
 import { update } from "../state.js";
 import { listing, number, percent } from "../text.js";
@@ -20,19 +19,18 @@ export function resultCard(state) {
     Components: number(model.n_components),
     "Variance kept": percent(model.retained_variance_ratio),
   };
-  // A warning is about the rows that were fitted, which a stored model no longer has.
-  const settable = stored ? derivable(stored) : offered(state.shown);
+  const fact = ([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value));
+  const name = stored && table ? `${table.name}, scored by ${nameOf(model)}` : nameOf(model);
   return h("section", { id: "result", class: "card", "aria-labelledby": "result-name" },
     h("div", {},
-      h("h2", { id: "result-name", tabindex: -1 }, stored && table ? `${table.name}, scored by ${nameOf(model)}` : nameOf(model)),
+      h("h2", { id: "result-name", tabindex: -1 }, name),
       identity(state, model, "result"),
     ),
     refusalCard(state, "catalog", "result"),
     unappliedNote(state),
-    h("dl", { id: "facts" }, Object.entries(facts).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)))),
+    h("dl", { id: "facts" }, Object.entries(facts).map(fact)),
     stored && fixedOptions(model),
-    model.warnings.length > 0 &&
-      h("ul", { id: "warnings", "aria-label": "Warnings" }, model.warnings.map((warning) => h("li", {}, advice(warning, settable)))),
+    model.warnings.length > 0 && warnings(state.shown),
     h("p", { class: "buttons" },
       table && button("Download scores", saveScores, { key: "scores", class: "primary" }),
       report && button("Download report", saveReport, { key: "report" }),
@@ -42,7 +40,18 @@ export function resultCard(state) {
       ? group(state, "download", "Download options", () =>
           downloadOptions().map((name) => field(name, state.download, (download) => update({ download }))),
         )
-      : h("p", { class: "hint" }, "A model does not keep its table. Score one to see its rows in the report, and to download their scores."),
+      : hint("A model does not keep its table. Score one to plot its rows and download their scores."),
+  );
+}
+
+function warnings(shown) {
+  const { model, stored, settings } = shown;
+  // A warning is about the rows that were fitted, which a stored model no longer has.
+  const names = stored ? derivable(stored) : offered(shown);
+  const held = { ...settingsOf(model, names), ...settings };
+  return h("ul", { id: "warnings", "aria-label": "Warnings" },
+    model.warnings.map((warning) => h("li", {}, advice(warning, names, held))),
+    stored && h("li", { class: "hint" }, "From when the model was fitted. To read its table another way, drop it again."),
   );
 }
 
@@ -54,28 +63,29 @@ function unappliedNote({ draft, shown, tasks }) {
   return h("div", { id: "unapplied", class: "note" },
     h("p", {},
       h("strong", {}, "Not applied: "),
-      `${listing.format([...labels].map((label) => `“${label}”`))}. These figures, the report and the downloads are for the earlier settings.`,
+      listing.format([...labels].map((label) => `“${label}”`)),
+      ". These figures, the report and the downloads are for the earlier settings.",
     ),
-    h("p", { class: "buttons" }, h("button", { form: "settings" }, "Apply now"), button("Undo the changes", undoChanges)),
+    buttonRow([h("button", { form: "settings" }, "Apply now"), button("Undo the changes", undoChanges)]),
   );
 }
 
 /** The options that a stored model was fitted with, and that its settings cannot show. */
 function fixedOptions(model) {
   const settings = settingsOf(model, LISTED_NAMES.filter((name) => fieldOf(name).needsRows));
-  const captions = differences(settings, { solver: ["exact"] }).flatMap((name) =>
-    (settings[name] ?? []).map((value) => (fieldOf(name).role ? `${fieldOf(name).label}: ${value}` : captionOf({ name, value }))),
-  );
-  return captions.length > 0 && h("p", { key: "fixed", class: "hint" }, captions.join(" · "));
+  const captions = differences(settings, { solver: ["exact"] })
+    .map(fieldOf)
+    .map((one) => `${one.label}: ${settings[one.name].map((value) => wordsFor(one, value)).join(", ")}`);
+  if (model.limits) captions.push(`Alarms calibrated to ${percent(model.limits.false_alarm_rate)} of normal rows`);
+  return captions.length > 0 && hint(captions.join(" · "));
 }
 
 export function passedOverNote({ passedOver, draft }) {
   if (!passedOver.length) return null;
+  const names = listing.format(passedOver.map(({ name }) => name));
   const instead = (file) => analyseTable(file, [draft.table, ...passedOver.filter((other) => other !== file)]);
   return h("div", { id: "passed-over", class: "note" },
-    h("p", {}, `One table is analysed at a time, so this leaves out ${listing.format(passedOver.map(({ name }) => name))}.`),
-    h("p", { class: "buttons" },
-      passedOver.map((file) => !file.isFolder && button(`Analyse ${file.name} instead`, () => instead(file))),
-    ),
+    h("p", {}, `One table is analysed at a time, so this leaves out ${names}.`),
+    buttonRow(passedOver.map((file) => !file.isFolder && button(`Analyse ${file.name} instead`, () => instead(file)))),
   );
 }

@@ -1,7 +1,7 @@
 // The whole screen, as a function of the state.
 
 import { analyseExample, analyseTable } from "../analysis.js";
-import { button, byId, chooseFile, h, instead, render } from "../dom.js";
+import { button, byId, chooseFile, h, hint, instead, render } from "../dom.js";
 import { useKey } from "../key.js";
 import { footer } from "./footer.js";
 import { jobList, modelList, showsModels } from "./lists.js";
@@ -29,11 +29,13 @@ export function draw(state) {
   drawReport(byId("report"), state.shown?.report);
 }
 
+const goToModels = instead(() => byId("models-title").focus()); // the address is for the model on show
+
 const header = (state) =>
   h("header", {},
     h("span", { class: "brand" }, h("img", { src: "page/icon.svg", alt: "", width: 24, height: 24 }), "pca-service"),
     h("nav", { "aria-label": "Site" },
-      showsModels(state) && h("a", { key: "models", href: "#models", onclick: instead(() => byId("models-title").focus()) }, "Stored models"),
+      showsModels(state) && h("a", { key: "models", href: "#models", onclick: goToModels }, "Stored models"),
       h("a", { href: "docs" }, "API docs"),
     ),
     state.access !== "open" &&
@@ -60,7 +62,7 @@ const start = ({ dragging }, isWorking) =>
         button("Choose a file", () => chooseFile(analyseTable), { class: "primary" }),
         button("Try the wine example", analyseExample),
       ),
-      h("p", { class: "hint" }, "CSV, Excel, JSON, Parquet, Arrow, NumPy or a sparse matrix, plain or gzipped"),
+      hint("CSV, Excel, JSON, Parquet, Arrow, NumPy or a sparse matrix, plain or gzipped"),
     ),
   );
 

@@ -1,7 +1,7 @@
 // The settings of the draft: a few in view, and the rest in folded groups.
 
 import { apply, changeSettings } from "../analysis.js";
-import { h, instead } from "../dom.js";
+import { h, hint, instead } from "../dom.js";
 import { fieldOf, GROUPS } from "../fields.js";
 import { hasSchema } from "../schema.js";
 import { differences, given, inForce, offered, withoutRole, withValue, withValues } from "../settings.js";
@@ -17,22 +17,24 @@ export function settingsForm(state) {
   if (!draft || !hasSchema() || (!shown && !state.refusals.analysis)) return null;
   const fields = offered(draft).map(fieldOf);
   const changed = shown ? differences(draft.settings, shown.settings) : [];
+  const unusual = differences(draft.settings, {}).filter((name) => name !== "description");
+  const isRuleChanged = RULES.some((rule) => changed.includes(rule));
   const control = ({ name }) => {
-    if (RULES.includes(name)) return name === RULES[0] && ruleField(draft.settings, RULES.some((rule) => changed.includes(rule)));
+    if (RULES.includes(name)) return name === RULES[0] && ruleField(draft.settings, isRuleChanged);
     const choices = name === "color_by" ? colourChoices(state) : undefined;
     return field(name, draft.settings, changeSettings, { isChanged: changed.includes(name), choices });
   };
   const section = (name) => {
     const members = fields.filter(({ group }) => group === name);
     if (name === "main" || !members.length) return members.map(control);
-    const count = members.filter((one) => one.name !== "description" && differences({ [one.name]: draft.settings[one.name] }, {}).length).length;
+    const count = members.filter(({ name }) => unusual.includes(name)).length;
     const title = [name, count > 0 && h("span", { class: "badge" }, `${count} set`)];
     return group(state, name, title, () => (members[0].role ? columnRoles(state, members) : members.map(control)));
   };
   return h("form", { id: "settings", class: "card", "aria-labelledby": "settings-title", onsubmit: instead(apply) },
     h("h2", { id: "settings-title" }, "Settings"),
     draft.stored?.growable === false &&
-      h("p", { class: "hint" }, "This model was imported, or holds only its first components. To change it, fit the table again."),
+      hint("This model was imported, or holds only its first components. To change it, fit the table again."),
     Object.keys(GROUPS).map(section),
     h("button", { class: "primary" }, "Apply settings"),
   );
@@ -40,10 +42,11 @@ export function settingsForm(state) {
 
 /** One list for the two options that choose the number of components. */
 function ruleField(settings, isChanged) {
-  const choices = new Map(RULES.flatMap((name) => [...fieldOf(name).choices].map(([value, words]) => [`${name}=${value}`, words])));
+  const choicesOf = (name) => [...fieldOf(name).choices].map(([value, words]) => [`${name}=${value}`, words]);
+  const choices = new Map(RULES.flatMap(choicesOf));
   const automatic = { ...settings, n_components: [] };
   const [chosen] = RULES.flatMap((name) => inForce(automatic, name).map((value) => `${name}=${value}`));
-  if (!choices.has(chosen)) choices.set(chosen, `${Number((100 * chosen.split("=")[1]).toPrecision(12))}% of the variance`);
+  if (!choices.has(chosen)) choices.set(chosen, `A share of ${chosen.split("=")[1]} of the variance`);
   const choose = (choice) => changeSettings(withValues(settings, choice.split("=")[0], [choice.split("=")[1]]));
   const disabled = given(settings, "n_components").length > 0;
   const control = select(choices, chosen, choose, { id: `field-${RULES[0]}`, disabled });
@@ -89,9 +92,9 @@ function columnRoles({ draft: { settings }, shown, columns, columnSearch }, role
     }),
     h("div", { id: "columns" },
       names.map(row),
-      found.length > names.length && h("p", { class: "hint" }, `Search to find the other ${number(found.length - names.length)}.`),
+      found.length > names.length && hint(`Search to find the other ${number(found.length - names.length)}.`),
     ),
-    h("p", { class: "hint" },
+    hint(
       "Numbers are analysed unless you say otherwise. A label is only carried to the scores. Once any column is ",
       "“Only these”, no other numbers are analysed.",
     ),
