@@ -27,7 +27,7 @@ def proxied(tmp_path):
             self.end_headers()
             self.wfile.write(response.content)
 
-        do_POST = do_GET  # noqa: N815
+        do_POST = do_GET
 
     with Server(tmp_path, PCA_ROOT_PATH="/pca") as server, ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         threading.Thread(target=proxy.serve_forever).start()

@@ -102,3 +102,20 @@ def test_aliases_are_set_moved_and_removed_and_guard_their_model(visit, server, 
     page.press(f"Delete new {name}")
     expect(row).to_have_count(0)
     assert [client.get(f"/v1/models/{model}").status_code for model in (old, new)] == [200, 404]
+
+
+def test_an_alias_that_someone_else_has_just_taken_is_not_overwritten(visit, server, client):
+    name = uuid.uuid4().hex
+    mine, theirs = (client.fit(SMALL)["id"] for _ in range(2))
+
+    def lose_the_race(route):
+        answer(client.put(f"/v1/aliases/{name}", json={"model_id": theirs}))
+        route.continue_()
+
+    page = visit(server, f"#model={mine}", refusals=[412])
+    page.route(f"**/v1/aliases/{name}?*", lose_the_race)
+    page.expect_report()
+    page.result.get_by_role("button", name="Add an alias").click()
+    page.keyboard.type(f"{name}\n")
+    expect(page.result.get_by_role("alert")).to_contain_text("Someone else has just changed that alias")
+    expect(page.locator("#models li", has_text=theirs)).to_contain_text(name)

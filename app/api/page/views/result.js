@@ -73,7 +73,7 @@ function unappliedNote({ draft, shown, tasks }) {
 /** The options that a stored model was fitted with, and that its settings cannot show. */
 function fixedOptions(model) {
   const settings = settingsOf(model, LISTED_NAMES.filter((name) => fieldOf(name).needsRows));
-  const captions = differences(settings, { solver: ["exact"] })
+  const captions = differences({ solver: ["exact"], ...settings }, { solver: ["exact"] })
     .map(fieldOf)
     .map((one) => `${one.label}: ${settings[one.name].map((value) => wordsFor(one, value)).join(", ")}`);
   if (model.limits) captions.push(`Alarms calibrated to ${percent(model.limits.false_alarm_rate)} of normal rows`);
