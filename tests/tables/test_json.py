@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from app.tables.options import ReadOptions
 from app.tables.readers import json_array, json_document, json_lines, json_numbers, json_records, json_rows, json_shape
 from app.tables.readers.json_document import parse_object
 from app.tables.source import Spool
-from app.tables.table import ColumnSelection, ReadContext, VectorColumn
+from app.tables.table import BLOCK_CELLS, ColumnSelection, ReadContext, VectorColumn
 from tests.tables.support import LIMITS, read
 
 JSON, LINES = "application/json", "application/x-ndjson"
@@ -39,7 +40,7 @@ def in_pieces(size=64):
 @contextlib.contextmanager
 def carefully():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_document, "matrix_of", lambda text: None)
+        patch.setattr(json_document, "matrix_of", lambda text, nulls=True: None)
         patch.setattr(json_lines, "_count_enclosed", lambda *_: 0)
         yield
 
@@ -52,11 +53,11 @@ def each_way(request, monkeypatch):
         yield
 
 
-def open_table(body, media_type):
+def open_table(body, media_type, context=CONTEXT):
     source = Spool(body.encode() if isinstance(body, str) else body)
     if media_type == LINES:
-        return json_lines.open_table(source, CONTEXT)
-    return json_rows.JsonTable(parse_object(source, ("data",), bare="data"), CONTEXT)
+        return json_lines.open_table(source, context)
+    return json_rows.open_members(parse_object(source, ("data",), bare="data"), context)
 
 
 def read_columns(table, selected, section=None):
@@ -260,3 +261,40 @@ def test_sections_of_json_lines_hold_each_row_once_and_know_their_lines():
     assert values.ravel().tolist() == list(range(len(values)))
     with pytest.raises(InvalidInput, match=r"^Line 101 "):
         read_columns(table, selected, last)
+
+
+def test_short_lines_that_stand_for_long_vectors_come_in_small_blocks():
+    table = open_table(json.dumps({"v": [1] * 5000}) + "\n" + "{}\n" * 300, LINES)
+    shapes = [read().values.shape for read in table.blocks(ColumnSelection({}, vector=VectorColumn("v", 0, 5000)))]
+    assert sum(rows for rows, _ in shapes) == 301
+    assert max(rows * width for rows, width in shapes) <= BLOCK_CELLS
+
+
+@pytest.mark.usefixtures("each_way")
+def test_only_a_table_has_nulls_in_its_matrix():
+    members = parse_object(b'{"a": [[1, 2]], "b": [[1, null]], "c": [1, 2]}', ("a", "b", "c"))
+    assert (members.pop("a").values.tolist(), members) == ([[1, 2]], {"b": [[1, None]], "c": [1, 2]})
+    assert parse_object(b'{"b": [[1, null]]}', ("b",)) == {"b": [[1, None]]}
+
+
+@pytest.mark.parametrize("media_type", [JSON, LINES])
+def test_exact_labels_keep_their_types(media_type):
+    def typed(rows):
+        table = open_table(written(rows, media_type), media_type, replace(CONTEXT, options=exact))
+        labels = {column.name: index for index, column in enumerate(table.columns)}
+        [read_block] = table.blocks(ColumnSelection({}, labels, exact_labels=True))
+        return {name: (str(cells.type), cells.to_pylist()) for name, cells in read_block().typed_labels.items()}
+
+    exact = ReadOptions(exact_labels=True)
+    rows = [
+        {"id": 2**60 + 1, "x": 1, "flag": True, "zip": "007", "huge": 2**63, "mixed": 1},
+        {"id": None, "x": 2.5, "flag": False, "zip": "8", "huge": 1, "mixed": "a"},
+    ]
+    assert typed(rows) == {
+        "id": ("int64", [2**60 + 1, None]),
+        "x": ("double", [1, 2.5]),
+        "flag": ("bool", [True, False]),
+    }
+    for late in 1.5, "007", True:
+        with pytest.raises(InvalidInput, match=r"Row 1001 .*exact_labels=false"):
+            typed([{"id": 1}] * 1000 + [{"id": late}])

@@ -26,7 +26,7 @@ _MEMBER_COST = 100  # finding a member takes as long as parsing this many values
 
 
 class JsonMatrix:
-    """An array of equally long arrays of numbers, with NaN for null."""
+    """An array of equally long arrays of numbers. In a table it may hold null, as NaN."""
 
     def __init__(self, values: Matrix, parse: Callable[[], list[Any] | JsonArray]) -> None:
         self.values = values
@@ -41,15 +41,14 @@ class JsonMatrix:
 def parse_object(body: Source | bytes, matrices: Collection[str] = (), bare: str | None = None) -> dict[str, Any]:
     """The members of an object. Those in `matrices` become a JsonMatrix if they can.
 
-    With `bare` the body is a table: an array alone is the member of that name. In a large body, the other `matrices`
-    and a table's labels are each a JsonArray, which reads from the source.
+    With `bare` the body is a table: an array alone is the member of that name. In a large table, rows that are no
+    matrix and the labels are each a JsonArray, which reads from the source.
     """
-    if isinstance(body, bytes):
-        root = _parse_small(body, matrices) if len(body) <= SMALL_BYTES else _Walk(Spool(body), matrices, bare).root()
-    elif body.size <= SMALL_BYTES:
-        root = _parse_small(body.read(0, body.size), matrices)
+    is_table = bare is not None
+    if (len(body) if isinstance(body, bytes) else body.size) <= SMALL_BYTES:
+        root = _parse_small(body if isinstance(body, bytes) else body.read(0, body.size), matrices, is_table)
     else:
-        root = _Walk(body, matrices, bare).root()
+        root = _Walk(Spool(body) if isinstance(body, bytes) else body, matrices, is_table).root()
     if type(root) is not dict:
         if bare and isinstance(root, JsonMatrix | JsonArray | list):
             return {bare: root}
@@ -61,13 +60,13 @@ def parse_object(body: Source | bytes, matrices: Collection[str] = (), bare: str
     return root
 
 
-def _parse_small(body: bytes, matrices: Collection[str]) -> Any:
+def _parse_small(body: bytes, matrices: Collection[str], is_table: bool) -> Any:
     """The first of the matrices is cut out and read by itself, unless anything about it is unusual."""
     body = body.removeprefix(_BOM)
     if (key := next(iter(matrices), None)) and (opening := _opening(key).search(body)):
         start, quote = opening.end(), body.find(b'"', opening.end())
         text = body[start : body.rfind(b"]", start, len(body) if quote < 0 else quote) + 1]
-        if (values := matrix_of(text)) is not None:
+        if (values := matrix_of(text, nulls=is_table)) is not None:
             matrix, before, after = JsonMatrix(values, lambda: loads(text)), body[:start], body[start + len(text) :]
             if before in (b'{"data":', b'{"data": ') and after == b"}":
                 return {key: matrix}
@@ -77,7 +76,7 @@ def _parse_small(body: bytes, matrices: Collection[str]) -> Any:
                 root = None
             if type(root) is dict and root.get(key) == _PLACEHOLDER:
                 return root | {key: matrix}
-    elif key and (values := matrix_of(body)) is not None:
+    elif is_table and (values := matrix_of(body)) is not None:
         return JsonMatrix(values, lambda: loads(body))
     return loads(body)
 
@@ -98,8 +97,8 @@ def _end_of_rows(text: bytes) -> int:
 class _Walk:
     """One pass over a large body, from member to member."""
 
-    def __init__(self, source: Source, matrices: Collection[str], bare: str | None) -> None:
-        self._source, self._matrices, self._is_table = source, matrices, bare is not None
+    def __init__(self, source: Source, matrices: Collection[str], is_table: bool) -> None:
+        self._source, self._matrices, self._is_table = source, matrices, is_table
         self._at = len(_BOM) if source.read(0, len(_BOM)) == _BOM else 0
         self._allowance = 2 * MOST_VALUES  # for all the members that become Python objects
 
@@ -145,7 +144,7 @@ class _Walk:
         self._at += found.end()
         return key
 
-    def _array(self, *, may_be_matrix: bool) -> JsonMatrix | JsonArray | list[Any]:
+    def _array(self, *, may_be_matrix: bool) -> Any:
         start = self._at
         self._take(b"[")
         if self._peek() == b"]":
@@ -153,6 +152,9 @@ class _Walk:
             return []
         if may_be_matrix and (values := self._matrix()) is not None:
             return JsonMatrix(values, partial(JsonArray, self._source, start))
+        if not self._is_table:
+            self._at = start
+            return self._plain()
         array = JsonArray(self._source, start)
         array.check()
         self._at = array.end
@@ -168,8 +170,8 @@ class _Walk:
             text = self._source.read(self._at, _MATRIX_BYTES)
             end = text.find(b"]") + 1 if begun else _end_of_rows(text)
             cut = end or max(text.rfind(b","), 0)
-            values = matrix_of(b"".join([b"[[" if begun else b"[", memoryview(text)[:cut], b"]" if end else b"]]"]))
-            if values is None:
+            piece = b"".join([b"[[" if begun else b"[", memoryview(text)[:cut], b"]" if end else b"]]"])
+            if (values := matrix_of(piece, nulls=self._is_table)) is None:
                 break
             numbers += values.data  # grows in place, where concatenating would hold two copies
             begun += values.shape[1]

@@ -1,7 +1,7 @@
 """JSON Lines: one row a line, an array or an object."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
@@ -12,7 +12,7 @@ import orjson
 from app.errors import InvalidInput, Place, RowError, clip, quote
 from app.tables.readers.json_array import MOST_VALUES, count_values
 from app.tables.readers.json_numbers import count_byte, matrix_of
-from app.tables.readers.json_shape import RECORD_BYTES, LineOf, RowShape, block_of_matrix
+from app.tables.readers.json_shape import RECORD_BYTES, LineOf, RowShape, block_of_matrix, with_label_types
 from app.tables.readers.json_syntax import NOT_FINITE, check_keys
 from app.tables.readers.text.lines import decoded
 from app.tables.readers.values import block_of_values, is_number
@@ -39,8 +39,17 @@ class JsonLinesTable(Table):
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         section = section or Section(0, self._source.size)
         size = RECORD_BYTES if self._shape.keys else RECORD_BYTES // 4  # simdjson holds the GIL, and pyarrow does not
-        for start, stop in pairwise(self._cuts(section, max(int(size / selected.growth), 1))):
-            yield partial(self._block, selected, start, stop)
+        most = selected.block_rows(max(len(self.columns), selected.width))
+        for start, stop in pairwise(self._cuts(section, size)):
+            text = self._source.read(start, stop - start)
+            cuts = [0, len(text)]
+            if count_byte(text, "\n") > most:  # short lines can stand for many cells: nulls, or keys left out
+                cuts[1:1] = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))[most - 1 : -1 : most] + 1
+            for first, last in pairwise(cuts):
+                yield partial(self._block, selected, start + int(first), text[first:last])
+
+    def samples(self) -> Sequence[Sequence[Any]]:
+        return self._shape.sample
 
     def sections(self, size: int) -> list[Section]:
         cuts = self._cuts(Section(0, self._source.size), size)
@@ -62,8 +71,7 @@ class JsonLinesTable(Table):
             self._context.limits.check("max_json_bytes", start - offset, "One line of JSON")
         return self._source.size
 
-    def _block(self, selected: ColumnSelection, start: int, stop: int) -> Block:
-        text = self._source.read(start, stop - start)
+    def _block(self, selected: ColumnSelection, start: int, text: bytes) -> Block:
         return self._read_quickly(selected, start, text) or self._read_carefully(selected, start, text)
 
     def _read_quickly(self, selected: ColumnSelection, start: int, text: bytes) -> Block | None:
@@ -147,4 +155,6 @@ def _is_strict(lines: bytes) -> bool:
         return False
 
 
-open_table = JsonLinesTable
+def open_table(source: Source, context: ReadContext) -> Table:
+    table = JsonLinesTable(source, context)
+    return with_label_types(table, context, table.samples)

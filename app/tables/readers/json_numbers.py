@@ -26,9 +26,11 @@ _NULL = b" 7.25e307 "  # stands in for null; the spaces keep it from joining a s
 _spare_parsers: deque[Any] = deque(maxlen=1)  # a new one spends a third of its time on fresh memory
 
 
-def matrix_of(text: bytes) -> Matrix | None:
+def matrix_of(text: bytes, *, nulls: bool = True) -> Matrix | None:
     """An array of equally long arrays of numbers, with NaN for null. None if the text is anything else."""
     if ord('"') in text or ord("t") in text or ord("f") in text:  # NumPy would convert a string or a boolean
+        return None
+    if not nulls and ord("n") in text:
         return None
     if simdjson is None or len(text) <= _TINY_BYTES:
         try:
@@ -41,9 +43,9 @@ def matrix_of(text: bytes) -> Matrix | None:
     # simdjson flattens a nested array silently, so every opening bracket must be accounted for.
     if values is None or count_byte(text, "[") != len(values) + 1:
         return None
-    if nulls := (len(filled) - len(text)) // (len(_NULL) - len(b"null")):
+    if count := (len(filled) - len(text)) // (len(_NULL) - len(b"null")):
         gaps = values == float(_NULL)
-        return np.where(gaps, np.nan, values) if np.count_nonzero(gaps) == nulls else None
+        return np.where(gaps, np.nan, values) if np.count_nonzero(gaps) == count else None
     return values
 
 

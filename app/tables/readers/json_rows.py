@@ -1,6 +1,6 @@
 """A table as JSON: rows that are arrays or objects, with optional `columns`, `labels` and pandas' `index`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from app.errors import InvalidInput, counted, quote
 from app.tables.readers.json_array import JsonArray
 from app.tables.readers.json_document import JsonMatrix
-from app.tables.readers.json_shape import RECORD_BYTES, RowShape, block_of_matrix, sample_rows
+from app.tables.readers.json_shape import RECORD_BYTES, RowShape, block_of_matrix, sample_rows, with_label_types
 from app.tables.readers.matrix import UNNAMED
 from app.tables.readers.values import as_text, block_of_values
 from app.tables.table import SAMPLE_ROWS, Block, Column, ColumnSelection, ReadContext, Section, Table
@@ -25,7 +25,7 @@ class JsonTable(Table):
 
     def __init__(self, members: dict[str, Any], context: ReadContext) -> None:
         self._data = data = members.get("data")
-        self._markers = context.markers
+        self._markers, self._limits = context.markers, context.limits
         if not isinstance(data, JsonMatrix | JsonArray | list):
             raise InvalidInput("not_a_table", 'The body needs rows: {"data": [[1, 2], [3, 4]]}, or just the array.')
         if not data:
@@ -49,6 +49,8 @@ class JsonTable(Table):
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         data, width = self._data, self._width + (selected.vector.length if selected.vector else 0)
+        if selected.vector:
+            self._limits.check("max_upload_bytes", self.row_count * width * 8, "The table as float64")
         in_rows = replace(selected, labels={name: at for name, at in selected.labels.items() if at < self._width})
         if any(at >= self._width for at in selected.features.values()) and isinstance(data, JsonMatrix):
             raise InvalidInput("not_a_number", "A label cannot be analysed. Send that column with the data instead.")
@@ -60,6 +62,11 @@ class JsonTable(Table):
         else:
             spans = (slice(start, start + step) for start in range(0, self.row_count, step))
         return (partial(self._block, selected, in_rows, span) for span in spans)
+
+    def samples(self) -> Sequence[Sequence[Any]]:
+        first, data = slice(sample_rows(self._width)), self._data
+        inner = zip(*data.cells[first], strict=True) if isinstance(data, JsonMatrix) else self._shape.sample
+        return [*inner, *(cells[first] for cells in self._labels)]
 
     def _block(self, selected: ColumnSelection, in_rows: ColumnSelection, span: slice) -> Block:
         """`in_rows` is the selection without the labels that stand apart from the rows."""
@@ -83,6 +90,11 @@ class JsonTable(Table):
         if self._labels:
             rows = [[*row, *more] for row, *more in zip(rows, *(cells[span] for cells in self._labels), strict=True)]
         return block_of_values(rows, selected, self._markers)
+
+
+def open_members(members: dict[str, Any], context: ReadContext) -> Table:
+    table = JsonTable(members, context)
+    return with_label_types(table, context, table.samples)
 
 
 def _columns_of_matrix(matrix: JsonMatrix, names: list[str] | None, context: ReadContext) -> list[Column]:

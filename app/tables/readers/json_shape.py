@@ -10,7 +10,7 @@ import numpy as np
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, Place, RowError, clip, counted
 from app.tables.readers.values import column_of_values
-from app.tables.table import BLOCK_CELLS, SAMPLE_ROWS, Block, ColumnSelection, ReadContext
+from app.tables.table import BLOCK_CELLS, SAMPLE_ROWS, Block, ColumnSelection, ReadContext, Table
 
 if TYPE_CHECKING:
     from app.tables.readers.json_records import RecordReader
@@ -37,10 +37,10 @@ class RowShape:
             raise InvalidInput("not_a_table", "Each row must be an array or an object. One row alone is [[1, 2, 3]].")
         self.names: Sequence[str | None] = names or self.keys or [None] * len(rows[0])
         context.limits.check("max_columns", len(self.names), f"A table of {len(self.names):,} columns", "Send fewer")
-        self._sample = list(zip(*self.as_lists(rows[: sample_rows(len(self.names))]), strict=True))
+        self.sample = list(zip(*self.as_lists(rows[: sample_rows(len(self.names))]), strict=True))
         self.columns = [
             column_of_values((name or "").strip() or None, cells, context.markers)
-            for name, cells in zip(self.names, self._sample, strict=True)
+            for name, cells in zip(self.names, self.sample, strict=True)
         ]
         self._markers = context.markers
         self._reader: tuple[ColumnSelection, RecordReader] | None = None
@@ -67,12 +67,21 @@ class RowShape:
         if (reader := self._reader) is None or reader[0] is not selected:
             from app.tables.readers.json_records import RecordReader  # pyarrow is slow to load
 
-            sample = dict(zip(keys, self._sample, strict=True))
+            sample = dict(zip(keys, self.sample, strict=True))
             reader = self._reader = selected, RecordReader(sample, selected, self._markers)
         if (found := reader[1].read(lines, count)) is None:
             return None
         careful_block = cache(carefully)
         return Block(*found, lambda row, name, index: careful_block().locate(row, name, index))
+
+
+def with_label_types(table: Table, context: ReadContext, samples: Callable[[], Sequence[Sequence[Any]]]) -> Table:
+    """`samples` gives the first values of each column."""
+    if not context.options.exact_labels:
+        return table
+    from app.tables.readers.json_labels import TypedLabels  # pyarrow is slow to load
+
+    return TypedLabels(table, samples())
 
 
 def sample_rows(width: int) -> int:
