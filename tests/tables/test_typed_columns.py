@@ -65,7 +65,7 @@ def test_any_list_of_numbers_is_a_vector(save, kind, dtype):
         rows[row], expected[row] = None, np.nan
     table = opened(save(pa.table({"v": pa.array(rows, kind), "n": range(9000)})))
     assert (table.columns[0].kind, table.columns[0].length) == ("vector", 64)
-    np.testing.assert_array_equal(vectors(table), expected)
+    np.testing.assert_array_equal(vectors(table), expected, strict=True)
     np.testing.assert_array_equal(vectors(table, {"n": 1}), np.column_stack([expected, range(9000)]))
 
 
@@ -126,17 +126,21 @@ def test_much_text_is_not_gathered_into_a_dictionary_but_a_long_text_is_not_repe
 def test_our_own_vectors_are_read_back_with_their_model(kind):
     values = np.float32([[np.nan, np.nan], [1, np.nan], [2, 3]])
     table = opened(written(kind, Heading([], ["a", "b"], {}, "m_1", "v", "float32"), Rows({}, values))[0])
-    np.testing.assert_array_equal(vectors(table), values)
+    np.testing.assert_array_equal(vectors(table), values, strict=True)
     assert table.model_id == "m_1"
 
 
 @BOTH
-@pytest.mark.parametrize("limit", [{"max_columns": 63}, {"max_upload_bytes": VECTORS.size * 8 - 1}], ids=str)
-def test_a_vector_counts_as_columns_only_if_it_is_analysed(save, limit):
-    table = opened(save(pa.table({"v": list(VECTORS), "n": range(9000)})), **limit)
-    with pytest.raises(TooLarge, match=next(iter(limit)).upper()):
+def test_a_vector_counts_as_columns_only_if_it_is_analysed(save):
+    table = opened(save(pa.table({"v": list(VECTORS), "n": range(9000)})), max_upload_bytes=VECTORS.size * 8 - 1)
+    with pytest.raises(TooLarge, match="PCA_MAX_UPLOAD_BYTES"):
         vectors(table)
     assert blocks(table, ColumnSelection({"n": 1}, {"v": 0}))[0].labels["v"][0].startswith(f"[{VECTORS[0, 0]},")
+
+
+def test_single_precision_is_not_widened():
+    (block, *_) = blocks(opened(as_npy(VECTORS.astype(">f2"))), ColumnSelection({"x2": 1}))
+    np.testing.assert_array_equal(block.values, VECTORS[: len(block.values), 1:2], strict=True)
 
 
 def test_a_job_reads_row_groups_of_vectors_past_the_limits_in_small_blocks():
@@ -160,8 +164,8 @@ def test_blocks_of_parquet_can_be_read_in_any_order_on_any_thread():
     with ThreadPoolExecutor(4) as pool:
         futures = {call: pool.submit(call) for call in random.Random(0).sample(calls, len(calls))}
     values = np.concatenate([futures[call].result().values for call in calls])
-    assert len(calls) > 20
-    np.testing.assert_array_equal(values, VECTORS[:, ::-1])
+    assert len(calls) > 10
+    np.testing.assert_array_equal(values, VECTORS[:, ::-1], strict=True)
 
 
 @pytest.mark.parametrize(

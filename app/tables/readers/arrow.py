@@ -7,7 +7,14 @@ import pyarrow as pa
 
 from app.tables.readers.arrow_numbers import SAMPLE_TEXTS, fixed_length, is_text, is_vector, list_length, text_length
 from app.tables.readers.arrow_sizes import batch_sizes
-from app.tables.readers.batches import BlockMaker, check_vector, columns_of, model_id_in, reading_errors, rows_per_block
+from app.tables.readers.batches import (
+    BlockMaker,
+    columns_of,
+    decoded_bytes,
+    model_id_in,
+    reading_errors,
+    rows_per_block,
+)
 from app.tables.source import Source, release_pages
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
@@ -36,7 +43,7 @@ class ArrowTable(Table):
             self.model_id = model_id_in(schema)
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        self._check_size(self.row_count * (len(self.columns) + check_vector(selected, self._context.limits)) * 8)
+        self._check_size(decoded_bytes(self.row_count, self.columns, selected))
         step = rows_per_block(self.columns, selected)
         make_block = BlockMaker(self.columns, range(len(self.columns)), selected, self._context.markers)
         with reading_errors("Arrow IPC"):

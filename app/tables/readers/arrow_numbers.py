@@ -51,7 +51,7 @@ def text_length(array: pa.Array, field: pa.Field, markers: Markers) -> int:
 
 def float_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
     """The narrower of float32 and float64 that holds all of these types."""
-    return pa.float64()
+    return pa.float32() if all(kind in (pa.float32(), pa.float16()) for kind in kinds) else pa.float64()
 
 
 def as_floats(array: pa.Array, kind: pa.DataType) -> pa.Array:

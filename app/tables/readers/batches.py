@@ -11,9 +11,8 @@ import orjson
 import pyarrow as pa
 
 from app.core.arrays import Matrix
-from app.errors import InvalidInput, Place, clip, quote
+from app.errors import InvalidInput, Place, clip
 from app.model.markers import Markers
-from app.settings import Limits
 from app.tables.readers.arrow_labels import PANDAS_PERIOD, Texts, extension_of, texts_of
 from app.tables.readers.arrow_numbers import (
     as_floats,
@@ -87,13 +86,9 @@ def rows_per_block(columns: Sequence[Column], selected: ColumnSelection) -> int:
     return selected.columnar_rows(cells) if cells == len(places) else selected.block_rows(cells)
 
 
-def check_vector(selected: ColumnSelection, limits: Limits) -> int:
-    """The columns that the vector adds to the table's own, which must not make it too wide."""
-    if not (vector := selected.vector):
-        return 0
-    what = f"The number of columns, with {vector.length:,} in {quote(vector.name)},"
-    limits.check("max_columns", selected.width, what, "Send shorter vectors")
-    return vector.length - 1
+def decoded_bytes(rows: int, columns: Sequence[Column], selected: ColumnSelection) -> int:
+    """The size of a table as float64, where each element of a vector that is analysed is a column."""
+    return 8 * rows * (len(columns) + (selected.vector.length - 1 if selected.vector else 0))
 
 
 class BlockMaker:

@@ -54,7 +54,8 @@ class MatrixTable(Table):
         def locate(row: int, name: str, index: int) -> Place:
             return Place(row + 1, column=clip(name), value=str(rows[row, index]))
 
-        values = np.asarray(rows if picked is None else rows[:, picked], np.float64)
+        is_narrow = rows.dtype.kind == "f" and rows.itemsize <= 4
+        values = np.asarray(rows if picked is None else rows[:, picked], np.float32 if is_narrow else np.float64)
         return Block(
             values, {name: list(map(as_text, cells(index))) for name, index in selected.labels.items()}, locate
         )
@@ -86,6 +87,6 @@ def flipped(table: Table, context: ReadContext) -> Table:
     result = MatrixTable(columns, width, lambda start, stop: matrix[start:stop], index)
     result.notices = table.notices
     if annotations := [old.all[place] for place in labels[1:] if place not in old.saved_indexes]:
-        message = f"Left out before transposing, since they hold text: {listing(annotations)}."
+        message = f"Left out {listing(annotations)} before flipping the table, as annotations: they hold text."
         result.notices = [*table.notices, Notice("annotation_columns", message)]
     return result

@@ -10,8 +10,8 @@ from app.errors import InvalidInput, quote
 from app.tables.readers.arrow_numbers import SAMPLE_TEXTS, fixed_length, is_text, is_vector, list_length, text_length
 from app.tables.readers.batches import (
     BlockMaker,
-    check_vector,
     columns_of,
+    decoded_bytes,
     model_id_in,
     places_read,
     reading_errors,
@@ -44,9 +44,8 @@ class ParquetTable(Table):
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         limits, groups = self._context.limits, self._groups
-        width = len(self.columns) + check_vector(selected, limits)
         if not section:  # a job reads sections of files that may be any size
-            decoded = max(self.row_count * width * 8, groups.decompressed_bytes)
+            decoded = max(decoded_bytes(self.row_count, self.columns, selected), groups.decompressed_bytes)
             limits.check("max_upload_bytes", decoded, f"The Parquet file, at {decoded:,} bytes decoded,")
         places = places_read(selected) or [0]  # with no column, there would be no rows
         names = [groups.schema.field(index).name for index in places]
