@@ -22,6 +22,11 @@ def test_a_damaged_footer_is_read_or_refused_and_never_ends_the_process():
     assert any("histogram size mismatch" in refusal for refusal in refusals)
 
 
+def test_a_dot_in_a_name_is_not_taken_for_nesting():
+    table = read(as_parquet(pa.table({"a": [{"b": 1}], "a.b": [2.5], "x.y": [[1, 2]], "c": [3]})))
+    assert (table.values.tolist(), table.labels) == ([[2.5, 3]], {"a": ['{"b":1}'], "x.y": ["[1,2]"]})
+
+
 @pytest.mark.parametrize("count", [3, 200_000])
 @pytest.mark.parametrize(
     "write",

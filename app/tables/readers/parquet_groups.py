@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from functools import partial
+from itertools import accumulate
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -41,19 +42,19 @@ class RowGroups:
         self.decompressed_bytes: int = sum(group.total_byte_size for group in self._groups)
         self._unsized = {field.name for field in self.schema if not _has_fixed_size(field.type)}
         # A leaf is a column as Parquet stores it. Its dotted path is a name, or starts with that of a nested column.
-        names, self._leaves = set(self.schema.names), dict[str, list[int]]()
+        self._leaves: dict[str, list[int]] = {name: [] for name in self.schema.names}
         for leaf in range(self._metadata.num_columns):
-            path = self._file.schema.column(leaf).path
-            while path and path not in names:
-                path = path.rpartition(".")[0]
-            self._leaves.setdefault(path, []).append(leaf)
+            for path in accumulate(self._file.schema.column(leaf).path.split("."), "{}.{}".format):
+                self._leaves.get(path, []).append(leaf)
 
     def chunks(self, group: int, names: Iterable[str]) -> list[tuple[str, pq.ColumnChunkMetaData]]:
         """Each column's chunks, with its name. Reading no rows of them first turns damage into an exception."""
-        leaves = {leaf: name for name in names for leaf in self._leaves[name]}
+        leaves = [(name, leaf) for name in names for leaf in self._leaves[name]]
         if leaves:
-            next(self._file.reader.iter_batches(0, [group], list(leaves), use_threads=False), None)
-        return [(name, self._groups[group].column(leaf)) for leaf, name in leaves.items()]
+            next(
+                self._file.reader.iter_batches(0, [group], list({leaf for _, leaf in leaves}), use_threads=False), None
+            )
+        return [(name, self._groups[group].column(leaf)) for name, leaf in leaves]
 
     def unstored_values(self, group: int, chunk: pq.ColumnChunkMetaData) -> int:
         """The values that a chunk's lists add to its rows, unless the file spends at least four bits on each."""
