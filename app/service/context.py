@@ -11,6 +11,7 @@ from app.errors import Unavailable
 from app.pipeline.threads import Capacity, Workers
 from app.service.jobs.roots import Roots
 from app.service.jobs.runner import Runner
+from app.service.sweeper import Sweeper
 from app.settings import Settings
 from app.store.aliases import Aliases
 from app.store.blobs import Blobs
@@ -29,12 +30,15 @@ class Service:
     capacity: Capacity
     roots: Roots
     runner: Runner
+    sweeper: Sweeper
 
 
 @contextlib.contextmanager
 def open_service(settings: Settings) -> Iterator[Service]:
     _check_extras(settings)
     roots, blobs = Roots(settings), _open_blobs(settings)
+    models, aliases = Models(blobs, settings.cache_bytes), Aliases(blobs)
+    sweeper = Sweeper(blobs, models, aliases)
     _keep_freed_memory()
     # Blocks are the unit of parallel work. BLAS threads on top of ours would only fight them for the cores.
     with (
@@ -42,10 +46,9 @@ def open_service(settings: Settings) -> Iterator[Service]:
         Workers(settings.threads) as workers,
         Capacity(settings.max_active, settings.max_queue) as capacity,
         contextlib.closing(Runner(Jobs(blobs, settings.job_timeout_seconds), settings)) as runner,
+        sweeper.running(settings.sweep_seconds),
     ):
-        yield Service(
-            settings, blobs, Models(blobs, settings.cache_bytes), Aliases(blobs), workers, capacity, roots, runner
-        )
+        yield Service(settings, blobs, models, aliases, workers, capacity, roots, runner, sweeper)
 
 
 def _keep_freed_memory() -> None:

@@ -16,6 +16,7 @@ class Aliases:
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
         self._cache: Cache[str] = Cache(10_000)
+        self._names: Cache[str] = Cache(10_000)  # for a model's id, the last alias that was seen to name it
 
     def cached(self, name: str) -> str | None:
         """The model's id, if it can be had without touching the store."""
@@ -27,6 +28,7 @@ class Aliases:
             return None
         model_id = content.decode(errors="replace")
         self._cache.put(name, model_id, size=1, checked=checked)
+        self._names.put(model_id, name, size=1, checked=checked)
         return model_id
 
     def get(self, name: str) -> str:
@@ -40,12 +42,22 @@ class Aliases:
             if model_id := self.find(name := key.removeprefix("aliases/")):
                 yield name, model_id
 
+    def named(self) -> frozenset[str]:
+        """The id of every model that an alias names."""
+        return frozenset(model_id for _, model_id in self.items())
+
+    def is_named(self, model_id: str) -> bool:
+        return self.find(self._names.stale(model_id) or "") == model_id or model_id in self.named()
+
+    def was_just_named(self, model_id: str) -> bool:
+        """Whether the cache alone shows an alias that names it."""
+        return self.cached(self._names.stale(model_id) or "") == model_id
+
     def set(self, name: str, model_id: str) -> None:
         self._blobs.put(f"aliases/{check_name(name)}", model_id.encode())
         self._cache.forget(name)
 
     def delete(self, name: str) -> None:
-        self.get(name)
         self._blobs.delete(f"aliases/{name}")
         self._cache.forget(name)
 

@@ -27,6 +27,15 @@ def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def has_passed(moment: str | None) -> bool:
+    return moment is not None and moment <= now()
+
+
+def mirrored(identifier: str) -> str:
+    """An id's digits, changed so that the newest sorts first."""
+    return identifier[2:].translate(_MIRROR)
+
+
 class RecordIndex:
     """Small JSON records by id, in a folder that lists the newest first however many it holds.
 
@@ -42,18 +51,21 @@ class RecordIndex:
         return bool(self._pattern.fullmatch(text))
 
     def key(self, identifier: str) -> str:
-        digits = identifier[2:].translate(_MIRROR)
+        digits = mirrored(identifier)
         return f"{self._folder}/{digits[:4]}/{digits[4:7]}/{digits[7:9]}/{digits[9:]}.json"
 
     def get(self, identifier: str) -> bytes | None:
         return self._blobs.get(self.key(identifier)) if self.is_id(identifier) else None
 
-    def ids(self, cursor: str | None) -> Iterator[str]:
-        """Newest first, starting after the cursor."""
+    def check_cursor(self, cursor: str | None) -> None:
         if cursor and not self.is_id(cursor):
             raise InvalidInput(
                 "invalid_option", "cursor is not one that this list gave. Send its next_cursor as it is."
             )
+
+    def ids(self, cursor: str | None) -> Iterator[str]:
+        """Newest first, starting after the cursor."""
+        self.check_cursor(cursor)
         for key in self._blobs.keys(self._folder, self.key(cursor) if cursor else ""):
             digits = key.removeprefix(self._folder).removesuffix(".json").replace("/", "")
             if self.is_id(identifier := f"{self._prefix}_{digits.translate(_MIRROR)}"):

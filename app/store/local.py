@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from app.errors import Unavailable
@@ -35,13 +35,17 @@ class LocalBlobs:
         return None
 
     def put(self, key: str, content: bytes) -> None:
-        self._write(self._root / key, content, os.replace)
+        self._write(self._root / key, [content], os.replace)
 
     def create(self, key: str, content: bytes) -> bool:
+        return self.create_from(key, lambda: [content]) or self.get(key) == content
+
+    def create_from(self, key: str, chunks: Callable[[], Iterable[bytes]]) -> bool:
+        """Write a blob that may not fit in memory, if the key is free, and say whether it was."""
         try:
-            self._write(self._root / key, content, os.link)  # unlike a rename, a link never overwrites
+            self._write(self._root / key, chunks(), os.link)  # unlike a rename, a link never overwrites
         except FileExistsError:
-            return self.get(key) == content
+            return False
         return True
 
     def delete(self, key: str) -> None:
@@ -88,13 +92,13 @@ class LocalBlobs:
             detail = "The data folder is missing or cannot be written to. Check PCA_DATA_DIR, its mount and its owner."
             raise Unavailable("store_away", detail)
 
-    def _write(self, path: Path, content: bytes, publish: Callable[[Path, Path], None]) -> None:
+    def _write(self, path: Path, chunks: Iterable[bytes], publish: Callable[[Path, Path], None]) -> None:
         """Flush the content under a hidden name, then give it its own, then flush the folders that lead to it."""
         self.check()
         draft = self._root / f".draft-{secrets.token_hex(8)}"
         try:
             with draft.open("xb") as file:
-                file.write(content)
+                file.writelines(chunks)
                 file.flush()
                 _sync(file.fileno())
             for attempts_left in reversed(range(_ATTEMPTS)):

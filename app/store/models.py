@@ -1,4 +1,4 @@
-"""Models in the store. Each is two joblib files and, written last, a small record that holds their hashes.
+"""Models in the store. Each is a joblib file, another for its summary and, written last, a record of their hashes.
 
 The record is the commit point: a model exists exactly when its record does. The joblib files hold dicts of arrays and
 builtins, never our classes, so that renaming a class cannot strand a stored model.
@@ -7,13 +7,17 @@ builtins, never our classes, so that renaming a class cannot strand a stored mod
 import contextlib
 import hashlib
 import io
+import re
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import orjson
 from pydantic import ValidationError
 
+from app.cancellation import check_cancelled
 from app.core.summary import Summary
 from app.errors import Conflict, Damaged, NotFound, quote
 from app.logs import log
@@ -26,9 +30,13 @@ from app.model.document import (
     to_document,
 )
 from app.model.model import Model
+from app.store import indexes
 from app.store.blobs import Blobs
 from app.store.cache import Cache
-from app.store.ids import RecordIndex
+from app.store.ids import RecordIndex, has_passed, now
+
+_LIGHT_BYTES = 4 << 20
+_OWNER = re.compile(r"m_[0-9a-f]{24}(?=$|/\w+-[0-9a-f]{16}\.joblib$)")  # in an index entry's key, or a file's
 
 
 class Models:
@@ -37,20 +45,30 @@ class Models:
         self._records = RecordIndex(blobs, "records", "m")
         self._cache: Cache[tuple[Model, str]] = Cache(cache_bytes)  # with the hash of its file
 
-    def add(self, model: Model, summary: Summary | None) -> bool:
+    def add(self, model: Model, summary: Summary | None, *, reuses_id: bool = False) -> bool:
         """Store the model durably, unless its id is taken."""
         parts = {"model": to_document(model)} | ({"summary": summary_to_document(summary)} if summary else {})
         version = parts["model"]["format_version"]
-        hashes: dict[str, str] = {}
+
+        def put(name: str) -> str:
+            content = _dump(parts[name] | {"format_version": version})
+            digest = hashlib.sha256(content).hexdigest()
+            self._blobs.put(_file_key(model.id, name, digest), content)
+            return digest
+
         try:
-            for name, part in parts.items():
-                content = _dump(part | {"format_version": version})
-                hashes[name] = hashlib.sha256(content).hexdigest()
-                self._blobs.put(_file_key(model.id, name, hashes[name]), content)
-            record = {"format_version": version, "overview": model.overview, "sha256": hashes}
-            return self._blobs.create(self._records.key(model.id), orjson.dumps(record))
-        except OSError:
-            with contextlib.suppress(OSError):
+            hashes = {name: put(name) for name in parts}
+            # An earlier model with this id may be being deleted or swept, which takes the new files with it.
+            with self._blobs.lock() if reuses_id else contextlib.nullcontext():
+                for name in parts if reuses_id else ():
+                    if self._blobs.modified(_file_key(model.id, name, hashes[name])) is None:
+                        hashes[name] = put(name)
+                for key in indexes.entries(model.id, model.spec.tags, model.record.expires_at):
+                    self._blobs.put(key, b"")
+                record = {"format_version": version, "overview": model.overview, "sha256": hashes}
+                return self._blobs.create(self._records.key(model.id), orjson.dumps(record))
+        except OSError:  # give a full disk its room back
+            with contextlib.suppress(OSError), self._blobs.lock():
                 if not self.exists(model.id):
                     self._delete_files(model.id)
             raise
@@ -65,18 +83,14 @@ class Models:
 
     def get(self, model_id: str) -> Model:
         checked = time.monotonic()
-        digest = self._record(model_id)["sha256"]["model"]
-        if (entry := self._cache.stale(model_id)) and entry[1] == digest:
-            model = entry[0]
-        else:
-            try:
-                model = from_document(self._load(model_id, "model", digest))
-            except ValidationError:  # its hash is sound, so it holds an option that this release lacks
-                raise _newer(model_id) from None
-        # The components, their projection, and some 200 bytes a column for its name and statistics.
-        size = 2 * model.pca.components.nbytes + 200 * len(model.columns) + 4096
-        self._cache.put(model_id, (model, digest), size=size, checked=checked)
-        return model
+        return self._model(model_id, self._record(model_id)["sha256"]["model"], checked)
+
+    def get_if_light(self, model_id: str) -> Model | None:
+        """None if the model is large and would have to be loaded."""
+        checked, record = time.monotonic(), self._record(model_id)
+        digest, overview = record["sha256"]["model"], record["overview"]
+        is_light = _size(overview.get("n_components", 0), overview.get("n_features", 0)) <= _LIGHT_BYTES
+        return self._model(model_id, digest, checked) if is_light or self._loaded(model_id, digest) else None
 
     def summary(self, model_id: str) -> Summary:
         """Whatever needs a model's summary gets it here, and so is refused in one way if there is none."""
@@ -88,22 +102,60 @@ class Models:
             )
         return summary_from_document(self._load(model_id, "summary", digest))
 
-    def overviews(self, cursor: str | None) -> Iterator[dict[str, Any]]:
-        """Newest first. A record that cannot be read is logged and passed over, so that it hides no other."""
-        for model_id in self._records.ids(cursor):
-            try:
-                yield completed_overview(self._record(model_id)["overview"])
-            except NotFound:
-                continue
-            except Damaged as error:
-                log(error.code, "error", model_id=model_id)
+    def overview(self, model_id: str) -> dict[str, Any] | None:
+        """None if there is no such model. A record that cannot be read is logged, and gives an empty one."""
+        try:
+            return completed_overview(self._record(model_id)["overview"])
+        except NotFound:
+            return None
+        except Damaged as error:
+            log(error.code, "error", model_id=model_id)
+            return {}
+
+    def overviews(self, cursor: str | None, tags: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
+        """Of the models that have all of these tags, newest first. One that cannot be read hides no other."""
+        self._records.check_cursor(cursor)
+        for model_id in indexes.with_rarest_tag(self._blobs, tags, cursor) if tags else self._records.ids(cursor):
+            if (overview := self.overview(model_id)) and all(tag in overview["tags"] for tag in tags):
+                yield overview
+
+    def has_expired(self, model_id: str) -> bool:
+        return has_passed((self.overview(model_id) or {}).get("expires_at"))
+
+    def due(self) -> Iterator[str]:
+        """The ids of all the models that have expired, and perhaps of some that are gone already."""
+        return indexes.expired_by(self._blobs, now())
 
     def delete(self, model_id: str) -> None:
-        if not self.exists(model_id):
+        """Call it under the store's lock."""
+        if (overview := self.overview(model_id)) is None:
             raise no_such_model(model_id)
         self._blobs.delete(self._records.key(model_id))
         self._cache.forget(model_id)
         self._delete_files(model_id)
+        for key in indexes.entries(model_id, overview.get("tags", ()), overview.get("expires_at")):
+            self._blobs.delete(key)
+
+    def keys_without_record(self) -> dict[str, list[str]]:
+        """By id, the files and index entries of models that were never finished, or are not yet, or were deleted."""
+        recorded, found = set(self._records.ids(None)), defaultdict(list)
+        for key in chain.from_iterable(map(self._blobs.keys, ("models", *indexes.FOLDERS))):
+            check_cancelled()
+            if (owner := _OWNER.search(key)) and owner[0] not in recorded:
+                found[owner[0]].append(key)
+        return found
+
+    def _loaded(self, model_id: str, digest: str) -> Model | None:
+        entry = self._cache.stale(model_id)
+        return entry[0] if entry and entry[1] == digest else None
+
+    def _model(self, model_id: str, digest: str, checked: float) -> Model:
+        try:
+            model = self._loaded(model_id, digest) or from_document(self._load(model_id, "model", digest))
+        except ValidationError:  # its hash is sound, so it holds an option that this release lacks
+            raise _newer(model_id) from None
+        self._cache.put(model_id, (model, digest), size=_size(*model.pca.components.shape), checked=checked)
+        return model
 
     def _delete_files(self, model_id: str) -> None:
         for key in list(self._blobs.keys(f"models/{model_id}")):
@@ -141,6 +193,11 @@ def _newer(model_id: str) -> Damaged:
 
 def _damaged(model_id: str) -> Damaged:
     return Damaged("damaged_model", f"The files of model {model_id} are damaged. Restore them, or delete the model.")
+
+
+def _size(n_components: int, n_features: int) -> int:
+    """Bytes in memory: the components, their projection, and some 200 a column for its name and statistics."""
+    return (2 * 8 * n_components + 200) * n_features + 4096
 
 
 def _file_key(model_id: str, name: str, digest: str) -> str:

@@ -3,8 +3,9 @@
 import contextlib
 import os
 import random
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 
 _LEASE = timedelta(seconds=60)  # after which a lock is taken to be a dead process's
 _LOCK_WAIT_SECONDS = 10
+_BUSY = "Another process is changing aliases or deleting a model. Try again shortly."
 _CREATE_ATTEMPTS = 6
+_PART_BYTES = 16 << 20
 
 
 class S3Blobs:
@@ -35,6 +38,7 @@ class S3Blobs:
         bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
         self._client = Client(bucket)
+        self._turn = threading.Lock()
 
     def get(self, key: str) -> bytes | None:
         return self._client.call(lambda store: bytes(store.get(self._prefix + key).bytes()), ignore=[FileNotFoundError])
@@ -43,7 +47,9 @@ class S3Blobs:
         """None if the key is gone, or no longer has this ETag."""
 
         def read(store: S3Store) -> bytes:
-            result = store.get(self._prefix + key, options={"range": (offset, offset + length), "if_match": etag})
+            result = store.get(
+                self._prefix + key, options={"range": (offset, offset + length), "if_match": etag or "*"}
+            )
             return bytes(result.bytes())
 
         return self._client.call(read, ignore=[FileNotFoundError, PreconditionError])
@@ -71,6 +77,18 @@ class S3Blobs:
             time.sleep(random.uniform(0, 0.05 * 2**attempt))
         raise Unavailable("store_busy", "The object store keeps reporting a conflicting write. Try again shortly.")
 
+    def create_from(self, key: str, chunks: Callable[[], Iterable[bytes]]) -> bool:
+        """Write a blob that may not fit in memory, if the key is free, and say whether it was.
+
+        obstore has no conditional upload in parts, so the look and the write are two steps.
+        """
+        if is_free := self.head(key) is None:
+            self._client.call(
+                lambda store: store.put(self._prefix + key, iter(chunks()), chunk_size=_PART_BYTES, max_concurrency=2),
+                sends=_PART_BYTES,
+            )
+        return is_free
+
     def delete(self, key: str) -> None:
         self._client.call(partial(self._delete, key), ignore=[FileNotFoundError])
 
@@ -84,8 +102,16 @@ class S3Blobs:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """Announce, then look: of two that announce at once, at least one sees the other and steps back."""
         deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        if not self._turn.acquire(timeout=_LOCK_WAIT_SECONDS):  # so that only processes compete in the bucket
+            raise Unavailable("store_busy", _BUSY)
+        try:
+            yield from self._lock_in_bucket(deadline)
+        finally:
+            self._turn.release()
+
+    def _lock_in_bucket(self, deadline: float) -> Iterator[None]:
+        """Announce, then look: of two that announce at once, at least one sees the other and steps back."""
         while time.monotonic() < deadline:
             key = f"locks/{new_id('l')}"
             self._client.fail_if_away()
@@ -99,7 +125,7 @@ class S3Blobs:
                 patient.reset(token)
                 self._client.insist(partial(self._delete, key), ignore=[FileNotFoundError])
             time.sleep(random.uniform(0.005, 0.1))
-        raise Unavailable("store_busy", "Another process is changing aliases or deleting a model. Try again shortly.")
+        raise Unavailable("store_busy", _BUSY)
 
     def remove_drafts(self, before: float) -> None:
         """An unfinished upload has no key. A lifecycle rule of the bucket's can remove its parts."""

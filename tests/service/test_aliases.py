@@ -3,22 +3,32 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.cluster import BUCKET
 from tests.core.tables import correlated
 from tests.support import Server, answer, problem, wait_until
 
 ROWS = correlated(10, 3)
 
 
-@pytest.fixture(scope="module")
-def pair(tmp_path_factory):
-    """Clients of two server processes that share one store."""
-    folder = tmp_path_factory.mktemp("shared")
-    with Server(folder) as one, Server(folder) as other:
+def replicas(folder, **settings):
+    with Server(folder, **settings) as one, Server(folder, **settings) as other:
         yield one.client, other.client
 
 
-def point(client, name, model):
-    return client.put(f"/v1/aliases/{name}", json={"model_id": model["id"]})
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    """Clients of two server processes that share one folder."""
+    yield from replicas(tmp_path_factory.mktemp("shared"))
+
+
+@pytest.fixture(scope="module")
+def pair_on_s3(tmp_path_factory, object_store):
+    settings = object_store.environment | {"PCA_STORE_URL": f"s3://{BUCKET}/aliases"}
+    yield from replicas(tmp_path_factory.mktemp("unused"), **settings)
+
+
+def point(client, name, model, headers=None):
+    return client.put(f"/v1/aliases/{name}", json={"model_id": model["id"]}, headers=headers)
 
 
 def test_an_alias_stands_for_its_model_and_moves_at_once(client):
@@ -112,3 +122,53 @@ def test_an_alias_keeps_answering_while_its_models_are_replaced_and_deleted(pair
         statuses = {other.get("/v1/models/steady").status_code for _ in range(300)}
         replacing.result()
     assert statuses == {200}
+
+
+def test_an_alias_changes_only_if_its_preconditions_hold(client):
+    old, new = client.fit(ROWS), client.fit(ROWS)
+    etag = f'"{old["id"]}"'
+    problem(point(client, "guarded", old, {"If-Match": "*"}), 412, "precondition_failed")
+    assert point(client, "guarded", old, {"If-None-Match": "*"}).headers["etag"] == etag
+    for value in "*", etag, f"W/{etag}":
+        assert old["id"] in problem(point(client, "guarded", new, {"If-None-Match": value}), 412)["detail"]
+    for value in f'"{new["id"]}"', f"W/{etag}", "":
+        problem(point(client, "guarded", new, {"If-Match": value}), 412)
+        problem(client.delete("/v1/aliases/guarded", headers={"If-Match": value}), 412)
+    assert client.get("/v1/aliases/guarded").headers["etag"] == etag
+    for value in "*", etag, old["id"], f'"other", {etag}':
+        answer(point(client, "guarded", old, {"If-Match": value}))
+    assert client.delete("/v1/aliases/guarded", headers={"If-Match": etag}).status_code == 204
+
+
+@pytest.mark.parametrize("store", ["pair", "pair_on_s3"])
+def test_of_many_conditional_changes_across_replicas_just_one_is_made(request, store):
+    clients = request.getfixturevalue(store)
+    first, *models = (clients[0].fit(ROWS) for _ in range(6))
+    headers = {"If-Match": f'"{first["id"]}"'}
+
+    def change(number):
+        client = clients[number % 2]
+        if number == len(models):
+            return client.delete("/v1/aliases/contested", headers=headers)
+        return point(client, "contested", models[number], headers)
+
+    with ThreadPoolExecutor(6) as pool:
+        for _ in range(4):
+            answer(point(clients[0], "contested", first))
+            [made] = [response for response in pool.map(change, range(6)) if response.status_code not in (404, 412)]
+            assert made.is_success
+            assert clients[1].get("/v1/aliases/contested").headers.get("etag") == made.headers.get("etag")
+
+
+@pytest.mark.parametrize("store", ["pair", "pair_on_s3"])
+def test_updates_in_turn_on_two_replicas_lose_no_rows_and_meet_no_404(request, store):
+    clients = request.getfixturevalue(store)
+    point(clients[0], "daily", model := clients[0].fit(ROWS))
+    for day in range(6):
+        writer, reader = clients[day % 2], clients[1 - day % 2]
+        old, model = model, answer(writer.apply({"id": "daily"}, "append", ROWS), 201)
+        answer(reader.get("/v1/models/daily"))  # which it now has in its cache
+        answer(point(writer, "daily", model))
+        writer.delete(f"/v1/models/{old['id']}").raise_for_status()
+        reader.part({"id": "daily"}, "diagnostics")  # which needs a file that is not cached
+    assert model["n_samples"] == 7 * len(ROWS)

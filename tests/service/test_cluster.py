@@ -15,6 +15,8 @@ from app.errors import ServiceError
 from app.service.jobs.cluster import open_cluster
 from app.service.jobs.locations import Location
 from app.store.s3 import S3Blobs
+from app.tables.source import Spool
+from app.tables.writers import Answer
 from tests.cluster import dask_cluster, dask_worker
 from tests.jobs_support import FRAME, ROWS, files_of, outcome, run, start, watch
 from tests.support import WINE, Server, answer, assert_close, free_port, oracle, problem, wait_until
@@ -73,6 +75,19 @@ def test_jobs_in_a_bucket_stay_under_their_prefix(tmp_path, settings, bucket, la
         model_id = run(server.client, "fit", source=f"{bucket}/rows/in/part-1.csv")["model_id"]
         request = {"model": model_id, "source": f"{bucket}/rows/in", "destination": f"{bucket}/rows/in"}
         problem(server.client.post("/v1/jobs/transform", json=request), 409, "destination_not_empty")
+
+
+@pytest.mark.parametrize("way", ["on disk", "whole", "in parts"])
+def test_a_part_may_be_written_twice_but_never_replaced(tmp_path, bucket, monkeypatch, way):
+    monkeypatch.setattr("app.service.jobs.locations._WHOLE_BYTES", 0 if way == "in parts" else 1000)
+    folder = Location(str(tmp_path.resolve()) if way == "on disk" else bucket, instance_role=False)
+    for _ in range(2):
+        folder.write_new("part", Answer(Spool(b"rows"), [b"the ", range(4)]))
+    for other in b"the cows", b"more of the rows":
+        with pytest.raises(ServiceError, match="part has appeared"):
+            folder.write_new("part", Answer(Spool(), [other]))
+    with Location(f"{folder.url}/part", instance_role=False).measured().open() as written:
+        assert written.read(0, 100) == b"the rows"
 
 
 def test_a_key_that_looks_like_a_glob_is_taken_as_it_stands(tmp_path, settings, bucket, lake):

@@ -2,8 +2,9 @@
 
 import contextlib
 import errno
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -11,12 +12,15 @@ from typing import TYPE_CHECKING, Self
 from app.errors import Conflict, Forbidden, InvalidInput, ServiceError, quote
 from app.store.blobs import Refused
 from app.store.local import LocalBlobs
-from app.tables.source import FileSource, Source
+from app.tables.source import FileSource, Source, Spool
+from app.tables.writers import Answer
 
 if TYPE_CHECKING:
     from app.store.s3 import S3Blobs
 
 S3 = "s3://"
+
+_WHOLE_BYTES = 64 << 20  # a larger file goes to S3 in parts
 
 
 @dataclass(frozen=True)
@@ -87,17 +91,23 @@ class Location:
                 "destination_not_empty", f"{quote(self.url)} is not an empty folder. Choose another destination."
             )
 
-    def write_new(self, name: str, content: bytes) -> None:
+    def write_new(self, name: str, content: Answer | bytes) -> None:
         """Add a file to this folder. Finding the same one there is no fault, since a cluster may run a task twice."""
+        if isinstance(content, bytes):
+            content = Answer(Spool(), [content])
         with naming_faults(self.url):
-            if self.is_in_s3:
-                folder: LocalBlobs | S3Blobs = self._bucket(self.url)
-            else:
+            if not self.is_in_s3:
                 self._unmoved().mkdir(parents=True, exist_ok=True)
                 if not os.access(self.url, os.W_OK):
                     raise PermissionError
-                folder = LocalBlobs(Path(self.url))
-            is_written = folder.create(name, content)
+                is_written = LocalBlobs(Path(self.url)).create_from(name, content.chunks)
+            elif content.size > _WHOLE_BYTES:
+                is_written = self._bucket(self.url).create_from(name, content.chunks)
+            else:
+                is_written = self._bucket(self.url).create(name, b"".join(content.chunks()))
+            if not is_written and (present := replace(self, url=f"{self.url}/{name}").measured()).size == content.size:
+                with present.open() as source:
+                    is_written = _digest(source.chunks()) == _digest(content.chunks())
         if not is_written:
             raise Conflict("destination_not_empty", f"{name} has appeared in the destination. Choose an empty folder.")
 
@@ -132,6 +142,13 @@ def naming_faults(url: str) -> Iterator[None]:
             raise
         detail = f"{quote(url)} cannot be used: {error.strerror}. Choose another path."
         raise InvalidInput("invalid_path", detail) from None
+
+
+def _digest(chunks: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.digest()
 
 
 def _changed(now: Location) -> ServiceError:
