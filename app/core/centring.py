@@ -19,7 +19,8 @@ def centred_chunks(
 
     With `single` the chunks are float32; float64 rows are rounded only after the subtraction.
     """
-    step = max(_CACHED_CELLS // rows.shape[1], least)
+    parts = max(len(rows) // max(_CACHED_CELLS // rows.shape[1], least), 1)
+    step = max(-(-len(rows) // parts), 1)  # equal spans, so that none is too short to repay its product
     buffer = np.empty_like(rows[:step], np.float32 if single else np.float64)
     for start in range(0, len(rows), step):
         check_cancelled()

@@ -50,7 +50,7 @@ def lanczos(
         # Noise at the level of rounding gives a full block even where the products add no new direction.
         image += (random.random(image.shape) - 0.5) * (EPSILON * max(np.abs(image).max(), 1e-100) / np.sqrt(size))
         image -= projected[newest, :used] @ basis[:used]
-        block = _orthonormal(image[: dimension - used], locked, basis[:used])
+        block = _next_block(image[: dimension - used], locked, basis[:used])
         # Only the newest block's image reaches outside the basis, so it alone makes the residuals.
         residuals = np.linalg.norm(mixes[:, newest] @ (image @ block.T), axis=1)
         del image
@@ -63,24 +63,24 @@ def lanczos(
             projected[:kept, :kept], used = np.diag(values[:kept]), kept
 
 
-def _orthonormal(block: Matrix, locked: Matrix, basis: Matrix) -> Matrix:
+def _next_block(block: Matrix, locked: Matrix, basis: Matrix) -> Matrix:
     """Orthonormal rows that span the block, which has been projected off the basis once already.
 
     Scaling a nearly dependent row up to length 1 also scales what is left of the basis in it, so it is projected again.
     """
     for _ in range(3):
-        block = _normalised(block)
+        block = orthonormalised(block)
         for others in filter(len, (locked, basis)):
             block -= block @ others.T @ others
         if np.linalg.norm(block @ block.T - np.eye(len(block))) < 0.5:
             break
-    return _normalised(block)
+    return orthonormalised(block)
 
 
-def _normalised(block: Matrix) -> Matrix:
+def orthonormalised(block: Matrix) -> Matrix:
     """Orthonormal rows by Cholesky's QR, which errs by ε × condition², or by Householder's if that is too much."""
     gram = block @ block.T
     lengths = np.sqrt(gram.diagonal())
     if lengths.all() and np.linalg.eigvalsh(gram / lengths / lengths[:, np.newaxis]).min(initial=1) > 1e-8:
-        return np.asarray(np.linalg.inv(np.linalg.cholesky(gram) / lengths[:, np.newaxis]) / lengths @ block)
+        return np.asarray(np.tril(np.linalg.inv(np.linalg.cholesky(gram) / lengths[:, np.newaxis])) / lengths @ block)
     return np.linalg.qr(block.T).Q.T

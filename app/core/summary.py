@@ -121,17 +121,18 @@ def _summarise_tall(rows: Rows, weights: Vector | None, near: Vector, *, single:
     count, width = rows.shape
     origin = rounded_like(rows, near, single=single)
     roots = (np.ones(count) if weights is None else np.sqrt(weights)).astype(np.float32 if single else np.float64)
-    sums, scatter = np.zeros(width), np.zeros((width, width))
+    sums, products = np.zeros(width), np.empty((0, 0))
     for span, chunk in centred_chunks(rows, origin, least=4 * width, single=single):
         if weights is not None:
             chunk *= roots[span, np.newaxis]
         sums += roots[span] @ chunk
-        scatter += chunk.T @ chunk
+        products = np.add(products, chunk.T @ chunk, dtype=np.float64) if span.start else chunk.T @ chunk
     total = count if weights is None else weights.sum()
     offset, excess = sums / total, sums / np.sqrt(total)
-    if again and (excess**2 > 0.75 * scatter.diagonal()).any():  # the subtraction would cancel over two bits
+    if again and (excess**2 > 0.75 * products.diagonal()).any():  # the subtraction would cancel over two bits
         return _summarise_tall(rows, weights, origin + offset, single=single, again=False)
-    scatter -= np.outer(excess, excess)
+    scatter = np.outer(excess, -excess)
+    scatter += products
     return Summary(count, origin.astype(np.float64), offset, scatter, *weight_sums(weights))
 
 

@@ -9,7 +9,7 @@ from app.core.arrays import SINGLE_EPSILON, Matrix, Rows, SparseRows, Vector
 from app.core.centring import centred_chunks, centred_where_full, rounded_like
 from app.core.decomposition import cell_noise, spectrum_of
 from app.core.fitting import Fit, Recipe, assemble, check_count, check_usable, single_rounding
-from app.core.lanczos import Ritz, lanczos
+from app.core.lanczos import Ritz, lanczos, orthonormalised
 from app.core.moments import Moments, merge_moments, moments_of
 
 __all__ = ["MAX_PASSES", "Moments", "fit_truncated", "merge_moments", "moments_of", "scatter_product"]
@@ -99,7 +99,9 @@ def fit_truncated(moments: Moments, recipe: Recipe, multiply: Callable[[Vector, 
         values[values * total <= single_rounding(moments, scale, values[0] * total)] = 0
     spectrum = spectrum_of(columns, scale, values * trace, lambda which: axes[which])
     axes = spectrum.axes(len(axes))
-    axes[np.ix_(spectrum.eigenvalues > 0, ~columns.varies)] = 0
+    if not columns.varies.all():  # a trace of the random start is left in the constant columns
+        axes[np.ix_(spectrum.eigenvalues > 0, ~columns.varies)] = 0
+        axes = orthonormalised(axes)
     pca = assemble(columns, recipe, axes, spectrum.eigenvalues, max(total, float(spectrum.eigenvalues.sum())))
     return Fit(pca, False, float(errors.max()) if errors.any() else None, passes)
 

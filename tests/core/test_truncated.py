@@ -88,6 +88,13 @@ def test_nearly_every_component_can_be_asked_for(shape):
     assert_equals_exact(correlated(*shape), n_components=59)
 
 
+def test_constant_columns_leave_the_smallest_components_orthonormal():
+    rows = np.insert(with_singular_values(26, 25, np.logspace(0, -8, 12)), [0, 3, 9], 5.0, axis=1)
+    pca = truncated(rows, n_components=14, scaling="none").pca
+    assert not pca.components[:12, ~pca.varies].any()
+    assert_close(pca.components @ pca.components.T, np.eye(14), 1e-13)
+
+
 def test_restarts_lose_nothing(monkeypatch):
     monkeypatch.setattr(lanczos, "_BASIS_CELLS", 0)
     assert assert_equals_exact(DECAYING, n_components=10).passes > 3
