@@ -112,17 +112,16 @@ def inverse_transform(
 ) -> Result:
     markers = Markers(options.na_values or ())  # the model's own are for its features, not for scores
     context = ReadContext(options, service.settings, markers, ["PC1"], for_model=True, every_row=True)
-    if (source := upload.members.get("model_id")) in (None, "", model.id):
-        table = upload.open(context)
-        source = source or table.model_id
-    if source not in (None, "", model.id):
-        detail = f"These scores come from model {quote(str(source))}, not from {model.id}."
-        raise Conflict("wrong_model", f"{detail} Send them to their own model.")
+    if (source := upload.members.get("model_id")) not in (None, "", model.id):
+        raise Conflict("wrong_model", _from_another(str(source), model))
+    table = upload.open(context)
     count, vector_name = model.pca.n_components, model.spec.vector_column
     selected, notices = match_scores(table.columns, count, options.label_columns, vector_name)
+    if table.model_id not in (None, model.id):
+        notices.append(Notice("wrong_model", _from_another(table.model_id or "", model)))
     selected = replace(selected, growth=max(len(model.columns) / selected.width, 1))
     # In our own answer, a row that was not scored is all nulls. Scores are uncorrelated, so a gap's estimate is 0.
-    missing = options.missing or ("drop" if source else model.spec.missing)
+    missing = options.missing or ("drop" if source or table.model_id else model.spec.missing)
     fill = np.zeros(selected.width) if missing in ("mean", "estimate") else None
     names = [name for name, _ in selected.value_columns]
     encoder = Encoder(names, markers=markers, missing=missing if fill is None else "mean", fill=fill)
@@ -187,6 +186,10 @@ def encoder_for(
 @lru_cache(maxsize=4)  # it takes the summary's loading and a d × d inverse
 def _imputer_of(models: Models, model: Model) -> Imputer:
     return imputer_of_summary(models.summary(model.id)) if model.growable else imputer_of_pca(model.pca)
+
+
+def _from_another(source: str, model: Model) -> str:
+    return f"These scores come from model {quote(source)}, not from {model.id}. Send them to their own model."
 
 
 def _in_own_units(

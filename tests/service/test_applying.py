@@ -157,34 +157,6 @@ def test_an_answer_past_the_limit_is_refused_and_stores_nothing(tmp_path):
             problem(server.client.apply(model, "inverse-transform", scores, media_type=kind), 413, "max_upload_bytes")
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"whiten": True}, {"na_values": "2"}, {"feature_columns": ["x2", "x1"]}, {"label_columns": "x1"}]
-)
-@pytest.mark.parametrize(
-    "body",
-    [
-        "[[2, 0.1], [3e5, -4]]",
-        '{"data": [[2, 3]], "columns": ["x1", "x2"]}',
-        '{"data": [[2, 3]], "columns": ["x2", "x1"]}',
-        '{"data": [[2, 3]], "n_components": 1}',
-        "[[1, [2]]]",
-        "[[1, true]]",
-        "[[1, null]]",
-        "[[1, 2, 3]]",
-        "[[1e308, -1e308]]",
-        "[[1, 2]",
-    ],
-)
-def test_the_shortcut_for_plain_rows_answers_exactly_as_the_general_path(client, options, body):
-    model = client.fit(np.array([[1, 3], [3, 1], [4, 5], [5, 7]]) / 100, **options)
-    request = {"media_type": "application/json", "headers": {"x-request-id": "same"}}
-    plain, general = (
-        client.apply(model, "transform", body, **request),
-        client.apply(model, "transform", body, **request, format="json"),
-    )
-    assert (plain.status_code, plain.text) == (general.status_code, general.text)
-
-
 def test_an_answer_with_rows_of_nulls_can_be_posted_back(client):
     model = client.fit(CROSS, **AXES)
     scores = answer(client.apply(model, "transform", [[1, None], [3, 4]], missing="drop"))

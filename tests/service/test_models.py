@@ -79,7 +79,8 @@ def test_pages_give_every_model_once_and_the_newest_first(tmp_path):
         client = server.client
         assert answer(client.get("/v1/models")) == {"items": [], "next_cursor": None}
         models = [client.fit(ROWS) for _ in range(6)][::-1]
-        summaries = [{name: value for name, value in model.items() if not isinstance(value, list)} for model in models]
+        unlisted = {name for name, value in models[0].items() if isinstance(value, list)} - {"tags"} | {"limits"}
+        summaries = [{name: value for name, value in model.items() if name not in unlisted} for model in models]
 
         first = answer(client.get("/v1/models", params={"limit": 3}))
         client.fit(ROWS)  # neither a newer model nor the loss of the cursor's own shifts the next page

@@ -101,7 +101,14 @@ def document(request, client):
 
 TAMPERINGS = [
     ("format", "other"),
-    ("format_version", 2),
+    ("format_version", 3),
+    ("format_version", 1.5),
+    ("model.center", False),
+    ("model.solver", "truncated"),
+    ("model.weight_column", "w"),
+    ("model.categorical_columns", ["x1"]),
+    ("model.levels", {"x1": ["a"]}),
+    ("model.expires_at", "2026-99-99T00:00:00Z"),
     ("format_version", True),
     ("model", None),
     ("model.id", "../records"),
