@@ -20,7 +20,7 @@ from app.model.spec import Spec, check_compatible
 from app.pipeline.checks import suspicions
 from app.pipeline.dataset import Dataset
 from app.pipeline.scan import Scan, no_rows
-from app.pipeline.summarise import TRUNCATE, Summariser, Totals, check_shape
+from app.pipeline.summarise import Summariser, Totals, check_shape
 from app.pipeline.training import summarise_rows, training_encoder, with_levels, with_totals
 from app.settings import Limits
 from app.store.ids import new_id
@@ -74,7 +74,7 @@ def fit_rows(dataset: Dataset, draft: Draft, source: Source, limits: Limits) -> 
 
 
 def fit_summary(summary: Summary, draft: Draft, limits: Limits, rescan: Rescan | None = None) -> Fitted:
-    check_shape(summary.count, summary.width, limits, TRUNCATE)
+    check_shape(summary.count, summary.width, limits)
     with np.errstate(over="ignore", invalid="ignore"):
         return Fitted(_model_of(draft, core.fit(summary, recipe_of(draft), rescan), summary), summary)
 
@@ -129,7 +129,7 @@ def _with_solver(dataset: Dataset, draft: Draft, source: Source, limits: Limits)
     elif not (rows := dataset.row_count or 0) or (not may_truncate and (spec.missing == "drop" or spec.weight_column)):
         return dataset, draft
     try:
-        check_shape(rows, width, limits, TRUNCATE if source.may_truncate else "Send solver=truncated and n_components")
+        check_shape(rows, width, limits)
     except TooLarge as reason:
         if not may_truncate:
             raise

@@ -92,15 +92,13 @@ class Summariser:
         return totals
 
 
-def check_shape(rows: int, columns: int, limits: Limits, remedy: str = "Choose fewer with feature_columns") -> None:
+def check_shape(rows: int, columns: int, limits: Limits) -> None:
     """Refuse what the exact solver cannot hold."""
     shape = f"{rows:,} or more rows and {columns:,} columns"
+    remedy = "Choose fewer with feature_columns, fit all the rows with n_components and solver=truncated"
     limits.check("max_rank", min(rows, columns), f"The rank of {shape}", remedy)
     if rows <= columns:
         limits.check("max_cells", rows * columns, f"A wide table of {shape}", remedy)
-
-
-TRUNCATE = "In a new fit, send n_components so that only those are found; or choose fewer with feature_columns"
 
 
 def _merged(limits: Limits, parts: Iterable[Totals]) -> Totals:
@@ -114,7 +112,7 @@ def _merged(limits: Limits, parts: Iterable[Totals]) -> Totals:
             if summary := part.summary:
                 count += summary.count
                 if isinstance(summary, Summary) and summary.width > limits.max_rank:  # so more rows cannot help
-                    check_shape(count, summary.width, limits, TRUNCATE)
+                    check_shape(count, summary.width, limits)
                 yield summary
 
     with np.errstate(all="ignore"):  # an overflow is refused by the fit

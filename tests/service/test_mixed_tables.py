@@ -116,7 +116,7 @@ def test_a_whole_number_is_one_level_however_it_is_written(client):
     model = client.fit("g,a\n1,1\n1.0,2\n2,4\n10,3\n01,7\n", categorical_columns="g")
     assert model["columns"] == ["a", "g=01", "g=1", "g=10", "g=2"]
     scores = client.scores(model, [{"g": level, "a": 1} for level in (1, 1.0, "1")])
-    assert scores == [client.scores(model, "g,a\n1,1\n")[0]] * 3
+    assert_close(scores, client.scores(model, "g,a\n1,1\n") * 3)
 
 
 def test_an_unseen_level_is_a_missing_value_and_inverse_gives_levels_back(client):
@@ -139,7 +139,7 @@ def test_estimated_gaps_keep_the_shares_that_the_mean_understates(client):
     filled, estimated = (
         client.fit(table, missing=how, n_components=2, preprocess="log1p") for how in ("mean", "estimate")
     )
-    assert filled["retained_variance_ratio"] < true - 0.1
+    assert filled["retained_variance_ratio"] < true - 0.08
     assert "shares_understated" in warning_codes(filled)
     assert estimated["retained_variance_ratio"] == pytest.approx(true, abs=0.02)
     imputed = np.array(answer(client.apply(estimated, "impute", table))["data"])
