@@ -1,28 +1,120 @@
-"""uvicorn's HTTP/1.1, mended for clients that offer an upgrade to HTTP/2, as Java's does by default."""
+"""uvicorn's HTTP/1.1, with three additions.
 
-from httptools import HttpParserError, HttpParserUpgrade
+A request's headers have a deadline. An offer of HTTP/2, which Java's client makes by default, is declined without
+losing the body. A large body can be read straight from the socket.
+
+It overrides only callbacks that asyncio and httptools define. It does use uvicorn's attributes, which is why
+pyproject.toml bounds uvicorn's version.
+"""
+
+import asyncio
+import contextlib
+import os
+import socket
+from collections.abc import Iterator
+
+from httptools import HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 
+class _Parser(HttpRequestParser):
+    """httptools stops at an offer to upgrade. This keeps the bytes that follow, which uvicorn would drop."""
+
+    unread: bytes | None = None
+
+    def feed_data(self, data: bytes) -> None:  # type: ignore[override]
+        try:
+            super().feed_data(data)
+        except HttpParserUpgrade as stop:
+            self.unread = data[stop.args[0] :]
+
+
 class Protocol(HttpToolsProtocol):
-    """The parser stops at an offer and would lose the body, so the request is parsed again without the offer."""
+    parser: _Parser
+    _timer: asyncio.TimerHandle | None = None
+    _is_in_headers = False
+    _is_offer = False
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._header_seconds: float = self.app_state["service"].settings.body_timeout_seconds
+        if self.scheme == "http":
+            self.app_state = self.app_state | {"connection": self}  # which each request gets in its `state`
+        self._restart_parser()
+        self._close_after(self._header_seconds)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._close_after(None)
+        self.app_state = {}  # which would otherwise be a reference cycle
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
-        while data:
-            try:
-                self.parser.feed_data(data)
-                return
-            except HttpParserUpgrade as stop:
-                data = self._head_without_offer() + data[stop.args[0] :] if self._should_upgrade() else b""
-            except HttpParserError:
-                self.send_400_response("This is not a valid HTTP/1.1 request.")
-                return
+        super().data_received(data)
+        while self._is_offer and (rest := self.parser.unread) is not None:
+            request = self._headers_without_offer() + rest
+            self._restart_parser()
+            super().data_received(request)
+        # Any byte stops uvicorn's keep-alive timer, and only the end of an answer starts it again.
+        if self.cycle is None or self.cycle.response_complete:
+            if not self._is_in_headers:  # the rest of a refused body, or a blank line
+                self._close_after(self.timeout_keep_alive)
+            elif not self._timer:
+                self._close_after(self._header_seconds)
 
-    def _should_upgrade(self) -> bool:
-        """While this holds, uvicorn does not start on the request."""
-        return any(name == b"upgrade" for name, _ in self.headers)
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._is_in_headers = True
+        if self._timer:
+            self._close_after(None)
 
-    def _head_without_offer(self) -> bytes:
+    def on_headers_complete(self) -> None:
+        self._is_in_headers = False
+        if self._timer:
+            self._close_after(None)
+        self._is_offer = self.parser.should_upgrade() and any(name == b"upgrade" for name, _ in self.headers)
+        if not self._is_offer:
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self._is_offer:
+            super().on_message_complete()
+
+    def has_whole_body(self) -> bool:
+        """Whether every request that has begun has arrived in full, so that `receive` will not wait."""
+        return not self.cycle.more_body
+
+    @contextlib.contextmanager
+    def lend_socket(self) -> Iterator[socket.socket]:
+        """For reading exactly the rest of a body of known length. Call it as soon as `receive` has returned.
+
+        Through the parser and ASGI, each byte is copied four times, and all on the event loop.
+        """
+        self.flow.pause_reading()
+        try:
+            with socket.socket(fileno=os.dup(self.transport.get_extra_info("socket").fileno())) as duplicate:
+                yield duplicate
+            self._restart_parser()
+        except BaseException:
+            self.cycle.keep_alive = False  # since nobody knows where the next request would begin
+            raise
+        finally:
+            self.cycle.more_body = False
+            self.flow.resume_reading()
+
+    def _restart_parser(self) -> None:
+        self.parser, self._is_offer = _Parser(self), False
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn's own parser has it
+
+    def _headers_without_offer(self) -> bytes:
         start = b"%s %s HTTP/%s\r\n" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
         return start + b"".join(b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade") + b"\r\n"
+
+    def _close_after(self, seconds: float | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self.loop.call_later(seconds, self._time_out) if seconds else None
+
+    def _time_out(self) -> None:
+        if self._is_in_headers and not self.transport.is_closing():
+            self.transport.write(b"HTTP/1.1 408 Request Timeout\r\nconnection: close\r\ncontent-length: 0\r\n\r\n")
+        self.transport.close()

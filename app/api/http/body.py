@@ -1,26 +1,32 @@
 """Receiving a body into a spool."""
 
 import asyncio
+import socket
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from fastapi import Request
 from python_multipart.multipart import parse_options_header
 
 from app.api.http import telemetry
 from app.api.http.operations import Operation
+from app.api.protocol import Protocol
 from app.errors import Cancelled, Stalled, UnsupportedFormat, quote
 from app.settings import Settings
 from app.tables.readers.formats import JSON, LIGHT_BYTES
-from app.tables.source import MEMORY_BYTES, Scratch, Spool
+from app.tables.source import CHUNK_BYTES, MEMORY_BYTES, Scratch, Spool
 
 _BATCH_BYTES = 4 << 20
+# A thread for each large upload, so that a slow one holds up no other. PCA_MAX_QUEUE bounds how many there are.
+_receivers = ThreadPoolExecutor(10_000, "receive")
 
 
 async def receive_body(
     request: Request, operation: Operation, settings: Settings, scratch: Scratch, when_large: Callable[[], None]
 ) -> Spool:
-    if operation.body is None:
+    if operation.body is None and "expect" not in request.headers:  # whose sender waits until its body is asked for
         return scratch.spool()
     if (coding := request.headers.get("content-encoding", "identity").lower()) not in ("identity", "gzip", "x-gzip"):
         raise UnsupportedFormat(
@@ -39,22 +45,39 @@ async def receive_body(
 
     declared = int(request.headers.get("content-length", 0))
     admit(declared)
-    started, spool, size = time.perf_counter(), scratch.spool(), 0
+    started, spool = time.perf_counter(), scratch.spool()
     if declared > MEMORY_BYTES:
         spool.move_to_disk()
-    batch: list[bytes] = []
+    try:
+        await _receive(request, spool, declared, admit, settings.body_timeout_seconds)
+    except TimeoutError:
+        detail = "The body stalled for longer than PCA_BODY_TIMEOUT_SECONDS. Send it again."
+        raise Stalled("body_stalled", detail) from None
+    except ConnectionError:
+        raise Cancelled("client_gone", "The client went away.") from None
+    telemetry.record_timing(request.scope, "receive", since=started)
+    return spool
+
+
+async def _receive(request: Request, spool: Spool, declared: int, admit: Callable[[int], None], seconds: float) -> None:
+    connection: Protocol | None = request.scope["state"].get("connection")  # None under any other server
+    size, batch = 0, []
     while True:
-        try:
-            async with asyncio.timeout(settings.body_timeout_seconds):
+        if connection and connection.has_whole_body():
+            message = await request.receive()
+        else:
+            async with asyncio.timeout(seconds):
                 message = await request.receive()
-        except TimeoutError:
-            detail = "The body stalled for longer than PCA_BODY_TIMEOUT_SECONDS. Send it again."
-            raise Stalled("body_stalled", detail) from None
         if message["type"] == "http.disconnect":
-            raise Cancelled("client_gone", "The client went away.")
+            raise ConnectionError
         batch.append(message["body"])
         if (size := size + len(batch[-1])) > declared:
             admit(size)
+        if connection and declared - size > CHUNK_BYTES:
+            with connection.lend_socket() as link:
+                link.settimeout(seconds)
+                await asyncio.wrap_future(_receivers.submit(_read_socket, link, declared - size, batch, spool))
+            return
         more = message.get("more_body", False)
         if max(size, declared) <= MEMORY_BYTES:
             spool.write(batch.pop())
@@ -62,8 +85,25 @@ async def receive_body(
             await asyncio.to_thread(spool.write, *batch)  # a disk can stall
             batch = []
         if not more:
-            telemetry.record_timing(request.scope, "receive", since=started)
-            return spool
+            return
+
+
+def _read_socket(link: socket.socket, count: int, first: list[bytes], spool: Spool) -> None:
+    def chunks(left: int) -> Iterator[memoryview]:
+        buffer = memoryview(bytearray(CHUNK_BYTES))
+        while left:
+            if not (size := link.recv_into(buffer[:left])):
+                raise ConnectionError
+            left -= size
+            yield buffer[:size]
+
+    rest = chunks(count)
+    try:
+        spool.write(*first)
+        for chunk in rest:
+            spool.write(chunk)
+    finally:
+        deque(rest, maxlen=0)  # if the disk is full, a client can hear so only once it has finished sending
 
 
 def content_type(request: Request) -> tuple[str, dict[str, str]]:
