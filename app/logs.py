@@ -19,11 +19,14 @@ LOG_CONFIG = {
 }
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+trace_id: ContextVar[str | None] = ContextVar("trace_id", default=None)
 key_fingerprint: ContextVar[str | None] = ContextVar("key_fingerprint", default=None)  # of the caller's API key
 
 
 def log(event: str, level: str = "info", **fields: object) -> None:
     entry = {"time": datetime.now(UTC), "level": level, "event": event, "request_id": request_id.get(), **fields}
+    if trace := trace_id.get():
+        entry["trace_id"] = trace
     with contextlib.suppress(OSError):  # a full disk or a closed pipe must not fail the request
         os.write(1, orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z))
 

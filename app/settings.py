@@ -1,11 +1,12 @@
 """The operator's settings. Each is read from a PCA_* environment variable."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import TooLarge
@@ -26,6 +27,12 @@ Limit = Literal[
 
 def _split_commas(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _prefix(value: str) -> str:
+    if not re.fullmatch(r"(/[\w.~-]+)*/?", value, re.ASCII):
+        raise ValueError("It must be a path that starts with a slash, such as /pca")
+    return value.rstrip("/")
 
 
 def _usable_cores() -> int:
@@ -58,6 +65,7 @@ class Limits(BaseSettings):
 class Settings(Limits):
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
+    root_path: Annotated[str, AfterValidator(_prefix)] = ""
     workers: PositiveInt = 1
     data_dir: Path = Field(default_factory=lambda: user_data_path("pca-service"))
     store_url: str | None = Field(default=None, pattern="^s3://[^/]+")

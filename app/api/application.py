@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.http.access import Access
 from app.api.http.endpoint import Endpoint
@@ -61,4 +62,17 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Access, settings=settings, public_paths=public, public_folders=("/docs/static/",))
     app.add_middleware(Problems)
     app.add_middleware(Telemetry, access_log=settings.access_log)
+    if settings.root_path:
+        app.add_middleware(_under_root_path, root=settings.root_path)
     return app
+
+
+def _under_root_path(app: ASGIApp, root: str) -> ASGIApp:
+    """Middleware that puts back the prefix that a proxy stripped: in ASGI, `path` begins with `root_path`."""
+
+    async def restore(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope.update(path=root + scope["path"].removeprefix(scope.get("root_path", "")), root_path=root)
+        await app(scope, receive, send)
+
+    return restore

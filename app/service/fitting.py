@@ -38,6 +38,14 @@ def fit_transform(
     return result
 
 
+def fit_transform_again(
+    service: Service, model: Model, upload: Upload, options: FitTransformOptions, answer_format: AnswerFormat
+) -> Result:
+    """What `fit_transform` gave when it made this model from the same table."""
+    scan, _ = open_for_fit(upload.open, options, service.settings)
+    return _own_scores(service, Fitted(model, None), scan, upload, options, answer_format)
+
+
 def save(service: Service, fitted: Fitted) -> Model:
     summary = fitted.summary and fitted.summary.rotated()
     check_cancelled()

@@ -31,10 +31,14 @@ _holder: ContextVar["Holder | None"] = ContextVar("holder", default=None)
 class Entry:
     number: int
     request: str = ""  # a digest of the request
-    made: str | None = None  # the id of its model or job, which is not stored yet unless `status` is set
-    status: int | None = None  # of its answer; None while it runs
-    until: float = 0.0  # when the lease or the answer runs out, in seconds since 1970
+    made: str | None = None  # the id of its model or job, which may not be stored unless the entry is final
+    until: float = 0.0  # when the holder's lease runs out, in seconds since 1970
+    is_final: bool = False
+    status: int | None = None  # of the first answer, if one was given
     nonce: str = field(default_factory=lambda: secrets.token_hex(8))  # equal bytes would pass for a retried write
+
+    def settled(self, status: int | None) -> "Entry":
+        return Entry(self.number + 1, self.request, self.made, self.until, True, status)
 
 
 class Key:
@@ -64,9 +68,10 @@ class Key:
 class Holder:
     """The request that holds a key."""
 
-    def __init__(self, key: Key, entry: Entry) -> None:
+    def __init__(self, key: Key, entry: Entry, *, keeps_id: bool) -> None:
         self.entry = entry
-        self._key = key
+        self.made: str | None = None
+        self._key, self._keeps_id = key, keeps_id
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
@@ -81,13 +86,21 @@ class Holder:
             ended.set()
             heart.join()
             with contextlib.suppress(ServiceError, OSError):  # then the lease runs out by itself
-                self.renew(0)
+                self._renew(0)
             raise
         finally:
             ended.set()
             _holder.reset(token)
 
-    def renew(self, seconds: float = LEASE_SECONDS, **changes: Any) -> None:
+    def bind(self, identifier: str) -> None:
+        self.made = identifier
+        if not self._keeps_id:  # an id that the request names may hold another model, which must not pass for its own
+            self._renew(made=identifier)
+
+    def settled(self, status: int) -> Entry:
+        return replace(self.entry.settled(status), made=self.made)
+
+    def _renew(self, seconds: float = LEASE_SECONDS, **changes: Any) -> None:
         with self._lock:
             self.entry = replace(self.entry, until=time.time() + seconds, **changes)
             self._key.rewrite(self.entry)
@@ -95,7 +108,7 @@ class Holder:
     def _beat(self, ended: threading.Event) -> None:
         while not ended.wait(LEASE_SECONDS / 4):
             with contextlib.suppress(ServiceError, OSError):  # the next beat may work
-                self.renew()
+                self._renew()
 
 
 def bind(identifier: str) -> None:
@@ -103,8 +116,8 @@ def bind(identifier: str) -> None:
 
     A kill then leaves either no record, or one that the key leads to. A job's own model comes second, and is not bound.
     """
-    if (holder := _holder.get()) and not holder.entry.made:
-        holder.renew(made=identifier)
+    if (holder := _holder.get()) and not holder.made:
+        holder.bind(identifier)
 
 
 def sweep_keys(blobs: Blobs) -> None:

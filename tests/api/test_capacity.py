@@ -8,6 +8,8 @@ import resource
 import socket
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
 
@@ -111,6 +113,24 @@ def test_a_full_service_turns_heavy_work_away_and_still_does_light_work(small):
         release()
         assert status_of(first) == status_of(second) == 201
     client.fit(WINE)
+
+
+def test_loading_a_large_model_is_heavy_work_but_checking_a_cached_one_is_not(small):
+    rows = np.random.default_rng(0).integers(9, size=(4, 20_000))
+    cached, cold = small.client.fit(rows), small.client.fit(rows)
+    paths = [f"/v1/models/{model['id']}" for model in (cached, cold)]
+    answer(small.client.get(paths[0]))
+    with small.held_work() as (first, release), ThreadPoolExecutor(8) as threads:
+        with small.post("/v1/models", WINE):
+            small.wait_for(places=2)
+            time.sleep(0.6)  # until the cache no longer trusts its entry
+            answer(small.client.get(paths[0]))
+            problem(small.client.get(paths[1]), 503, "overloaded")
+        small.wait_for(places=1)
+        sharing = threads.map(small.client.get, paths[1:] * 8)  # eight requests, and room for one more
+        small.wait_for(places=2)
+        release()
+        assert ({response.status_code for response in sharing}, status_of(first)) == ({200}, 201)
 
 
 def test_a_client_that_goes_away_while_uploading_frees_its_place_and_its_spool(small):

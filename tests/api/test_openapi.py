@@ -8,7 +8,7 @@ import pytest
 
 from app.api.application import ROUTERS
 from app.api.http.openapi import describe
-from tests.support import BIN, ROOT, WINE, answer
+from tests.support import BIN, ROOT, WINE, Server, answer
 
 DOCUMENT = describe(ROUTERS)
 SCHEMAS = DOCUMENT["components"]["schemas"]
@@ -19,11 +19,11 @@ OPERATIONS = {
 }
 TABLE_TAKERS = [
     *("fitModel", "fitTransform", "transform", "inverseTransform", "reconstruct"),
-    *("detectAnomalies", "plotRows", "reportRows", "appendRows"),
+    *("detectAnomalies", "plotRows", "reportRows", "appendRows", "impute", "calibrate", "measureDrift"),
 ]
 FILE_GIVERS = [
     *("fitTransformFile", "transformFile", "inverseTransformFile", "reconstructFile", "detectAnomaliesFile"),
-    *("getPlot", "plotRows", "plotRowsFile", "getReport", "reportRows", "reportRowsFile"),
+    *("getPlot", "plotRows", "plotRowsFile", "getReport", "reportRows", "reportRowsFile", "imputeFile", "getOnnx"),
 ]
 
 
@@ -182,3 +182,35 @@ def test_the_docs_page_loads_nothing_from_elsewhere(client):
     assert {address.rpartition(".")[2] for address in addresses} >= {"js", "css", "json"}
     assert all(re.match("/[^/]", address) and client.get(address).is_success for address in addresses)
     assert '"validatorUrl": null' in page  # or else the page sends the document's address to an online validator
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_whatever_makes_a_model_or_a_job_takes_an_idempotency_key(name):
+    operation = OPERATIONS[name]
+    headers = [item["name"] for item in operation.get("parameters", ()) if item["in"] == "header"]
+    takes_key = "Idempotency-Key" in headers or "idempotency_key" in options_of(operation)
+    assert takes_key == bool(operation["responses"].keys() & {"201", "202"})
+
+
+def test_a_form_keeps_the_places_that_generated_python_gives_its_first_arguments():
+    operation = OPERATIONS["fitTransformFile"]
+    assert [item["name"] for item in operation["parameters"]] == ["variance_threshold"]
+    assert " ".join(body_of(operation)[1]["properties"]).startswith(
+        "file na_values n_components selection scaling whiten feature_columns label_columns missing description "
+        "delimiter decimal thousands header skip_rows encoding transpose format "
+    )
+
+
+@pytest.mark.parametrize("root", ["/pca", "/v1"])
+def test_behind_a_proxy_that_strips_a_prefix_every_link_has_it(tmp_path, root):
+    (lake := tmp_path / "lake").mkdir()
+    (lake / "wine.csv").write_bytes(WINE)
+    with Server(tmp_path / "data", PCA_ROOT_PATH=f"{root}/", PCA_API_KEYS="key", PCA_JOB_ROOTS=lake) as server:
+        client = server.client
+        links = re.findall(r"""(?:src=|href=|url: )["']([^"']+)""", client.get("/docs").text)
+        assert answer(client.get("/openapi.json"))["servers"] == [{"url": root}]
+        client.headers["authorization"] = "Bearer key"
+        made = client.try_fit(WINE), client.post("/v1/jobs/fit", json={"source": str(lake)})
+        for link in *links, *(response.headers["location"] for response in made):
+            assert link.startswith(f"{root}/")
+            assert client.get(link.removeprefix(root)).is_success

@@ -209,3 +209,11 @@ def test_format_overrides_accept_and_no_accept_is_refused(client, model, accept,
 
 def test_a_public_route_ignores_the_parameters_that_links_and_probes_add(client):
     assert all(client.get(path, params={"utm_source": "mail"}).is_success for path in ("/", "/health/ready"))
+
+
+@pytest.mark.parametrize(
+    "components", [[], [1, 0], [[1, 0], [1]], [["1", 0]], [[True, 0]], [[None, 1]], [[[1], [0]]], {}]
+)
+def test_a_documents_matrix_must_be_rows_of_numbers(client, components):
+    response = client.post("/v1/models/import/parameters", json={"components": components})
+    assert problem(response, 422, "invalid_option")["detail"].startswith("components")

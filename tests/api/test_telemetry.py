@@ -1,5 +1,6 @@
 """Request ids, timings, logs and metrics, from one process and from several."""
 
+import hashlib
 import json
 import os
 import re
@@ -46,6 +47,8 @@ def test_server_timing_names_the_stages_that_a_request_went_through(client):
 
     assert stages(client.try_fit(WINE)) == ["receive", "queue", "total"]
     assert stages(client.apply(client.fit(ROWS), "transform", ROWS[:1])) == ["receive", "total"]
+    assert "queue" in stages(client.apply(client.fit(ROWS), "transform", ROWS[:1], missing="estimate"))
+    assert "queue" in stages(client.apply(client.fit(ROWS, missing="estimate"), "transform", [[1, None]]))
     assert stages(client.get("/nowhere")) == ["total"]
 
 
@@ -59,7 +62,9 @@ def test_logs_and_metrics_hold_none_of_the_users_data(server, client):
     problem(client.get("/private?private=private"), 404)
     problem(client.request("PATCH", "/v1/models/private"), 405)
     problem(client.try_fit("--b\r\nprivate \r\n", media_type="multipart/form-data; boundary=b"), 422)
-    assert not re.search(f"private|{model['id']}", client.get("/metrics").text + server.output)
+    assert not re.search(f"private|{model['id']}", client.get("/metrics").text)
+    for entry in server.logs:  # an audit line, which has a key, names the model and the alias that changed
+        assert "private" not in json.dumps(entry | {"alias": None} if "key" in entry else entry)
     assert all({"time", "level", "event", "request_id"} <= set(entry) for entry in server.logs)
 
 
@@ -129,3 +134,31 @@ def test_a_moved_alias_and_a_deletion_reach_a_worker_that_has_cached_them(worker
     other.scores(old, ROWS)
     assert one.delete(f"/v1/models/{old['id']}").status_code == 204
     wait_until(lambda: other.apply(old, "transform", ROWS).status_code == 404)
+
+
+@pytest.mark.parametrize(
+    ("traceparent", "logged"),
+    [
+        (f"00-{'a1' * 16}-{'b2' * 8}-01", "a1" * 16),
+        (f"01-{'a1' * 16}-{'b2' * 8}-01-more", "a1" * 16),
+        (f"00-{'0' * 32}-{'b2' * 8}-01", None),
+        ("private", None),
+    ],
+)
+def test_a_log_line_carries_the_trace_id_of_a_valid_traceparent(server, client, traceparent, logged):
+    identifier = client.get("/health/live", headers={"traceparent": traceparent}).headers["x-request-id"]
+    [entry] = wait_until(lambda: [entry for entry in server.logs if entry["request_id"] == identifier])
+    assert entry.get("trace_id") == logged
+
+
+def test_a_change_is_logged_with_the_fingerprint_of_its_key_even_from_a_job(tmp_path):
+    def changes():
+        return [entry["key"] for entry in server.logs if entry["event"] == "model_created"]
+
+    (lake := tmp_path / "lake").mkdir()
+    (lake / "wine.csv").write_bytes(WINE)
+    with Server(tmp_path / "data", PCA_API_KEYS="first,second", PCA_JOB_ROOTS=lake) as server:
+        server.client.fit(ROWS, headers={"authorization": "Bearer first"})
+        server.client.post("/v1/jobs/fit", json={"source": str(lake)}, headers={"authorization": "Bearer second"})
+        wait_until(lambda: len(changes()) == 2)
+        assert changes() == [hashlib.sha256(key).hexdigest()[:8] for key in (b"first", b"second")]

@@ -9,6 +9,7 @@ from functools import lru_cache
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.errors import Forbidden, Unauthenticated
+from app.logs import key_fingerprint
 from app.settings import Settings
 
 
@@ -31,13 +32,13 @@ class Access:
                 self._check_keyless(scope, headers)
                 scope["state"]["has_full_key"] = True
             elif not self._is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
-                scope["state"]["has_full_key"] = self._is_full_key(headers.get(b"authorization", b""))
+                self._authenticate(scope, headers.get(b"authorization", b""))
         await self._app(scope, receive, send)
 
     def _is_public(self, path: str) -> bool:
         return path in self._public_paths or path.startswith(self._public_folders)
 
-    def _is_full_key(self, authorization: bytes) -> bool:
+    def _authenticate(self, scope: Scope, authorization: bytes) -> None:
         scheme, _, key = authorization.partition(b" ")
         digest = _digest(key.strip())  # digests all have one length, so not even a key's length shows in the timing
         matches = [full for known, full in self._keys if hmac.compare_digest(known, digest)]
@@ -45,7 +46,8 @@ class Access:
             raise Unauthenticated(
                 "unauthenticated", "This needs a valid API key. Send it as 'Authorization: Bearer KEY'."
             )
-        return any(matches)
+        scope["state"].update(has_full_key=any(matches), key_digest=digest)
+        key_fingerprint.set(digest[:4].hex())
 
     def _check_keyless(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
         host, origin = headers.get(b"host", b"").lower(), headers.get(b"origin")

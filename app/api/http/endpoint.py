@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextvars import copy_context
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from fastapi import Request, Response
@@ -14,21 +15,28 @@ from starlette.types import Message, Receive, Scope, Send
 from app.api.http import telemetry
 from app.api.http.access import require_full_key
 from app.api.http.answers import respond
-from app.api.http.body import receive_body
+from app.api.http.body import content_type, receive_body
+from app.api.http.idempotency import answer_once, request_digest
 from app.api.http.intake import is_light_body, is_plain_json, take_in
 from app.api.http.operations import Call, Handler, Operation
 from app.cancellation import stop_signal
 from app.errors import Cancelled, Stalled
+from app.model.model import Model
 from app.pipeline.threads import Capacity
 from app.service.catalog import cached_model, find_model
 from app.service.context import Service
+from app.service.idempotency import KeyInUse
 from app.settings import Settings
+from app.store.idempotency import LEASE_SECONDS
 from app.tables.source import Scratch, Spool
 
 T = TypeVar("T")
 
 _LIGHT_CELLS = 20_000
 _LIGHT_PRODUCTS = 1_000_000
+_KEY_WAIT_SECONDS = 2 * LEASE_SECONDS  # so that a retry outwaits a holder that was killed
+
+_loads: dict[tuple[int, str], asyncio.Future[Model]] = {}
 
 
 class Endpoint:
@@ -46,11 +54,13 @@ class Endpoint:
         slot = _Slot(service.capacity)
         try:
             try:
-                response = await self._answer(call.request, call, slot)
+                response = await (self._make if self._operation.replay else self._answer)(call.request, call, slot)
             finally:
                 slot.leave()
             if len(self._operation.formats) > 1:
                 response.raw_headers.append((b"vary", b"Accept"))
+            if (root := scope.get("root_path")) and "location" in response.headers:
+                response.headers["location"] = root + response.headers["location"]
             await response(scope, receive, _impatient(send, service.settings) if slot.taken else send)
         finally:
             if slot.taken:
@@ -62,7 +72,7 @@ class Endpoint:
         operation, service = self._operation, call.service
         if self._loads_model:
             name = call.path["model"]
-            call.model = cached_model(service, name) or await asyncio.to_thread(find_model, service, name)
+            call.model = cached_model(service, name) or await _load_model(service, name)
         body = await receive_body(request, operation, service.settings, call.scratch, slot.take)
         if operation.shortcut and is_plain_json(request, body):
             content = operation.shortcut(call.model, body.read(0, body.size))
@@ -82,6 +92,55 @@ class Endpoint:
         if operation.work == "instant" or (operation.work == "by_size" and _is_light_work(call, body)):
             return self._handler(call)
         return await slot.run(lambda: self._handler(call), request)
+
+    async def _make(self, request: Request, call: Call[Any], slot: "_Slot") -> Response:
+        """Make a model or a job. With a key, wait a while for a request that holds it, without holding a thread."""
+        operation, service = self._operation, call.service
+        call.idempotency_key = request.headers.get("idempotency-key", "")
+        # Refuse an unknown model before the upload, unless this may be a retry that has outlived its parent.
+        if self._loads_model and not call.idempotency_key and content_type(request)[0] != "multipart/form-data":
+            await asyncio.to_thread(find_model, service, call.path["model"], fresh=True)
+        body = await receive_body(request, operation, service.settings, call.scratch, slot.take)
+
+        def handle() -> Response:
+            if self._loads_model:
+                call.model = find_model(service, call.path["model"], fresh=True)
+            return self._handler(call)
+
+        @cache
+        def prepared() -> Callable[[], Response]:
+            if not is_light:
+                take_in(request, operation, body, call)
+            if call.idempotency_key and getattr(call.options, "store", True) is not False:
+                return partial(answer_once, operation, call, request_digest(operation, call, body), handle)
+            return handle
+
+        if is_light := is_light_body(request, operation, body):
+            take_in(request, operation, body, call)
+        is_quick, deadline = is_light and operation.work == "quick", None
+        while True:
+            try:
+                if is_quick:
+                    return await asyncio.to_thread(lambda: prepared()())
+                return await slot.run(lambda: prepared()(), request)
+            except KeyInUse:
+                deadline = deadline or time.monotonic() + _KEY_WAIT_SECONDS
+                if time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(0.2)
+
+
+async def _load_model(service: Service, name: str) -> Model:
+    """Reading a large model's files is heavy work, which the requests that want it at the same time share."""
+    if model := await asyncio.to_thread(find_model, service, name):
+        return model
+    if not (load := _loads.get(key := (id(service), name))):
+        slot = _Slot(service.capacity)
+        slot.take()
+        load = _loads[key] = asyncio.wrap_future(service.capacity.submit(copy_context().run, find_model, service, name))
+        load.add_done_callback(lambda _: _loads.pop(key))
+        load.add_done_callback(lambda _: slot.leave())
+    return await asyncio.shield(load)
 
 
 class _Slot:
@@ -148,6 +207,9 @@ def _impatient(send: Send, settings: Settings) -> Send:
 def _is_light_work(call: Call[Any], body: Spool) -> bool:
     """Whether applying the model takes less time than handing it to a thread. Each row has a bracket or a line end."""
     if call.format not in ("json", "jsonl", "csv", "npy") or call.options.transpose:
+        return False
+    # An estimate inverts a matrix as wide as the model, however few the rows.
+    if (call.options.missing or call.model.spec.missing) == "estimate":
         return False
     rows = body.size - len(body.read(0, body.size).translate(None, b"[{\r\n")) + 1
     count, width = call.model.pca.components.shape

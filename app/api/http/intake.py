@@ -1,7 +1,7 @@
 """From a request to a call: its table, its options wherever they were sent, and the format that it wants back."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from fastapi import Request
 from app.api.http.answers import MEDIA_TYPES
 from app.api.http.body import content_type
 from app.api.http.form import split_form
-from app.api.http.operations import Call, Operation
+from app.api.http.operations import KEY_FIELD, Call, Operation
 from app.api.http.options import check_names, missing_option, read_options, shown
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, listing
@@ -46,8 +46,11 @@ def take_in(request: Request, operation: Operation, body: Source, call: Call[Any
     if operation.body == "table":
         media_type, parameters = content_type(request)
         if media_type == "multipart/form-data":
-            body, check = formats.inflated(body, scratch, limits), partial(check_names, operation.options)
+            body, check = formats.inflated(body, scratch, limits), partial(_check_fields, operation)
             file, fields = split_form(body, parameters.get("boundary", ""), scratch, check)
+            if operation.replay:
+                call.idempotency_key = call.idempotency_key or dict(fields).get(KEY_FIELD, "")
+                fields = [field for field in fields if field[0] != KEY_FIELD]
             body, texts, (media_type, parameters) = file.content, texts + fields, file.content_type
             media_type = media_type if formats.is_known(media_type) else ""  # clients guess it from the file's name
         encoding = next((value for name, value in texts if name == "encoding" and value), parameters.get("charset"))
@@ -55,16 +58,14 @@ def take_in(request: Request, operation: Operation, body: Source, call: Call[Any
         members = {name: value for name, value in call.upload.members.items() if name not in TABLE_MEMBERS}
     elif operation.body:
         body = formats.inflated(body, scratch, limits)
-        if operation.body == "export":
-            call.document = parse_object(body.read(0, body.size), ("components", "spread"))
-        elif operation.body == "document":
-            call.document = parse_object(body.read(0, body.size), tuple(operation.matrices))
+        if operation.body == "document":
+            call.document = parse_object(body, tuple(operation.matrices))
             if not operation.schema:
                 members = call.document
                 call.document = {name: _matrix(name, members.pop(name, None)) for name in operation.matrices}
         elif body.size:
             limits.check("max_json_bytes", body.size, "The JSON body")
-            members = parse_object(body.read(0, body.size))
+            members = parse_object(body)
 
     asked = [value for name, value in texts if name == "format" and value]
     if (member := members.pop("format", None)) not in (None, "", []):
@@ -73,10 +74,14 @@ def take_in(request: Request, operation: Operation, body: Source, call: Call[Any
     call.options = read_options(operation.options, [text for text in texts if text[0] != "format"], members)
 
 
+def _check_fields(operation: Operation, names: Iterable[str]) -> None:
+    check_names(operation.options, (name for name in names if name != KEY_FIELD))
+
+
 def _matrix(name: str, value: Any) -> Matrix:
     if value is None:
         raise missing_option(name)
-    if isinstance(value, JsonMatrix):
+    if isinstance(value, JsonMatrix) and np.isfinite(value.values).all():
         return value.values
     rows = value if isinstance(value, list) and all(isinstance(row, list) for row in value) else []
     if len(set(map(len, rows))) != 1 or not rows[0] or {type(cell) for row in rows for cell in row} - {int, float}:

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from app import __version__
 from app.api import schemas
-from app.api.http.operations import Handler, Operation, Router
+from app.api.http.operations import KEY_FIELD, Handler, Operation, Router
 from app.report.scene import MODEL_PLOTS, ROW_PLOTS
 from app.tables.options import ReadOptions
 
@@ -41,6 +41,19 @@ _FILE_HEADERS = {
     "PCA-Model-Id": {"description": "The model's id.", "schema": _TEXT},
     "PCA-Warnings": {"description": "The codes of any warnings, separated by commas.", "schema": _TEXT},
 }
+_REQUEST_HEADERS = {
+    "Idempotency-Key": "Any text of your own. For a day, the same request under it gets the first one's result.",
+    "If-Match": "Act only if the alias still has this ETag, which is its model's id in quotes. Otherwise a 412.",
+    "If-None-Match": "With *, act only if the alias does not exist. Otherwise a 412.",
+}
+_ALIAS_HEADERS = {"ETag": {"description": "The model's id in quotes, for If-Match.", "schema": _TEXT}}
+# Generated Python takes a form's fields by position, so those of the first release stay first, in their order.
+_READING = "delimiter decimal thousands header skip_rows encoding transpose"
+_FIT_ORDER = "na_values n_components selection scaling whiten feature_columns label_columns missing description"
+_FIT_FIELDS = f"{_FIT_ORDER} {_READING} format".split()
+_APPLY_FIELDS = (
+    f"x_component y_component n_components na_values {_READING} label_columns missing color_by format".split()
+)
 _RAW_BODIES = (
     "With or without `/file`, the path also takes the table as a raw body (JSON, CSV, TSV, JSON Lines, Parquet, "
     "Arrow IPC or .npy, plain or gzipped), and the options in the query string."
@@ -101,7 +114,7 @@ class _Entry:
         }
         if self._operation.access == "public":
             entry["security"] = []
-        if parameters := self._path_parameters() + self._query_parameters():
+        if parameters := self._path_parameters() + self._query_parameters() + self._header_parameters():
             entry["parameters"] = parameters
         if self._operation.body:
             entry["requestBody"] = {"required": True, "content": self._body()}
@@ -126,8 +139,15 @@ class _Entry:
             if self._is_in_query(option)
         ]
 
+    def _header_parameters(self) -> list[Schema]:
+        takes_key = self._operation.replay and not self._takes_file
+        return [
+            {"name": name, "in": "header", "description": _REQUEST_HEADERS[name], "schema": _TEXT}
+            for name in [*self._operation.headers, *(["Idempotency-Key"] if takes_key else [])]
+        ]
+
     def _body(self) -> Schema:
-        if schema := schemas.ModelExport if self._operation.body == "export" else self._operation.schema:
+        if schema := self._operation.schema:
             return {"application/json": {"schema": self._answer(schema)}}
         options = {name: option for name, option in self._options.items() if not self._is_in_query(option)}
         return (
@@ -137,6 +157,10 @@ class _Entry:
         )
 
     def _form(self, options: Schema) -> Schema:
+        first = _FIT_FIELDS if "scaling" in options else _APPLY_FIELDS
+        options = {name: options[name] for name in first if name in options} | options
+        if self._operation.replay:
+            options[KEY_FIELD] = _TEXT | {"description": f"As the header. {_REQUEST_HEADERS['Idempotency-Key']}"}
         fields = {name: option | {"examples": [_blank(option)]} for name, option in options.items()}
         # Without this, some generators join a list with commas in place of repeating the field.
         lists = {name: {"style": "form", "explode": True} for name in fields if fields[name]["type"] == "array"}
@@ -159,6 +183,8 @@ class _Entry:
             success = {"headers": _FILE_HEADERS, "content": {"application/octet-stream": {"schema": _BINARY}}}
         elif self._operation.answer:
             success = {"content": {"application/json": {"schema": self._answer(self._operation.answer)}}}
+        if self._operation.answer is schemas.Alias:
+            success["headers"] = _ALIAS_HEADERS
         problem = {"application/problem+json": {"schema": self._answer(schemas.Problem)}}
         return {
             **{str(code): {"description": HTTPStatus(code).phrase, **success} for code in self._operation.statuses},

@@ -14,6 +14,9 @@ from app.tables.source import Scratch
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
+# The Idempotency-Key, in a form. Generated Python lists headers before a form's fields, so a header would move those.
+KEY_FIELD = "idempotency_key"
+
 
 @dataclass
 class Call(Generic[OptionsT]):
@@ -23,6 +26,7 @@ class Call(Generic[OptionsT]):
     path: dict[str, str]
     scratch: Scratch
     request: Request
+    idempotency_key: str = ""
     options: OptionsT = field(init=False)
     format: Any = field(init=False)  # one of the operation's `formats`
     model: Model = field(init=False)
@@ -41,7 +45,7 @@ class Operation:
     options: type[Options] = Options
     # table: rows in any format, also at the path plus /file. options: them alone, as JSON.
     # document: JSON that holds large matrices, and so may be as large as a table.
-    body: Literal["table", "options", "document", "export"] | None = None
+    body: Literal["table", "options", "document"] | None = None
     # A document's matrices and their descriptions. The call's `document` has them as arrays; the rest are options.
     matrices: Mapping[str, str] = field(default_factory=dict)
     schema: type | None = None  # of a document that the handler checks itself, and so is given whole, as parsed
@@ -54,6 +58,9 @@ class Operation:
     work: Literal["instant", "quick", "heavy", "by_size"] = "quick"
     loads_model: bool = True  # the {model} in its path, if it has one
     headers: tuple[str, ...] = ()  # the request headers that it obeys, for the document
+    # Of a route that makes a model or a job: its answer again, given that id. It then takes an Idempotency-Key, and
+    # reads its {model} from the store, since an alias in the cache may have been moved.
+    replay: Callable[[Call[Any], str], Response] | None = None
     documented: bool = True
     # Tried first on a small JSON body with no query string. It gives the JSON answer, or None to pass.
     shortcut: Callable[[Model, bytes], bytes | None] | None = None

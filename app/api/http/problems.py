@@ -70,9 +70,8 @@ async def no_route(request: Request, error: Exception) -> Response:
     """The router's own 404 and 405."""
     assert isinstance(error, HTTPException)
     code = "method_not_allowed" if error.status_code == 405 else "route_not_found"
-    detail = (
-        f"There is no route {request.method} {errors.quote(request.scope['path'])}. The routes are listed at /docs."
-    )
+    path, root = errors.quote(request.scope["path"]), request.scope.get("root_path", "")
+    detail = f"There is no route {request.method} {path}. The routes are listed at {root}/docs."
     response = _response(problem_of(errors.ServiceError(code, detail), error.status_code))
     if error.status_code == 405:
         routes = (route for route in request.app.routes if isinstance(route, Route))
@@ -83,7 +82,8 @@ async def no_route(request: Request, error: Exception) -> Response:
 
 
 def _response(problem: Problem) -> Response:
-    return _Refusal(to_json(problem), problem.status, _HEADERS.get(problem.status), "application/problem+json")
+    headers = _HEADERS.get(503 if problem.code == "request_in_progress" else problem.status)
+    return _Refusal(to_json(problem), problem.status, headers, "application/problem+json")
 
 
 class _Refusal(Response):
@@ -91,7 +91,11 @@ class _Refusal(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Request(scope).headers
-        closes = scope["http_version"] == "1.0" or "close" in headers.get("connection", "").lower()
+        if "expect" in headers:  # the client may never send its body, and its next request would be read as that
+            self.headers["Connection"] = "close"
+        closes = (
+            "expect" in headers or "close" in headers.get("connection", "").lower() or scope["http_version"] == "1.0"
+        )
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         await send({"type": "http.response.body", "body": self.body, "more_body": closes})
         if closes:

@@ -11,7 +11,7 @@ from pathlib import Path
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.logs import log, request_id
+from app.logs import log, request_id, trace_id
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 _REQUESTS = Counter("pca_requests", "Requests answered.", ["method", "route", "status"])
@@ -24,6 +24,8 @@ HEAVY = Gauge(
 
 _METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "DELETE"])
 _USABLE_ID = re.compile(rb"[ -~]{1,200}")
+# W3C Trace Context, 3.2: version, trace id, parent id and flags. Later versions may add fields.
+_TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-.*)?")
 
 
 class Telemetry:
@@ -38,7 +40,13 @@ class Telemetry:
             await self._app(scope, receive, send)
             return
         started, status = time.perf_counter(), 0
-        given = next((value for name, value in scope["headers"] if name == b"x-request-id"), b"")
+        given, trace = b"", None
+        for name, value in scope["headers"]:
+            if name == b"x-request-id":
+                given = given or value
+            elif name == b"traceparent" and (found := _TRACEPARENT.fullmatch(value)):
+                trace = found[1].decode()
+        trace_id.set(trace)
         identifier = given if _USABLE_ID.fullmatch(given) else b"%032x" % random.getrandbits(128)
         request_id.set(identifier.decode())
         timings: list[bytes] = []

@@ -1,6 +1,7 @@
 """Jobs over files that are too many or too large to post."""
 
 from functools import partial
+from typing import Any
 
 from fastapi import Response
 
@@ -14,7 +15,13 @@ from app.service.jobs import work
 from app.store.jobs import Job
 
 router = Router("jobs")
-starting_route = partial(router.route, "POST", body="options", answer=schemas.Job, statuses=(202,))
+
+
+def _replay(call: Call[Any], job_id: str) -> Response:
+    return _accepted(call.service.runner.jobs.get(job_id))
+
+
+starting_route = partial(router.route, "POST", body="options", answer=schemas.Job, statuses=(202,), replay=_replay)
 
 
 @starting_route("/v1/jobs/fit", "startFitJob", options=work.FitJobOptions)

@@ -8,7 +8,7 @@ from pydantic import Field
 from app.api import schemas
 from app.api.http.answers import respond
 from app.api.http.operations import Call, Router
-from app.api.routes.models import respond_with_model
+from app.api.routes.models import replay_model, respond_with_model
 from app.model.export import MATRICES
 from app.model.spec import FitOptions
 from app.options import Options
@@ -17,7 +17,7 @@ from app.service import lineage, portable
 from app.service.portable import OnnxOptions, Parameters
 
 router = Router("models")
-making_route = partial(router.route, "POST", answer=schemas.Model, statuses=(201,), work="heavy")
+making_route = partial(router.route, "POST", answer=schemas.Model, statuses=(201,), work="heavy", replay=replay_model)
 
 
 class MergeOptions(FitOptions):

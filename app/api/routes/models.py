@@ -23,6 +23,16 @@ class ListOptions(PageOptions):
     tag: list[Text] = Field(default=[], max_length=20, description="List only the models that have all these tags.")
 
 
+def replay_model(call: Call[Any], model_id: str) -> Response:
+    return respond_with_model(catalog.find_model(call.service, model_id), 201)
+
+
+def _replay_scores(call: Call[FitTransformOptions], model_id: str) -> Response:
+    model = catalog.find_model(call.service, model_id)
+    result = fitting.fit_transform_again(call.service, model, call.upload, call.options, call.format)
+    return respond_with_rows(result, call.format, status=201, model=_described(model))
+
+
 @router.route(
     "POST",
     "/v1/models",
@@ -31,6 +41,7 @@ class ListOptions(PageOptions):
     body="table",
     answer=schemas.Model,
     statuses=(201,),
+    replay=replay_model,
     work="heavy",
 )
 def fit_model(call: Call[FitTableOptions]) -> Response:
@@ -46,6 +57,7 @@ def fit_model(call: Call[FitTableOptions]) -> Response:
     body="table",
     answer=schemas.Table,
     statuses=(201, 200),
+    replay=_replay_scores,
     formats=TABLE_FORMATS,
     work="heavy",
 )

@@ -7,7 +7,7 @@ from fastapi import Response
 from app.api import schemas
 from app.api.http.answers import respond, respond_with_rows
 from app.api.http.operations import Call, Router
-from app.api.routes.models import respond_with_model
+from app.api.routes.models import replay_model, respond_with_model
 from app.pipeline.opening import ApplyOptions
 from app.service import anomalies, monitoring
 from app.service.anomalies import AnomalyOptions
@@ -35,7 +35,12 @@ def detect_anomalies(call: Call[AnomalyOptions]) -> Response:
 
 
 @rows_route(
-    "/v1/models/{model}/calibrate", "calibrate", options=CalibrateOptions, answer=schemas.Model, statuses=(201,)
+    "/v1/models/{model}/calibrate",
+    "calibrate",
+    options=CalibrateOptions,
+    answer=schemas.Model,
+    statuses=(201,),
+    replay=replay_model,
 )
 def calibrate(call: Call[CalibrateOptions]) -> Response:
     """Make a model with the same components, and with limits for anomalies set from these rows.

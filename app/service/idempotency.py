@@ -1,0 +1,74 @@
+"""Making a model or a job only once for each idempotency key."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from app.errors import Conflict, InvalidInput, NotFound
+from app.service import catalog
+from app.service.context import Service
+from app.store.idempotency import LEASE_SECONDS, LIFETIME_SECONDS, Entry, Holder, Key
+
+T = TypeVar("T")
+
+
+class KeyInUse(Conflict):
+    """Another request holds the key, or has just taken it."""
+
+    def __init__(self) -> None:
+        super().__init__("request_in_progress", "A request with this Idempotency-Key is running. Try again shortly.")
+
+
+def once(
+    service: Service,
+    key: Key,
+    request: str,
+    make: Callable[[], tuple[T, int]],
+    replay: Callable[[str, int | None], T],
+    *,
+    keeps_id: bool = False,
+) -> T:
+    """What `make` gives or, if the key has made something already, what `replay` gives for its id and status.
+
+    `request` is a digest of the request. `make` gives its answer and that answer's status. With `keeps_id`, as for
+    an import, the request names the id itself, so two runs cannot make two models.
+    """
+    last = key.last()
+    if not last.is_final and time.time() < last.until:
+        raise KeyInUse
+    if last.made and time.time() < last.until + LIFETIME_SECONDS and _stands(service, last.made):
+        # Its holder failed or fell silent after storing. The holder may yet wake, so settle the key before answering.
+        if not last.is_final and not key.create(last.settled(None)):
+            raise KeyInUse
+        if last.request != request:
+            raise InvalidInput(
+                "idempotency_key_reused",
+                "This Idempotency-Key was used for another request. Send a new key, or the same table and options.",
+            )
+        return replay(last.made, last.status)
+
+    holder = Holder(key, Entry(last.number + 1, request, until=time.time() + LEASE_SECONDS), keeps_id=keeps_id)
+    if not key.create(holder.entry):
+        raise KeyInUse
+    with holder.holding():
+        answer, status = make()
+    if key.create(holder.settled(status)) or key.last().made == holder.made:
+        return answer
+    # It was silent for so long that another request took the key, so what it made is one too many.
+    if holder.made and holder.made.startswith("j_"):
+        service.runner.cancel(holder.made)
+    elif holder.made and not keeps_id:
+        catalog.delete_model(service, holder.made)
+    raise KeyInUse
+
+
+def _stands(service: Service, made: str) -> bool:
+    """Whether the model is still there, or the job has not failed and still has the model that it fitted."""
+    try:
+        if made.startswith("j_"):
+            job = service.runner.jobs.get(made)
+            return job.status != "failed" and (job.kind != "fit" or not job.model_id or _stands(service, job.model_id))
+        catalog.find_model(service, made, fresh=True)
+    except NotFound:
+        return False
+    return True
