@@ -27,7 +27,7 @@ from app.store.ids import new_id
 from app.tables.table import Block, Column
 
 _TRUNCATED_BLOCKS = 8  # times the usual size, since each block of a pass gives a d × k matrix to add up
-_BASIS_BLOCKS = 4  # of d × k, which the solver holds at the least
+_BASIS_BLOCKS = 4  # of d × (k + 12) each, which the truncated solver holds at the least
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,20 @@ def fit_rows(dataset: Dataset, draft: Draft, source: Source, limits: Limits) -> 
     dataset, draft = with_levels(dataset, draft, limits)
     dataset, draft = _with_solver(dataset, draft, source, limits)
     encoder, is_exact = training_encoder(draft), draft.spec.solver == "exact"
+    is_single = draft.spec.precision == "single"
     if not is_exact:
         count = draft.spec.n_components or 0
         limits.check("max_truncated", count, "n_components, under solver=truncated,", "Ask for fewer")
         what = f"The truncated solver's basis for {count} components of {len(draft.columns):,} columns"
-        limits.check("max_cells", _BASIS_BLOCKS * count * len(draft.columns), what, "Send a smaller n_components")
+        limits.check(
+            "max_cells", _BASIS_BLOCKS * (count + 12) * len(draft.columns), what, "Send a smaller n_components"
+        )
         dataset = _for_truncated(dataset, encoder).selecting(sparse=encoder.keeps_zeros)
-    summariser = Summariser(encoder, limits, single=draft.spec.precision == "single", cross_products=is_exact)
+    elif (
+        is_single and not encoder.levels
+    ):  # twice the rows take the same bytes, and halve the d × d work between blocks
+        dataset = dataset.selecting(growth=0.5)
+    summariser = Summariser(encoder, limits, single=is_single, cross_products=is_exact)
     totals, summariser = summarise_rows(dataset, draft, summariser)
     _check_enough(totals, draft)
     draft = with_totals(draft, totals)

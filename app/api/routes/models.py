@@ -75,7 +75,8 @@ def fit_transform(call: Call[FitTransformOptions]) -> Response:
 @router.route("GET", "/v1/models", "listModels", options=ListOptions, answer=schemas.ModelList, access="read")
 def list_models(call: Call[ListOptions]) -> Response:
     """List the models, newest first."""
-    items, cursor = page(call.service.models.overviews(call.options.cursor), call.options, itemgetter("id"))
+    overviews = catalog.overviews(call.service, call.options.cursor, call.options.tag)
+    items, cursor = page(overviews, call.options, itemgetter("id"))
     return respond({"items": items, "next_cursor": cursor})
 
 

@@ -75,7 +75,7 @@ def transform_part(plan: Plan, projection: Projection, destination: Location, nu
         keys = (key for key in plan.partition_keys if key not in scan.selected.labels)  # a file's own column wins
         scan = replace(_of_part(scan, part), constants={key: part.file.partitions.get(key) for key in keys})
         writer, gaps = write_rows(scan, projection, "parquet", scratch.spool(), workers=None)
-        destination.write_new(f"part-{number:08}.parquet", b"".join(writer.finish({}, {}).chunks()))
+        destination.write_new(f"part-{number:08}.parquet", writer.finish({}, {}))
     return gaps
 
 
