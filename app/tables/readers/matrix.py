@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app.core.arrays import Matrix
 from app.errors import InvalidInput, Notice, Place, clip, listing
 from app.tables.names import Names
 from app.tables.readers.values import as_text
@@ -54,8 +55,8 @@ class MatrixTable(Table):
         def locate(row: int, name: str, index: int) -> Place:
             return Place(row + 1, column=clip(name), value=str(rows[row, index]))
 
-        is_narrow = rows.dtype.kind == "f" and rows.itemsize <= 4
-        values = np.asarray(rows if picked is None else rows[:, picked], np.float32 if is_narrow else np.float64)
+        dtype = "float32" if rows.dtype.kind == "f" and rows.itemsize <= 4 else "float64"
+        values: Matrix = np.asarray(rows if picked is None else rows[:, picked], dtype)
         return Block(
             values, {name: list(map(as_text, cells(index))) for name, index in selected.labels.items()}, locate
         )
