@@ -2,20 +2,19 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, StrictUndefined, Template
 
-from app.core.anomalies import BLAMED_COLUMNS
 from app.report import wording
 from app.report.findings import Findings
-from app.report.scene import Alarms
 
 _FOLDER = Path(__file__).parent
 _STYLE = (_FOLDER / "report.css").read_text("utf-8")
-_ODD_ROWS = 10
+# A message's last sentence, if it tells a programmer which option to send.
+_API_ADVICE = re.compile(r"(?<=\. )[^.']*\b[Ss]end [a-z]+(?:[_=]|\.$)(?:(?!\. [A-Z]).)*$")
 
 STYLE_HASH = f"'sha256-{base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}'"
 POLICY = f"default-src 'none'; img-src data:; style-src {STYLE_HASH}; base-uri 'none'; form-action 'none'"
@@ -27,28 +26,17 @@ def write_report(findings: Findings, plots: dict[str, bytes]) -> bytes:
     page = _template().render(
         found=findings,
         scene=scene,
-        pca=findings.pca,
+        model=findings.model,
+        pca=findings.model.pca,
         plots={kind: base64.b64encode(svg).decode() for kind, svg in plots.items()},
-        odd_rows=_odd_rows(scene.alarms, scene.columns) if scene.alarms else [],
         style=_STYLE,
     )
     return page.encode()
 
 
-def _odd_rows(alarms: Alarms, columns: list[str]) -> list[dict[str, Any]]:
-    cloud, rows = alarms.cloud, []
-    for row, (t2, q, *blame) in enumerate(cloud.values[: min(alarms.flagged, _ODD_ROWS)]):
-        pairs = zip(blame[:BLAMED_COLUMNS], blame[BLAMED_COLUMNS:], strict=True)
-        rows.append(
-            {
-                "number": cloud.numbers[row],
-                "labels": [cells[row] for cells in cloud.labels.values() if cells[row]],
-                "t2": t2,
-                "q": q,
-                "blamed": [(columns[int(column)], sds) for column, sds in pairs if column >= 0],
-            }
-        )
-    return rows
+def _split_advice(message: str) -> tuple[str, str]:
+    start = found.start() if (found := _API_ADVICE.search(message)) else len(message)
+    return message[:start], message[start:]
 
 
 @cache
@@ -60,5 +48,6 @@ def _template() -> Template:
         lstrip_blocks=True,
         finalize=lambda value: wording.showable(value) if type(value) is str else value,
     )
-    environment.filters |= {name: getattr(wording, name) for name in ("amount", "fixed", "percent", "short")}
+    environment.filters |= {name: getattr(wording, name) for name in ("amount", "apart", "fixed", "percent", "short")}
+    environment.filters["split_advice"] = _split_advice
     return environment.from_string((_FOLDER / "report.html").read_text("utf-8"))

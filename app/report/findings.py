@@ -1,68 +1,130 @@
 """What a report says in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from app.core.adequacy import Adequacy
-from app.core.pca import PCA
 from app.errors import Notice, listing
+from app.model.model import Model
+from app.report.odd_rows import OddRows
 from app.report.scene import Scene
 from app.report.wording import count, fixed, joined, percent, short
+
+_SUSPECT = ("suspect_value", "suspect_row", "suspect_column")
+_LEADING = (*_SUSPECT, "dominant_column")
+# Warnings that are shown in the section that they concern, and not among the cautions.
+_SECTIONS = {
+    "rules": ("rule_undefined", "rule_too_costly"),
+    "adequacy": ("undefined", "too_costly"),
+}
+_RESTATED = ("uncentered", "uncalibrated_limits", "no_q_limit")  # the report says these in its own words
+_SCALINGS = {
+    "standard": "columns standardised",
+    "standard_sample": "columns standardised (n − 1)",
+    "pareto": "Pareto scaling",
+    "none": "columns not scaled",
+}
+_PREPROCESSING = {"log1p": "each value x taken as log(1 + x)", "snv": "each row standardised (SNV)"}
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    model_id: str
-    description: str | None
-    scaling: str
-    pca: PCA
+    """The last three are unknown for a model without a summary."""
+
+    model: Model
     scene: Scene
-    rank: int
-    adequacy: Adequacy | None
-    suggested: dict[str, int | None]
     notices: list[Notice]
+    odd_rows: OddRows | None = None
+    table_name: str | None = None
+    rank: int | None = None
+    adequacy: Adequacy | None = None
+    suggested: dict[str, int | None] = field(default_factory=dict)
+
+    @property
+    def is_suspect(self) -> bool:
+        return any(notice.code in _SUSPECT for notice in self.notices)
+
+    def method(self) -> list[str]:
+        """What was done to the rows, in its order."""
+        spec, pca = self.model.spec, self.model.pca
+        weights = f"rows weighted by '{short(spec.weight_column or '', 60)}', as {pca.effective_count:,.0f} equal ones"
+        steps = [
+            _PREPROCESSING.get(spec.preprocess),
+            spec.weight_column and weights,
+            not pca.center and "not centred",
+            self.model.encoder.numeric and _SCALINGS[spec.scaling],
+            self.scene.levels and "each level of a category as a 0/1 column",
+            pca.whiten and "scores whitened",
+        ]
+        return [step for step in steps if isinstance(step, str) and step]
 
     def kept(self) -> str:
-        pca, kept = self.pca, self.pca.n_components
+        pca, scene, encoder = self.model.pca, self.scene, self.model.encoder
+        columns = count(len(encoder.inputs), "column")
+        if scene.vector:
+            columns = f"the {len(scene.columns):,} elements of '{short(scene.vector, 60)}'"
+        elif scene.levels:
+            columns += f" ({len(encoder.levels):,} categorical, with {count(len(scene.levels), 'level')})"
         words = (
-            f"The model keeps {kept:,} of {count(len(pca.ratios), 'component')}, with {percent(pca.retained_ratio)} "
-            f"of the variance in {count(pca.n_samples, 'row')} and {count(len(pca.mean), 'column')}."
+            f"The model keeps {scene.kept:,} of {count(scene.possible, 'component')}, with "
+            f"{percent(pca.retained_ratio)} of the {scene.variance} in {count(pca.n_samples, 'row')} and {columns}."
         )
-        return f"{words} The first two hold {percent(pca.cumulative_ratios[1])}." if kept > 2 else words
+        return f"{words} The first two hold {percent(pca.cumulative_ratios[1])}." if scene.kept > 2 else words
 
     def drivers(self, component: int) -> str:
         """What follows the component's name in a sentence."""
-        found = self.scene.loadings
+        scene, found = self.scene, self.scene.loadings
+        if not scene.centred:
+            mean, axis = self.model.mean_and_deviation[0], self.model.pca.components[component]
+            if abs(mean @ axis) > 0.9 * np.linalg.norm(mean) > 0:
+                return "points along the mean row, so it holds what the rows share as well as how they differ."
+        if scene.vector:
+            shares = np.sort(found.contributions[:, component])[::-1].cumsum()
+            return f"takes half its weight from {count(int(shares.searchsorted(0.5)) + 1, 'element')}."
         correlations, top = found.correlations[:, component], found.top_columns(component, 4)
         strongest = np.abs(correlations[top]).max(initial=0)
-        if strongest < 0.3:
+        if strongest < 0.3 and scene.centred:
             return "follows no single column closely."
         close = [column for column in top if abs(correlations[column]) >= 0.6 * strongest]
+        verbs = ("rises with", "falls with") if scene.centred else ("adds", "subtracts")
         clauses = [
-            f"{verb} with {joined(names)}"
-            for verb, sign in (("rises", 1), ("falls", -1))
+            f"{verb} {joined(names)}"
+            for verb, sign in zip(verbs, (1, -1), strict=True)
             if (names := [self._name(column) for column in close if correlations[column] * sign > 0])
         ]
         more = int(np.count_nonzero(np.abs(np.delete(correlations, close)) >= 0.7))
-        rest = f" It also follows {count(more, 'other column')} closely." if more else ""
+        rest = f" It also follows {count(more, 'other column')} closely." if more and scene.centred else ""
         return f"{', and '.join(clauses)}.{rest}"
 
-    def odd_rows(self) -> str | None:
-        if not (alarms := self.scene.alarms):
-            return None
-        total = alarms.cloud.total
-        if not alarms.flagged:
-            return f"No row is past a limit for anomalies, of {total:,} checked."
-        return (
-            f"{alarms.flagged:,} of {count(total, 'row')} ({percent(alarms.flagged / total)}) "
-            f"{'is' if alarms.flagged == 1 else 'are'} past a limit for anomalies. A few can be by chance; "
-            f"row {alarms.cloud.numbers[0]:,} is the furthest."
-        )
-
     def cautions(self) -> list[str]:
-        own = self._unsuitable(), self._dominated(), self._count(), self._empty(), self._few_rows(), self._missed()
-        return list(dict.fromkeys([*filter(None, own), *(notice.message for notice in self.notices)]))
+        """Signs that the table was misread come first, since they put all else in doubt."""
+        elsewhere = {*_LEADING, *_RESTATED, *(code for codes in _SECTIONS.values() for code in codes)}
+        own = (
+            self._uncentred(),
+            self._unsuitable(),
+            self._dominated(),
+            self._count(),
+            self._empty(),
+            self._few_rows(),
+            self._missed(),
+        )
+        leading = [notice.message for code in _LEADING for notice in self.notices if notice.code == code]
+        rest = [notice.message for notice in self.notices if notice.code not in elsewhere]
+        return list(dict.fromkeys([*leading, *filter(None, own), *rest]))
+
+    def notes(self, section: str) -> list[str]:
+        return [notice.message for notice in self.notices if notice.code in _SECTIONS[section]]
+
+    def _uncentred(self) -> str | None:
+        if self.scene.centred:
+            return None
+        return (
+            "The rows were not centred. So shares are of their sum of squares about 0, which counts the mean; loadings "
+            "are cosines, not correlations; and T² and Q are measured from 0."
+            + " The rules for how many to keep, and the tests, are of the centred rows."
+            * self.model.growable
+        )
 
     def _unsuitable(self) -> str | None:
         if not self.adequacy or self.adequacy.suitable:
@@ -72,17 +134,27 @@ class Findings:
         return f"PCA may not help: the columns have little in common as a group (KMO {fixed(self.adequacy.kmo)})."
 
     def _dominated(self) -> str | None:
-        variances = (self.pca.deviation / self.pca.scale) ** 2
-        share = variances.max() / variances.sum()
-        if share < max(0.5, min(3 / self.pca.varies.sum(), 0.9)) or self.pca.varies.sum() < 2:
+        pca = self.model.pca
+        variances = (pca.deviation / pca.scale) ** 2
+        share, varying = variances.max() / variances.sum(), pca.varies.sum()
+        is_said = any(notice.code == "dominant_column" for notice in self.notices)
+        if is_said or varying < 2 or share < max(0.5, min(3 / varying, 0.9)):
             return None
-        return (
-            f"{self._name(int(variances.argmax()))} alone has {percent(share)} of the variance, so it steers the "
-            "result. If the columns' units differ, use standard scaling."
-        )
+        advice = " If the columns' units differ, use standard scaling." * pca.center
+        name = self._name(int(variances.argmax()))
+        return f"{name} alone has {percent(share)} of the {self.scene.variance}, so it steers the result.{advice}"
 
     def _count(self) -> str | None:
-        counts, kept = sorted(filter(None, self.suggested.values())), self.pca.n_components
+        pca, kept, suggested = self.model.pca, self.scene.kept, self.suggested
+        if pca.n_samples <= pca.varies.sum():  # Kaiser's rule then keeps half of pure noise, and Minka's is undefined
+            if (real := suggested.get("parallel")) and kept > real + 1:
+                return (
+                    f"By parallel analysis, at most {count(real, 'component')} can be told from noise, so the other "
+                    f"{kept - real:,} may be mostly noise. Send n_components={real}."
+                )
+            suggested = suggested | {"kaiser": None}
+        if not (counts := sorted(filter(None, suggested.values()))):
+            return None
         low, high = counts[(len(counts) - 1) // 2], counts[len(counts) // 2]
         if kept > high + 1:
             return f"Most rules would keep at most {count(high, 'component')}, so the later ones may be mostly noise."
@@ -91,19 +163,23 @@ class Findings:
         return None
 
     def _empty(self) -> str | None:
-        real = int(np.count_nonzero(self.pca.explained_variance))
+        real = int(np.count_nonzero(self.model.pca.explained_variance))
         return f"Components after PC{real} have no variance, and mean nothing." if real < self.scene.kept else None
 
     def _few_rows(self) -> str | None:
-        if self.pca.n_samples > self.pca.varies.sum():
+        if self.model.pca.n_samples > self.model.pca.varies.sum():
             return None
         return "There are no more rows than columns, so the components will hold less of new rows' variance."
 
     def _missed(self) -> str | None:
-        pca = self.pca
+        pca, scene = self.model.pca, self.scene
         held = np.einsum("kd,kd,k->d", pca.components, pca.components, pca.explained_variance)
-        names = [self.scene.columns[i] for i in np.flatnonzero(held < 0.499 * (pca.deviation / pca.scale) ** 2)]
-        return f"The kept components miss over half the variance of {listing(names, 4)}." if names else None
+        names = [scene.columns[i] for i in np.flatnonzero(held < 0.499 * (pca.deviation / pca.scale) ** 2)]
+        which = count(len(names), "element") if scene.vector else listing(names, 4)
+        return f"The kept components miss over half the {scene.variance} of {which}." if names else None
 
     def _name(self, column: int) -> str:
+        if column in self.scene.levels:
+            category, level = self.scene.levels[column]
+            return f"'{short(category, 40)}' being '{short(level, 40)}'"
         return f"'{short(self.scene.columns[column], 60)}'"

@@ -1,23 +1,24 @@
 """What the plots are drawn from. It is small enough to hand to another process, whatever the model's size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.core.anomalies import ControlLimits
-from app.core.arrays import Matrix, Vector
+from app.core.anomalies import ControlLimits, leaves_variance_out
+from app.core.arrays import Indexes, Matrix, Vector
 from app.core.loadings import Loadings, loadings_of
 from app.core.pca import PCA
-from app.core.selection import count_by_threshold, elbow
-from app.report.wording import percent
+from app.core.selection import DEFAULT_THRESHOLD, count_by_threshold, elbow
+from app.model.model import Model
+from app.report.wording import percent, short
 
 ImageFormat = Literal["svg", "png"]
 
 MODEL_PLOTS = ("scree", "cumulative", "loadings", "correlation-circle")
-ROW_PLOTS = ("scores", "biplot", "anomalies")
+ROW_PLOTS = ("correlation-circle", "scores", "biplot", "anomalies", "t2-q")
 PLANE_PLOTS = ("correlation-circle", "scores", "biplot")
+ALARM_PLOTS = ("anomalies", "t2-q")
 
 MOST_GROUPS = 10  # that colours can tell apart
 _DESCRIBED_COMPONENTS = 6
@@ -25,64 +26,141 @@ _DESCRIBED_COMPONENTS = 6
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """Two components, across and up."""
+    """Two components, across and up; or the only one that has variance."""
 
+    axes: list[int]  # from 0
     titles: list[str]
-    correlations: Matrix  # (d, 2)
-    deviations: Vector  # (2,): the training scores' sds
+    correlations: Matrix  # (d, axes)
+    deviations: Vector  # (axes,): the training scores' sds
 
     @classmethod
     def of(cls, pca: PCA, axes: list[int]) -> Self:
         found = loadings_of(pca, max(axes) + 1)
-        titles = [f"{found.names[axis]} ({percent(found.ratios[axis])} of the variance)" for axis in axes]
-        return cls(titles, found.correlations[:, axes], np.ones(2) if pca.whiten else np.sqrt(pca.eigenvalues[axes]))
+        titles = [
+            f"{found.names[axis]} ({percent(found.ratios[axis])} of the {_variance(pca.center)})" for axis in axes
+        ]
+        deviations = np.ones(len(axes)) if pca.whiten else np.sqrt(pca.eigenvalues[axes])
+        return cls(axes, titles, found.correlations[:, axes], deviations)
 
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
     """The rows to draw, most extreme first."""
 
-    numbers: NDArray[np.intp]  # (n,): their places in the table, from 1
-    values: Matrix  # (n, 2 or more): the first two are the scores, or T² and Q
+    numbers: Indexes  # (n,): their places in the table, from 1
+    values: Matrix  # (n, j): their scores, their T² and Q, or their distances
     labels: dict[str, list[str | None]]
     color_by: str | None
+    names: list[str] | None  # from a label column that tells the rows apart
     total: int  # the rows that these stand for
 
 
 @dataclass(frozen=True, eq=False)
-class Alarms:
-    """After T² and Q, the cloud's values hold the columns to blame, and then their sds from the mean."""
+class Group:
+    """The scores of all the rows that share a label."""
 
+    count: float  # the effective count, if they are weighted
+    centre: Vector  # (axes,)
+    covariance: Matrix  # (axes, axes)
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
     cloud: Cloud
+    groups: dict[str, Group] = field(default_factory=dict)  # by the value of `color_by`
+    # The correlations of each label column of numbers with the first components, over all the rows.
+    supplementary: dict[str, Vector] = field(default_factory=dict)
+    weighted: bool = False
+
+
+@dataclass(frozen=True)
+class Blame:
+    """A cell that makes its row odd, in the table's own units."""
+
+    column: int
+    seen: float
+    expected: float
+
+
+@dataclass(frozen=True, eq=False)
+class Alarms:
+    cloud: Cloud  # of T² and Q
     limits: ControlLimits
     flagged: int  # of all the rows
+    blame: list[list[Blame]]  # for the first of the flagged rows
+
+
+@dataclass(frozen=True, eq=False)
+class Outliers:
+    """What the robust screen finds among a model's own rows."""
+
+    cloud: Cloud  # of each row's distance over the cut-off
+    flagged: int
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
     columns: list[str]
-    ratios: Vector  # of every component
+    levels: dict[int, tuple[str, str]]  # for each indicator among the columns, its categorical column and its level
+    vector: str | None  # the column that the others are the elements of
+    centred: bool
+    ratios: Vector  # of every component or, without a summary, of the kept ones
+    possible: int  # the components that there are, known or not
     kept: int
-    elbow: int
+    elbow: int | None  # unknown without a summary
     threshold: float
-    needed: int  # to reach the threshold
+    needed: int | None  # to reach the threshold; None if the known components do not
+    has_residual: bool  # whether the kept components leave any variance out
     loadings: Loadings  # of the first few kept components that have variance
     plane: Plane | None = None
-    scores: Cloud | None = None
+    scores: Scores | None = None
     alarms: Alarms | None = None
+    limits_note: str = ""
 
     @classmethod
-    def of(cls, pca: PCA, columns: list[str], threshold: float, axes: list[int] | None) -> Self:
+    def of(cls, model: Model, axes: list[int] | None) -> Self:
+        pca, encoder, threshold = model.pca, model.encoder, model.spec.variance_threshold or DEFAULT_THRESHOLD
+        levels = [(name, level) for name, levels in encoder.levels.items() for level in levels]
+        # A category's indicators sum to 1, so each category adds one dimension fewer than it has levels.
+        possible = max(min(pca.n_samples - pca.center, len(pca.mean) - len(encoder.levels)), pca.n_components)
+        if model.growable:
+            bend = elbow(pca.eigenvalues[: min(possible, pca.varies.sum())])
+            needed = count_by_threshold(pca.eigenvalues, threshold)
+        else:
+            bend, needed = None, next((n for n, held in enumerate(pca.cumulative_ratios, 1) if held >= threshold), None)
         return cls(
-            columns,
-            pca.ratios,
-            pca.n_components,
-            elbow(pca.eigenvalues[: pca.varies.sum()]),
-            threshold,
-            count_by_threshold(pca.eigenvalues, threshold),
-            loadings_of(pca, min(int(np.count_nonzero(pca.explained_variance)), _DESCRIBED_COMPONENTS)),
-            Plane.of(pca, axes) if axes else None,
+            columns=model.columns,
+            levels=dict(enumerate(levels, len(encoder.numeric))),
+            vector=model.spec.vector_column,
+            centred=pca.center,
+            ratios=pca.ratios[:possible],
+            possible=possible,
+            kept=pca.n_components,
+            elbow=bend,
+            threshold=threshold,
+            needed=needed,
+            has_residual=leaves_variance_out(pca),
+            loadings=loadings_of(pca, min(int(np.count_nonzero(pca.explained_variance)), _DESCRIBED_COMPONENTS)),
+            plane=Plane.of(pca, axes) if axes else None,
         )
+
+    @property
+    def variance(self) -> str:
+        """What the eigenvalues share out."""
+        return _variance(self.centred)
+
+    @property
+    def correlations(self) -> str:
+        """What the loadings are: a correlation that is taken about 0 is a cosine."""
+        return "correlations" if self.centred else "cosines"
+
+    def name(self, column: int, width: int) -> str:
+        """A column's name in about this many letters, cut so as to keep its level or its place in a vector."""
+        if len(whole := self.columns[column]) > width and column in self.levels:
+            category, level = self.levels[column]
+            level = short(level, max(width - 1 - len(category), width * 2 // 3))
+            return f"{short(category, max(width - 1 - len(level), 5))}={level}"
+        return f"[{column}]" if self.vector and len(whole) > width else short(whole, width)
 
     def leading_columns(self, most: int) -> list[int]:
         """Each component's top columns in turn, grouped by the component that they follow most closely."""
@@ -90,3 +168,13 @@ class Scene:
         in_turn = dict.fromkeys(top[rank] for rank in range(most) for top in ranked if rank < len(top))
         size = np.abs(self.loadings.correlations)
         return sorted(list(in_turn)[:most], key=lambda column: (size[column].argmax(), -size[column].max()))
+
+    def letters(self) -> set[str]:
+        """All those in users' text that a plot may show."""
+        clouds = [part.cloud for part in (self.scores, self.alarms) if part]
+        cells = (cell or "" for cloud in clouds for name, cells in cloud.labels.items() for cell in (name, *cells))
+        return set("".join([*self.columns, *cells, *(self.scores.supplementary if self.scores else ())]))
+
+
+def _variance(centred: bool) -> str:
+    return "variance" if centred else "sum of squares"

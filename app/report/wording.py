@@ -1,5 +1,6 @@
 """Numbers and users' names as they are shown."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -36,6 +37,16 @@ def fixed(value: float, digits: int = 2) -> str:
 def amount(value: float) -> str:
     """Three significant digits or more, for a figure of any size."""
     return f"{value:,.0f}" if 100 <= value < 1e7 else f"{value:.3g}"
+
+
+def apart(one: float, other: float) -> tuple[str, str]:
+    """Two figures to three significant digits, or to as many as show two digits of their difference."""
+    size, gap = max(abs(one), abs(other)), abs(one - other)
+    if not 0 < gap < math.inf:
+        return f"{one:g}", f"{other:g}"
+    places = max(2 - math.floor(math.log10(size)), 1 - math.floor(math.log10(gap)))
+    form = f"z,.{max(places, 0)}f" if 1e-4 <= size < 1e12 else f"z.{places + math.floor(math.log10(size)) + 1}g"
+    return format(one, form).replace("-", "−"), format(other, form).replace("-", "−")
 
 
 def count(number: int, noun: str) -> str:

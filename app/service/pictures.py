@@ -5,20 +5,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import Field
 
-from app.cancellation import check_cancelled
+from app.core.anomalies import DEFAULT_ALPHA, own_row_limits
 from app.core.pca import PCA
-from app.core.selection import DEFAULT_THRESHOLD
 from app.errors import InvalidInput, NotFound, Notice, listing, quote
 from app.model.model import Model
-from app.options import Name, Options
+from app.options import Name, Options, Text
+from app.pipeline.dataset import Uploaded
+from app.pipeline.opening import open_for_model
+from app.pipeline.own_rows import are_own_rows
+from app.pipeline.survey import Survey, Surveyed, screen_for
 from app.report.document import write_report
 from app.report.findings import Findings
+from app.report.odd_rows import OddRows
 from app.report.painter import Painter
-from app.report.scene import MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Scene
-from app.service.anomalies import AnomalyOptions
+from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Scene
+from app.service.anomalies import AnomalyOptions, limits_for, watchful_encoder
+from app.service.applying import requested_encoder
 from app.service.context import Service
 from app.service.diagnostics import diagnose
-from app.service.survey import survey
 from app.tables.readers.formats import Upload
 
 _painter = Painter()
@@ -40,63 +44,105 @@ class RowPlotOptions(AnomalyOptions, PlotOptions):
     )
 
 
+class RowReportOptions(RowPlotOptions):
+    table_name: Text | None = Field(
+        default=None, max_length=1000, description="What the report calls the table whose rows it shows."
+    )
+
+
 @dataclass(frozen=True)
 class Picture:
     content: bytes
     warnings: list[Notice]
 
 
-def plot(
+def plot_model(model: Model, kind: str, options: PlotOptions, answer_format: ImageFormat) -> Picture:
+    _check_kind(kind, MODEL_PLOTS, "shows rows, which a model does not keep. POST a table.")
+    return Picture(_painter.paint(kind, _scene(model, kind, options), answer_format), [])
+
+
+def plot_rows(
+    service: Service, model: Model, upload: Upload, kind: str, options: RowPlotOptions, answer_format: ImageFormat
+) -> Picture:
+    """Its limits are those of `anomalies`, so that the two count alike."""
+    _check_kind(kind, ROW_PLOTS, "shows the model alone. GET it, with no table.")
+    scene, (limits, warnings) = _scene(model, kind, options), limits_for(model, options)
+    rows, survey = _open(service, model, upload, options, scene)
+    found = replace(survey, limits=limits if kind in ALARM_PLOTS else None).run(rows)
+    if not (found.scores or found.alarms):
+        raise InvalidInput("no_rows", "Every row has a missing value, so there is none to draw. Send missing=mean.")
+    picture = _painter.paint(kind, _with_rows(scene, model, found, options, own_rows=False), answer_format)
+    return Picture(picture, [*found.warnings, *(warnings if found.alarms else ())])
+
+
+def report_model(service: Service, model: Model, options: PlotOptions) -> Picture:
+    return _report(service, model, _scene(model, "scores", options), [])
+
+
+def report_rows(service: Service, model: Model, upload: Upload, options: RowReportOptions) -> Picture:
+    """A model suits its own rows too well for the usual limits, so those get their own, and a robust screen."""
+    scene, (limits, warnings) = _scene(model, "scores", options), limits_for(model, options)
+    rows, survey = _open(service, model, upload, options, scene)
+    alpha, calibrated = options.alpha or DEFAULT_ALPHA, model.record.limits
+    if own_rows := are_own_rows(rows, model):
+        survey = replace(survey, screen=screen_for(rows, survey.encoder))
+        if not (calibrated or options.t2_limit):
+            limits = replace(limits, t2=own_row_limits(model.pca, alpha).t2)
+    found = replace(survey, limits=limits).run(rows)
+
+    rate = calibrated.false_alarm_rate if calibrated else 1 - (1 - alpha) ** (1 if limits.q is None else 2)
+    chance = None if options.t2_limit or options.q_limit else rate
+    odd_rows = OddRows(model, found.alarms, found.outliers, own_rows, chance)
+    scene = _with_rows(scene, model, found, options, own_rows=own_rows)
+    return _report(service, model, scene, [*found.warnings, *warnings], odd_rows, options.table_name)
+
+
+def _report(
     service: Service,
     model: Model,
-    kind: str,
-    options: PlotOptions,
-    answer_format: ImageFormat,
-    upload: Upload | None = None,
+    scene: Scene,
+    warnings: list[Notice],
+    odd_rows: OddRows | None = None,
+    table_name: str | None = None,
 ) -> Picture:
-    _check_kind(kind, has_rows=upload is not None)
-    scene, warnings = _compose(service, model, [kind], options, upload)
-    if upload and not (scene.scores or scene.alarms):
-        raise InvalidInput("no_rows", "Every row has a missing value, so there is none to draw. Send missing=mean.")
-    return Picture(_painter.paint(kind, scene, answer_format), warnings)
+    assert scene.plane
+    has_plane = len(scene.plane.axes) == 2
+    possible = {
+        "correlation-circle": has_plane,
+        "scores": scene.scores,
+        "biplot": scene.scores and has_plane,
+        "anomalies": scene.alarms,
+        "t2-q": scene.alarms and scene.has_residual,
+    }
+    kinds = dict.fromkeys(kind for kind in (*MODEL_PLOTS, *ROW_PLOTS) if possible.get(kind, True))
+    plots = {kind: _painter.paint(kind, scene, "svg") for kind in kinds}
 
-
-def report(service: Service, model: Model, options: PlotOptions, upload: Upload | None = None) -> Picture:
-    has_plane = np.count_nonzero(model.pca.explained_variance) > 1
-    kinds = [kind for kind in (*MODEL_PLOTS, *(ROW_PLOTS if upload else ())) if has_plane or kind not in PLANE_PLOTS]
-    scene, warnings = _compose(service, model, kinds, options, upload)
-    rows_for = {"scores": scene.scores, "biplot": scene.scores, "anomalies": scene.alarms}
-    plots = {}
-    for kind in kinds:
-        check_cancelled()
-        if rows_for.get(kind, True):
-            plots[kind] = _painter.paint(kind, scene, "svg")
-
-    record, found = model.record, diagnose(service, model)
-    told = {warning.code for warning in record.warnings} & {"constant_columns"}
-    warnings = [*record.warnings, *(warning for warning in found.warnings if warning.code not in told), *warnings]
-    findings = Findings(
-        model.id,
-        model.spec.description,
-        model.spec.scaling,
-        model.pca,
-        scene,
-        found.rank,
-        found.adequacy,
-        found.suggested_components,
-        warnings,
-    )
+    diagnosis = diagnose(service, model) if model.growable else None
+    said = {warning.code for warning in model.record.warnings} & {"constant_columns"}
+    more = [warning for warning in diagnosis.warnings if warning.code not in said] if diagnosis else []
+    warnings = list(dict.fromkeys([*model.record.warnings, *more, *warnings]))
+    findings = Findings(model, scene, warnings, odd_rows, table_name)
+    if diagnosis:
+        findings = replace(
+            findings, rank=diagnosis.rank, adequacy=diagnosis.adequacy, suggested=diagnosis.suggested_components
+        )
     return Picture(write_report(findings, plots), warnings)
 
 
-def _check_kind(kind: str, *, has_rows: bool) -> None:
+def _check_kind(kind: str, allowed: tuple[str, ...], complaint: str) -> None:
     if kind not in (*MODEL_PLOTS, *ROW_PLOTS):
         detail = f"There is no plot {quote(kind)}. GET {listing(MODEL_PLOTS)}, or POST a table to {listing(ROW_PLOTS)}."
         raise NotFound("unknown_plot", detail)
-    if kind in ROW_PLOTS and not has_rows:
-        raise InvalidInput("wrong_method", f"The {kind} plot shows rows, which a model does not keep. POST a table.")
-    if kind in MODEL_PLOTS and has_rows:
-        raise InvalidInput("wrong_method", f"The {kind} plot shows the model alone. GET it, with no table.")
+    if kind not in allowed:
+        raise InvalidInput("wrong_method", f"The {kind} plot {complaint}")
+
+
+def _scene(model: Model, kind: str, options: PlotOptions) -> Scene:
+    """Scores can be drawn on one component, where the model has no second and none is asked for."""
+    is_line = np.count_nonzero(model.pca.explained_variance) == 1
+    if kind == "scores" and is_line and not options.y_component and options.x_component in (None, 1):
+        return Scene.of(model, [0])
+    return Scene.of(model, _axes(model.pca, options) if kind in PLANE_PLOTS else None)
 
 
 def _axes(pca: PCA, options: PlotOptions) -> list[int]:
@@ -118,15 +164,22 @@ def _axes(pca: PCA, options: PlotOptions) -> list[int]:
     return [x - 1, y - 1]
 
 
-def _compose(
-    service: Service, model: Model, kinds: list[str], options: PlotOptions, upload: Upload | None
-) -> tuple[Scene, list[Notice]]:
-    """What these kinds of plot need, from one pass over the rows if there are any."""
-    pca = model.pca
-    axes = _axes(pca, options) if set(kinds) & set(PLANE_PLOTS) else None
-    scene = Scene.of(pca, model.columns, model.spec.variance_threshold or DEFAULT_THRESHOLD, axes)
-    if not upload:
-        return scene, []
-    assert isinstance(options, RowPlotOptions)
-    rows = survey(service, model, upload, options, options.color_by, axes, judge="anomalies" in kinds)
-    return replace(scene, scores=rows.scores, alarms=rows.alarms), rows.warnings
+def _open(
+    service: Service, model: Model, upload: Upload, options: RowPlotOptions, scene: Scene
+) -> tuple[Uploaded, Survey]:
+    scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
+    encoders = requested_encoder(service, model, options), watchful_encoder(service, model, options)
+    axes = scene.plane.axes if scene.plane else None
+    survey = Survey(model, *encoders, options.color_by, axes, correlated=len(scene.loadings.names))
+    return Uploaded(scan, service.workers, upload.scratch), survey
+
+
+def _with_rows(scene: Scene, model: Model, found: Surveyed, options: AnomalyOptions, *, own_rows: bool) -> Scene:
+    note, count = "", model.pca.effective_count
+    if model.record.limits and not (options.t2_limit or options.q_limit):
+        note = f"Limits calibrated on {model.record.limits.n_rows:,} normal rows"
+    elif own_rows and not options.t2_limit:
+        note = "Limits for the rows that were fitted"
+    if found.alarms and found.alarms.limits.t2 >= (count - 1) ** 2 / count and not own_rows:
+        note = "A row that was fitted cannot reach the limit for T²"
+    return replace(scene, scores=found.scores, alarms=found.alarms, limits_note=note)

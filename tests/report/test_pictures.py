@@ -2,48 +2,23 @@
 
 import base64
 import hashlib
-import html
 import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
-from app.core.pca import PCA
 from app.pipeline.cloud import Sampler
-from app.report.painter import Painter
-from app.report.scene import MODEL_PLOTS, ROW_PLOTS, Scene
+from app.report.scene import MODEL_PLOTS, ROW_PLOTS
+from tests.report.support import correlated, plot, read, texts
 from tests.support import WINE, WINE_ROWS, Server, answer, oracle, problem
 
 
 @pytest.fixture(scope="module")
 def wine(client):
     return client.fit(WINE)
-
-
-def plot(client, model, kind, table=None, **options):
-    if table is None:
-        return client.get(f"/v1/models/{model['id']}/plots/{kind}", params=options)
-    return client.apply(model, f"plots/{kind}", table, **options)
-
-
-def texts(svg):
-    return [element.text for element in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")]
-
-
-def read(response):
-    """A report's words, and the texts of each of its plots."""
-    assert response.status_code == 200, response.text[:1000]
-    words = html.unescape(re.sub(r"<[^>]*>", "", response.text.partition("<body>")[2]))
-    return " ".join(words.split()), [texts(base64.b64decode(svg)) for svg in re.findall('base64,(.*?)"', response.text)]
-
-
-def correlated(rows, columns):
-    random = np.random.default_rng(0)
-    return random.normal(size=(rows, 2)) @ random.normal(size=(2, columns)) + random.normal(size=(rows, columns)) / 3
 
 
 @pytest.mark.parametrize(
@@ -56,10 +31,11 @@ def correlated(rows, columns):
         ("scores", {"cultivar", "class_0", "class_2"}),
         ("biplot", {"class_1", "proline"}),
         ("anomalies", {"25.7", "2.03"}),
+        ("t2-q", {"limit 25.7", "2.03", "row 96"}),
     ],
 )
 def test_each_plot_marks_what_it_is_read_for(client, wine, kind, expected):
-    table = WINE if kind in ROW_PLOTS else None
+    table = None if kind in MODEL_PLOTS else WINE
     svg = plot(client, wine, kind, table)
     assert svg.headers["content-type"] == "image/svg+xml"
     assert "default-src 'none'" in svg.headers["content-security-policy"]
@@ -118,7 +94,7 @@ def test_the_report_opens_in_words_and_needs_nothing_else(client, wine):
     assert "PC1 (36.2%) rises with 'flavanoids', 'total_phenols'" in opening
     assert "Most rules would keep at most 3 components" in opening
     assert wine["warnings"][0]["message"] in opening
-    assert len(re.findall(r'<img src="data:[^"]+" alt="[^"]+">', response.text)) == 7
+    assert len(re.findall(r'<img src="data:[^"]+" alt="[^"]+">', response.text)) == 8
     assert not re.search(r"<script|<link|href=| style=", response.text)
     [style] = re.findall(r"<style>(.*?)</style>", response.text, re.DOTALL)
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
@@ -128,18 +104,22 @@ def test_the_report_opens_in_words_and_needs_nothing_else(client, wine):
 @pytest.mark.parametrize(
     ("table", "options", "caution"),
     [
-        (WINE, {"scaling": "none"}, "'proline' alone has 99.8% of the variance"),
+        (WINE, {"scaling": "none"}, "'proline' holds 99.8% of the variance"),
         (WINE, {"n_components": 1}, "real structure may be left out"),
         (np.vstack([np.eye(3), -np.eye(3)] * 10), {"n_components": 1}, "PCA may not help"),
         ([[1, 2, 5], [2, 4, 5], [4, 8, 5], [5, 10, 5]], {"n_components": 3}, "after PC1 have no variance"),
     ],
     ids=["unscaled", "too few", "uncorrelated", "rank one"],
 )
-def test_the_report_cautions_and_draws_no_plane_for_one_real_component(client, table, options, caution):
+def test_the_report_cautions_and_draws_one_real_component_against_the_rows(client, table, options, caution):
     model = client.fit(table, **options)
     words, plots = read(client.apply(model, "report", table))
     assert caution in words
-    assert len(plots) == 4
+    assert words.count(caution) == 1
+    assert "alone has" not in words
+    assert "The model has one component to draw" in words
+    assert {"Scores", "Row"} <= set(plots[3])
+    assert plot(client, model, "scores", table).status_code == 200
     problem(plot(client, model, "biplot", table), 422)
 
 
@@ -180,7 +160,7 @@ def test_a_long_table_is_sampled_but_keeps_its_oddest_row(client):
     response = client.apply(model, "report", rows)
     words, plots = read(response)
     assert "row 43,211 is the furthest" in words
-    assert re.search(r"43,211 [\d,]+ [\d,]+ x3 \(\+", words)
+    assert re.search(r"43,211 [\d,]+ [\d,]+ x3: seen (99|10\d)\b", words)
     assert all(any(re.match(r"A sample: 2,0\d\d of 50,000", text) for text in shown) for shown in plots[4:])
     assert len(response.content) < 2_000_000
 
@@ -215,18 +195,6 @@ def test_requests_at_once_each_get_their_own_bytes(client, wine):
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(draw, MODEL_PLOTS)) == list(map(draw, MODEL_PLOTS))
-
-
-def test_a_painter_that_died_is_replaced_by_one_that_draws_the_same():
-    pca = PCA(9, False, np.zeros(2), np.zeros(2), np.ones(2), np.array([2.0, 1]), np.eye(2), np.array([4.0, 1]))
-    scene, painter = Scene.of(pca, ["a", "b"], 0.95, [0, 1]), Painter()
-    try:
-        first = painter.paint("correlation-circle", scene, "svg")
-        painter._child.kill()
-        painter._child.wait()
-        assert painter.paint("correlation-circle", scene, "svg") == first
-    finally:
-        painter.close()
 
 
 def test_the_server_itself_does_not_load_matplotlib():

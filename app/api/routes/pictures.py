@@ -9,7 +9,7 @@ from app.api.http.answers import respond
 from app.api.http.operations import Call, Router
 from app.report.document import POLICY
 from app.service import pictures
-from app.service.pictures import Picture, PlotOptions, RowPlotOptions
+from app.service.pictures import Picture, PlotOptions, RowPlotOptions, RowReportOptions
 
 router = Router("pictures")
 route = partial(router.route, answer=bytes, access="read", work="heavy")
@@ -25,29 +25,30 @@ def get_plot(call: Call[PlotOptions]) -> Response:
 
     The kinds are `scree`, `cumulative`, `loadings` and `correlation-circle`.
     """
-    return _show(call, pictures.plot(call.service, call.model, call.path["kind"], call.options, call.format))
+    return _show(call, pictures.plot_model(call.model, call.path["kind"], call.options, call.format))
 
 
 @plot_route("POST", "/v1/models/{model}/plots/{kind}", "plotRows", options=RowPlotOptions, body="table")
 def plot_rows(call: Call[RowPlotOptions]) -> Response:
     """Draw a plot of rows.
 
-    The kinds are `scores`, `biplot` and `anomalies`. Of a long table they show a sample and the most extreme rows.
+    The kinds are `scores`, `biplot`, `anomalies`, `t2-q` and `correlation-circle`, which gains an arrow for each label
+    column of numbers. Of a long table they show a sample and the most extreme rows.
     """
     kind = call.path["kind"]
-    return _show(call, pictures.plot(call.service, call.model, kind, call.options, call.format, call.upload))
+    return _show(call, pictures.plot_rows(call.service, call.model, call.upload, kind, call.options, call.format))
 
 
 @report_route("GET", "/v1/models/{model}/report", "getReport", options=PlotOptions)
 def get_report(call: Call[PlotOptions]) -> Response:
     """Explain the model in one self-contained HTML page."""
-    return _show(call, pictures.report(call.service, call.model, call.options))
+    return _show(call, pictures.report_model(call.service, call.model, call.options))
 
 
-@report_route("POST", "/v1/models/{model}/report", "reportRows", options=RowPlotOptions, body="table")
-def report_rows(call: Call[RowPlotOptions]) -> Response:
+@report_route("POST", "/v1/models/{model}/report", "reportRows", options=RowReportOptions, body="table")
+def report_rows(call: Call[RowReportOptions]) -> Response:
     """Explain the model and these rows in one self-contained HTML page."""
-    return _show(call, pictures.report(call.service, call.model, call.options, call.upload))
+    return _show(call, pictures.report_rows(call.service, call.model, call.upload, call.options))
 
 
 def _show(call: Call[Any], picture: Picture) -> Response:

@@ -1,4 +1,4 @@
-"""The seven plots. Only this package imports Matplotlib, and only one thread at a time may use it."""
+"""The plots. Only this package imports Matplotlib, and only one thread at a time may use it."""
 
 import io
 import warnings
@@ -7,7 +7,8 @@ import matplotlib.style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from app.report.plots import columns, rows, variance
+from app.report.plots import alarms, columns, rows, variance
+from app.report.plots.fonts import fallback_families
 from app.report.plots.style import SETTINGS
 from app.report.scene import ImageFormat, Scene
 
@@ -18,12 +19,14 @@ _PLOTS = {
     "correlation-circle": columns.correlation_circle,
     "scores": rows.scores,
     "biplot": rows.biplot,
-    "anomalies": rows.anomalies,
+    "anomalies": alarms.control_charts,
+    "t2-q": alarms.t2_against_q,
 }
 
 
 def draw(kind: str, scene: Scene, answer_format: ImageFormat) -> bytes:
-    with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
+    families = {"font.family": ["sans-serif", *fallback_families(scene.letters())]}
+    with matplotlib.style.context(["default", SETTINGS | families]), warnings.catch_warnings():
         warnings.filterwarnings(
             "ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout not applied"
         )

@@ -5,9 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from app.core.arrays import Matrix
-from app.report.plots.naming import write_names
-from app.report.plots.style import BLUE, GREY, INK, PALE, WIDTH, heading
+from app.report.plots.naming import NAME_LETTERS, write_names
+from app.report.plots.style import BLUE, GREEN, GREY, INK, PALE, WIDTH, heading
 from app.report.scene import Plane, Scene
 from app.report.wording import count, fixed, is_number, percent, short
 
@@ -19,15 +18,15 @@ _DOTS = 1000
 
 
 def loadings(figure: Figure, scene: Scene) -> None:
-    is_spectrum = len(scene.columns) > _GRID_ROWS and all(map(is_number, scene.columns))
-    (_curves if is_spectrum else _grid)(figure, scene)
+    are_numbered = scene.vector or all(map(is_number, scene.columns))
+    (_curves if are_numbered and len(scene.columns) > _GRID_ROWS else _grid)(figure, scene)
 
 
 def correlation_circle(figure: Figure, scene: Scene) -> None:
     assert scene.plane
-    figure.set_figheight(WIDTH)
+    figure.set_figheight(WIDTH - 0.2)
     axes = plane_axes(figure, scene.plane)
-    axes.set(xlim=(-1.25, 1.25), ylim=(-1.2, 1.2), xticks=np.linspace(-1, 1, 5), yticks=np.linspace(-1, 1, 5))
+    axes.set(xlim=(-1.3, 1.3), ylim=(-1.2, 1.2), xticks=np.linspace(-1, 1, 5), yticks=np.linspace(-1, 1, 5))
     axes.set_aspect("equal")
     axes.add_patch(Circle((0, 0), 1, fill=False, color=GREY))
     tips, named = scene.plane.correlations, arrow_columns(scene.plane)
@@ -35,9 +34,9 @@ def correlation_circle(figure: Figure, scene: Scene) -> None:
     dots = others[:: len(others) // _DOTS + 1]
     axes.plot(*tips[dots].T, ".", color=PALE, markersize=4, zorder=1)
     note = f"Arrows for {len(named)} of {len(tips):,} columns, and dots for {len(dots):,} more" if len(dots) else ""
-    heading(axes, "Correlation circle", note)
-    draw_arrows(axes, tips[named], BLUE)
-    write_names(axes, tips[named], [scene.columns[column] for column in named], arrows=True)
+    title = "Correlation circle" if scene.centred else "Circle of cosines"
+    heading(figure, title, note, supplementary_note(scene))
+    draw_arrows(axes, scene, named, BLUE)
 
 
 def plane_axes(figure: Figure, plane: Plane) -> Axes:
@@ -61,32 +60,49 @@ def arrow_columns(plane: Plane) -> list[int]:
     return chosen
 
 
-def draw_arrows(axes: Axes, tips: Matrix, color: str) -> None:
-    style = {"arrowstyle": "-|>", "color": color, "linewidth": 0.9, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 9}
-    for x, y in tips:
-        axes.annotate("", (x, y), (0, 0), arrowprops=style).set_in_layout(False)
+def draw_arrows(axes: Axes, scene: Scene, columns: list[int], color: str, stretch: float = 1) -> None:
+    """Named arrows for these columns, and dashed ones for the supplementary columns. This fixes the layout."""
+    assert scene.plane
+    supplementary = scene.scores.supplementary if scene.scores else {}
+    extra = [correlations[scene.plane.axes] for correlations in supplementary.values()]
+    tips = np.vstack([*extra, scene.plane.correlations[columns]]) * stretch
+    for place, (x, y) in enumerate(tips):
+        shade, line = (GREEN, "--") if place < len(extra) else (color, "-")
+        axes.plot([0, x], [0, y], line, color=shade, linewidth=0.9, scalex=False, scaley=False, zorder=3)
+        head = {"arrowstyle": "-|>", "color": shade, "linewidth": 0.9, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 9}
+        axes.annotate("", (x, y), (0.99 * x, 0.99 * y), arrowprops=head).set_in_layout(False)
+    names = [short(name, NAME_LETTERS) for name in supplementary]
+    names += [f"[{column}]" if scene.vector else scene.name(column, NAME_LETTERS) for column in columns]
+    write_names(axes, tips, names, arrows=True, colors=[GREEN] * len(extra) + [INK] * len(columns))
+
+
+def supplementary_note(scene: Scene) -> str:
+    has_any = scene.scores and scene.scores.supplementary
+    return "Dashed: correlations of labels, which were not fitted" if has_any else ""
 
 
 def _grid(figure: Figure, scene: Scene) -> None:
     found, shown = scene.loadings, scene.leading_columns(_GRID_ROWS)
     cells = found.correlations[shown]
-    figure.set_figheight(1.3 + 0.22 * len(shown))
+    figure.set_figheight(1.1 + 0.23 * len(shown))
     axes = figure.add_subplot(frame_on=False)
     axes.pcolormesh(cells, cmap="RdBu", vmin=-1.4, vmax=1.4, edgecolors="white", linewidth=0.5)
     for (row, place), value in np.ndenumerate(cells):
         color = "white" if abs(value) > 0.8 else INK
-        axes.text(place + 0.5, row + 0.5, fixed(value), ha="center", va="center", size=8, color=color, in_layout=False)
+        axes.text(place + 0.5, row + 0.5, fixed(value), ha="center", va="center", color=color, in_layout=False)
     titles = [f"{name}\n{percent(ratio)}" for name, ratio in zip(found.names, found.ratios, strict=True)]
-    axes.set_xticks(np.arange(len(titles)) + 0.5, titles, size=8)
-    axes.set_yticks(np.arange(len(shown)) + 0.5, [short(scene.columns[column]) for column in shown])
+    axes.set_xticks(np.arange(len(titles)) + 0.5, titles)
+    axes.set_yticks(
+        np.arange(len(shown)) + 0.5, [scene.name(column, NAME_LETTERS - 2 * (len(titles) > 5)) for column in shown]
+    )
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.invert_yaxis()
     note = f"The leading {len(shown)} of {len(scene.columns):,} columns" if len(shown) < len(scene.columns) else ""
-    heading(axes, "Loadings: correlations with each component", note, _first(len(titles), scene))
+    heading(figure, f"Loadings: {scene.correlations} with each component", note, _first(len(titles), scene))
 
 
 def _curves(figure: Figure, scene: Scene) -> None:
-    """Columns named by numbers, such as wavelengths, have an order. So each component is a curve along them."""
+    """Columns named by numbers, such as wavelengths or a vector's elements. Each component is a curve along them."""
     found, width = scene.loadings, len(scene.columns)
     shown = min(len(found.names), _CURVES)
     figure.set_figheight(1.4 + shown)
@@ -98,9 +114,9 @@ def _curves(figure: Figure, scene: Scene) -> None:
         axes.set(ylabel=f"{name}\n{percent(ratio)}", ylim=(-1.1, 1.1), yticks=[-1, 0, 1])
         axes.grid(axis="y")
     ticks = np.linspace(0, width - 1, 5).round().astype(int)
-    panels[-1].set_xticks(ticks, [short(scene.columns[tick], 10) for tick in ticks])
-    panels[-1].set_xlabel("Column")
-    heading(panels[0], "Loadings: correlations with each component", _first(shown, scene))
+    panels[-1].set_xticks(ticks, [str(tick) if scene.vector else scene.name(tick, 8) for tick in ticks])
+    panels[-1].set_xlabel(f"Element of {short(scene.vector)}" if scene.vector else "Column")
+    heading(figure, f"Loadings: {scene.correlations} with each component", _first(shown, scene))
 
 
 def _first(shown: int, scene: Scene) -> str:

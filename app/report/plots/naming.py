@@ -1,5 +1,6 @@
 """Writing names beside points, so that none covers another."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 from app.core.arrays import Matrix
-from app.report.plots.style import GREY
-from app.report.wording import short
+from app.report.plots.style import GREY, INK
+
+NAME_LETTERS = 18
 
 _TURNS = np.radians(range(-165, 181, 15))
 _GAPS = (3, 9, 17, 27, 39, 53, 69)  # points
@@ -16,7 +18,9 @@ _PATCH = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}
 _LEADER = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1}
 
 
-def write_names(axes: Axes, points: Matrix, names: list[str], *, arrows: bool = False) -> None:
+def write_names(
+    axes: Axes, points: Matrix, names: list[str], *, arrows: bool = False, colors: Sequence[str] = ()
+) -> None:
     """Each name in turn takes the best free place near its point, or is left out. This fixes the figure's layout."""
     figure = axes.get_figure(root=True)
     assert figure
@@ -29,9 +33,8 @@ def write_names(axes: Axes, points: Matrix, names: list[str], *, arrows: bool = 
     gaps, turns = (grid.ravel() for grid in np.meshgrid(_GAPS if arrows else _GAPS[:3], _TURNS, indexing="ij"))
     taken = np.empty((0, 4))  # the centre and half the size of each name so far
 
-    for own, (point, spot) in enumerate(zip(points, spots, strict=True)):
-        name = short(names[own], 20)
-        half = np.array(Text(text=name, size=8, figure=figure).get_window_extent().size) / 2 + (1.5, 0.8)
+    for own, (point, spot, name) in enumerate(zip(points, spots, names, strict=True)):
+        half = np.array(Text(text=name, figure=figure).get_window_extent().size) / 2 + (1.5, 0.8)
         angles = np.arctan2(*(spot - origin)[::-1]) * arrows + turns
         ways = np.column_stack([np.cos(angles), np.sin(angles)])
         centres = spot + ways * gaps[:, np.newaxis] + np.clip(ways * 2, -1, 1) * half
@@ -45,6 +48,14 @@ def write_names(axes: Axes, points: Matrix, names: list[str], *, arrows: bool = 
         best = np.where(free, gaps + 4 * np.abs(turns) + 15 * covered + 25 * misread, np.inf).argmin()
         taken = np.vstack([taken, [*centres[best], *half]])
         place: dict[str, Any] = {"xy": tuple(point), "textcoords": "offset points"}
-        axes.annotate(name, xytext=centres[best] - spot, size=8, ha="center", va="center", bbox=_PATCH, **place)
+        axes.annotate(
+            name,
+            xytext=centres[best] - spot,
+            color=colors[own] if colors else INK,
+            ha="center",
+            va="center",
+            bbox=_PATCH,
+            **place,
+        )
         if gaps[best] > _GAPS[0]:
             axes.annotate("", xytext=ways[best] * gaps[best], arrowprops=_LEADER, **place)

@@ -12,28 +12,28 @@ from app.report.plots.style import BLUE, COLORS, MARKERS, PALE
 from app.report.scene import MOST_GROUPS, Cloud
 from app.report.wording import count, is_number, short
 
-_LEGEND_LETTERS = 66  # that fit on one line
+_LEGEND_LETTERS = 52  # that fit on one line
 _BOOST = {"o": 1, "s": 0.9, "D": 0.9, "*": 1.5}  # so that the shapes look equally large
 
 
-def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matrix]]) -> None:
-    """The cloud in each panel, at the places given, with one key for all."""
+def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matrix]]) -> dict[str, str]:
+    """The cloud in each panel, at the places given, with one key for all. Returns each group's colour."""
     labels = cloud.labels[cloud.color_by] if cloud.color_by else []
     sizes = Counter(filter(None, labels))
     size = float(np.interp(len(cloud.numbers), [50, 300, 2000], [5.5, 4.5, 3.4]))
-    if not sizes or row_names(cloud):
+    if not sizes or _are_names(sizes):
         for axes, places in panels:
             axes.plot(*places.T, "o", color=BLUE, markersize=size, markeredgewidth=0, alpha=0.7)
-        return
+        return {}
 
-    title = short(cloud.color_by or "", 40)
+    title = short(cloud.color_by or "", 32)
     if _is_scale(sizes):
         shades = np.array([float(label) if label and is_number(label) else np.nan for label in labels])
         for axes, places in panels:
             axes.plot(*places[np.isnan(shades)].T, "x", color=PALE, markersize=size)
             dots = axes.scatter(places[:, 0], places[:, 1], c=shades, s=size**2, linewidths=0, cmap="viridis")
         figure.colorbar(dots, ax=[axes for axes, _ in panels], label=title, aspect=25, shrink=0.7, pad=0.02)
-        return
+        return {}
 
     named = sorted(sorted(sizes, key=lambda label: (-sizes[label], label))[:MOST_GROUPS], key=_natural)
     groups = [
@@ -53,7 +53,7 @@ def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matri
             handle.set(markeredgewidth=0, alpha=0.8)
     names = [name for name, *_ in groups]
     lines = -(-len(names) // (_LEGEND_LETTERS // (_width(names) + 5)))
-    figure.set_figheight(figure.get_figheight() + 0.19 * (lines + 1))
+    figure.set_figheight(figure.get_figheight() + 0.21 * (lines + 1))
     legend = figure.legend(
         handles,
         [" "] * len(names),
@@ -65,14 +65,12 @@ def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matri
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)  # afterwards, since some releases of Matplotlib skip a name that starts with _
+    return dict(zip(named, COLORS, strict=False))
 
 
-def row_names(cloud: Cloud) -> list[str] | None:
-    """The labels, if they name single rows more than they group them."""
-    labels = cloud.labels[cloud.color_by] if cloud.color_by else []
-    sizes = Counter(filter(None, labels))
-    are_names = len(sizes) > max(MOST_GROUPS, sizes.total() / 2) and not _is_scale(sizes)
-    return [label or "" for label in labels] if are_names else None
+def _are_names(sizes: Counter[str]) -> bool:
+    """Whether the labels name single rows more than they group them."""
+    return len(sizes) > max(MOST_GROUPS, sizes.total() / 2) and not _is_scale(sizes)
 
 
 def _is_scale(sizes: Counter[str]) -> bool:

@@ -1,20 +1,29 @@
 """How every plot looks."""
 
+import textwrap
 from typing import Any
 
-from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation
 
 # Okabe and Ito's colours, which stay apart under colour blindness, then three of Paul Tol's. Shapes do so in grey.
 COLORS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#332288", "#999933", "#882255"]
 MARKERS = "os^DvPX*<>"
 BLUE, RED, INK, GREY, PALE = COLORS[0], COLORS[5], "#1f2933", "#6b7480", "#bcc3cb"
 
-WIDTH = 5.4  # inches: small, so that the lettering is still legible at a phone's width
+GREEN = "#00664b"
+
+# A phone shows a plot about 340 px wide, so at this width a point is a pixel or more.
+WIDTH = 4.6  # inches
+TEXT_SIZE = 10  # points
+FAR = 1e290  # Matplotlib's own arithmetic overflows not far beyond
+_NOTE_LETTERS = 58  # that fit on one line
 
 SETTINGS: dict[Any, Any] = {
-    "figure.figsize": (WIDTH, 3.8),
+    "figure.figsize": (WIDTH, 3.5),
     "figure.dpi": 72,  # so that a pixel is a point while things are measured
-    "savefig.dpi": 200,
+    "savefig.dpi": 240,
+    "font.size": TEXT_SIZE,
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "text.color": INK,
     "text.hinting": "no_hinting",
@@ -26,19 +35,18 @@ SETTINGS: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "grid.color": "#e8ebee",
-    "xtick.labelsize": 9,
-    "ytick.labelsize": 9,
-    "legend.fontsize": 9,
     "legend.frameon": False,
-    "legend.borderpad": 0.7,
-    "legend.title_fontsize": 9,
+    "legend.borderpad": 0.3,
     "legend.columnspacing": 1.2,
     "legend.handletextpad": 0.4,
 }
 
 
-def heading(axes: Axes, title: str, *notes: str) -> None:
-    """The title, and under it whatever the plot leaves out."""
-    assert axes.figure
-    axes.figure.suptitle(title, x=0.012, ha="left", size=11, weight="bold")
-    axes.set_title("\n".join(filter(None, notes)), size=8.5, color=GREY)
+def heading(figure: Figure, title: str, *notes: str) -> None:
+    """The title, and under it whatever the plot leaves out. The figure grows to make room for that."""
+    lines = [line for note in notes for line in textwrap.wrap(note, _NOTE_LETTERS)]
+    figure.set_figheight(figure.get_figheight() + 0.17 * len(lines))
+    # The layout makes room only for a title, so the notes lie over blank lines of it.
+    figure.suptitle(title + "\n " * len(lines), x=0.012, ha="left", size=TEXT_SIZE + 1, weight="bold")
+    below = figure.transFigure + ScaledTranslation(0, -0.25, figure.dpi_scale_trans)
+    figure.text(0.012, 1, "\n".join(lines), transform=below, va="top", size=TEXT_SIZE - 0.5, color=GREY)

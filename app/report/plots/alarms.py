@@ -1,0 +1,88 @@
+"""Plots of T² and Q against their limits."""
+
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from app.core.arrays import Matrix, Vector
+from app.report.plots.naming import NAME_LETTERS, write_names
+from app.report.plots.points import draw_points
+from app.report.plots.rows import number_rows, sample_note
+from app.report.plots.style import FAR, RED, heading
+from app.report.scene import Cloud, Scene
+from app.report.wording import amount, count, short
+
+_T2, _Q = "T²: within the model", "Q: off the model"
+
+
+def control_charts(figure: Figure, scene: Scene) -> None:
+    assert scene.alarms
+    cloud, limits = scene.alarms.cloud, scene.alarms.limits
+    charts = [(_T2, limits.t2), *([(_Q, limits.q)] if limits.q is not None else [])]
+    figure.set_figheight(1.3 + 1.5 * len(charts))
+    panels = figure.subplots(len(charts), sharex=True, squeeze=False)[:, 0]
+    places = [
+        np.column_stack([cloud.numbers, _scale(axes, "y", title, limit, values)])
+        for axes, (title, limit), values in zip(panels, charts, cloud.values.T, strict=False)
+    ]
+    draw_points(figure, cloud, list(zip(panels, places, strict=True)))
+    number_rows(panels[-1])
+    figure.align_ylabels()
+    _heading(figure, scene, "Anomalies")
+    for axes, (_, limit), points in zip(panels, charts, places, strict=True):
+        worst = [row for row in np.argsort(-points[:, 1], kind="stable")[:3] if points[row, 1] > limit]
+        _name_rows(axes, cloud, points, worst)
+
+
+def t2_against_q(figure: Figure, scene: Scene) -> None:
+    assert scene.alarms
+    cloud, limits = scene.alarms.cloud, scene.alarms.limits
+    figure.set_figheight(4.3)
+    axes, (t2, q) = figure.add_subplot(), cloud.values.T
+    q = q if scene.has_residual or limits.q is not None else np.zeros_like(q)  # all that is left is rounding
+    places = np.column_stack([_scale(axes, "x", _T2, limits.t2, t2), _scale(axes, "y", _Q, limits.q, q)])
+    draw_points(figure, cloud, [(axes, places)])
+    _heading(figure, scene, "Past a limit")
+    _name_rows(axes, cloud, places, list(range(min(scene.alarms.flagged, 5))))
+
+
+def _scale(axes: Axes, name: Literal["x", "y"], title: str, limit: float | None, values: Vector) -> Vector:
+    """Set up one axis, with a line at its limit. Returns where on it the values are drawn."""
+    values, level, axis = values.clip(max=FAR), min(limit or 0, FAR), axes.xaxis if name == "x" else axes.yaxis
+    top = max(float(values.max()), level) or 1.0
+    if top > 20 * level > 0:  # on an even scale, a few wild rows would flatten the limit and all the rest
+        bottom = max(level / 30, top / 1e30)
+        values = values.clip(min=bottom)
+        axes.set(**{f"{name}scale": "log", f"{name}lim": (bottom / 1.5, top * (top / bottom) ** 0.1)})
+        axes.minorticks_off()
+        title += " (log scale)" if name == "x" else "\n(log scale)"
+    else:
+        axes.set(**{f"{name}lim": (-0.02 * top, 1.12 * top)})
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
+    axis.set_label_text(title)
+    axis.set_major_formatter(lambda value, _: amount(value))
+    if limit is not None and name == "x":
+        axes.axvline(level, color=RED, linestyle="--", linewidth=1.2, zorder=3)
+        axes.text(level, 1.01, f"limit {amount(level)}", transform=axes.get_xaxis_transform(), color=RED, ha="center")
+    elif limit is not None:
+        axes.axhline(level, color=RED, linestyle="--", linewidth=1.2, zorder=3)
+        axes.text(1.01, level, f"limit\n{amount(level)}", transform=axes.get_yaxis_transform(), color=RED, va="center")
+    return values
+
+
+def _heading(figure: Figure, scene: Scene, title: str) -> None:
+    assert scene.alarms
+    cloud, no_limit = scene.alarms.cloud, ""
+    if scene.alarms.limits.q is None:
+        unknown = "Q has no limit until the model is calibrated"
+        no_limit = unknown if scene.has_residual else "No variance is left out, so Q has no limit"
+    title = f"{title}: {scene.alarms.flagged:,} of {count(cloud.total, 'row')}"
+    heading(figure, title, scene.limits_note, no_limit, sample_note(cloud))
+
+
+def _name_rows(axes: Axes, cloud: Cloud, places: Matrix, rows: list[int]) -> None:
+    names = [(cloud.names and short(cloud.names[row], NAME_LETTERS)) or f"row {cloud.numbers[row]:,}" for row in rows]
+    write_names(axes, places[rows], names)
