@@ -3,6 +3,7 @@
 
 import { fieldOf, wordsFor } from "./fields.js";
 import { schemaOf } from "./schema.js";
+import { capitalised } from "./text.js";
 
 // Text in quotes is the user's own, and is never taken for an option.
 const QUOTED = /(?<!\w)'.*?'(?=[.,;:)]?(?:\s|$))/;
@@ -24,10 +25,9 @@ export function partsOf(message) {
     // Some options are common words too, as "header" is. Those count only where the message says to send them.
     if (!(isToSend || equals || name.includes("_"))) continue;
     const value = equals ? after.match(isToSend && takesUsersText(name) ? USERS_VALUE : VALUE)?.[0] : undefined;
-    parts.push(
-      before.replace(SEND, (_, s, rest = "") => `${s === "S" ? "Use" : "use"} ${rest}`),
-      { name, value },
-    );
+    const verb = value ? "choose" : "use";
+    const worded = before.replace(SEND, (_, s, rest = "") => `${s === "S" ? capitalised(verb) : verb} ${rest}`);
+    parts.push(fieldOf(name).role ? worded.replace(/\bthe $/, "") : worded, { name, value });
     end = index + word.length + (value?.length ?? 0);
   }
   return [...parts, message.slice(end)];
@@ -37,7 +37,7 @@ const takesUsersText = (name) => fieldOf(name).role || ["na_values", "sheet"].in
 
 export function captionOf({ name, value }) {
   const field = fieldOf(name);
-  if (!value) return field.role ? "the Columns settings" : field.label;
+  if (!value) return field.role ? `the column role “${field.label}”` : field.label;
   return field.remedy?.(value, wordsFor(field, value)) ?? `${field.label}: ${wordsFor(field, value)}`;
 }
 
@@ -45,7 +45,9 @@ export function captionOf({ name, value }) {
 export function withoutLastAdvice(parts) {
   const start = parts.findLastIndex((part, index) => !part.name && !JOINED.test(part) && index < parts.length - 1);
   const listsValues = parts.at(-1) === "." && parts.slice(start).every((part) => !part.name || part.value);
-  return listsValues && parts[start]?.endsWith(" Use ") ? [...parts.slice(0, start), parts[start].slice(0, -5)] : parts;
+  return listsValues && parts[start]?.endsWith(" Choose ")
+    ? [...parts.slice(0, start), parts[start].replace(/ Choose $/, "")]
+    : parts;
 }
 
 /** What a refusal or a warning suggests. Each remedy is {caption, changes}, a list of {name, value}. */
@@ -58,19 +60,24 @@ export function remediesFor({ code, message, places = [] }) {
       named.at(-1).push(part);
     else named.push([part]);
   });
-  const all = [...named.map((changes) => remedy(changes)), ...usualRemedies(code, places[0] ?? {})];
+  const all = [...named.map((changes) => remedy(changes)), ...usualRemedies(code, message, places[0] ?? {})];
   return [...new Map(all.map((one) => [one.caption, one])).values()];
 }
 
-const remedy = (changes, caption = changes.map(captionOf).join(" + ")) => ({ caption, changes });
+const joined = (first, next) => `${first}, and ${next[0].toLowerCase()}${next.slice(1)}`;
+const remedy = (changes, caption = changes.map(captionOf).reduce(joined)) => ({ caption, changes });
 const setting = (values, caption) =>
   remedy(
     Object.entries(values).map(([name, value]) => ({ name, value })),
     caption,
   );
 
-/** Those that follow from the code and the place, where the message can name no value. */
-function usualRemedies(code, { column, value }) {
+/** Those that follow from the code and the place, where the message gives no `option=value`. */
+function usualRemedies(code, message, { column, value }) {
+  if (code === "other_sheets") {
+    const [, ...others] = message.match(new RegExp(QUOTED, "g")); // the first is the one that was read
+    return others.map((name) => setting({ sheet: name.slice(1, -1) }));
+  }
   if (code === "ambiguous_number") {
     return [
       setting({ decimal: ".", thousands: "," }, "Numbers are like 1,234.5"),

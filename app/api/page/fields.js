@@ -11,7 +11,7 @@
 // notInherited a derived model has it only if it is sent again
 
 import { schemaOf, takes } from "./schema.js";
-import { counted } from "./text.js";
+import { capitalised, counted } from "./text.js";
 
 const DAY = 86_400;
 const noOrYes = (no, yes) => ({ choices: { false: no, true: yes }, fallback: "false" });
@@ -48,7 +48,8 @@ export const GROUPS = {
         none: "None: keep the units",
       },
       fallback: ({ center }) => (center?.[0] === "false" ? "none" : "standard"),
-      remedy: (value) => (value === "none" ? "Do not scale the columns" : `Use ${value.replace("_", " ")} scaling`),
+      remedy: (value) =>
+        value === "none" ? "Do not scale the columns" : `Switch to ${value.replace("_", " ")} scaling`,
     },
     color_by: { label: "Colour rows by" },
   },
@@ -58,7 +59,7 @@ export const GROUPS = {
     categorical_columns: role("Category", (name) => `Analyse “${name}” as a category`, { needsRows: true }),
     weight_column: role("Weight", (name) => `Weight the rows by “${name}”`, { needsRows: true }),
     vector_column: role("Vector", (name) => `Analyse the vectors in “${name}”`, { needsRows: true }),
-    feature_columns: role("Only these", (name) => `Analyse only “${name}”`),
+    feature_columns: role("Analyse only", (name) => `Analyse only “${name}”`),
     ignore_columns: role("Leave out", (name) => `Leave out “${name}”`),
   },
 
@@ -168,6 +169,7 @@ export const GROUPS = {
     solver: {
       label: "Solver",
       choices: { "": "Automatic", exact: "Exact", truncated: "Truncated: the first few only" },
+      remedy: (value) => `The ${value} solver`,
       needsRows: true,
     },
     precision: {
@@ -251,7 +253,7 @@ export function fieldOf(name) {
 
 function unlisted(name, { description }) {
   const group = takes.transform.has(name) && !takes.reportRows.has(name) ? "download" : "More options";
-  return { label: name[0].toUpperCase() + name.slice(1).replaceAll("_", " "), hint: description, group };
+  return { label: capitalised(name.replaceAll("_", " ")), hint: description, group };
 }
 
 export const wordsFor = (field, value) => field.choices?.get(value) ?? field.examples?.[value] ?? value;

@@ -4,3 +4,4 @@ export const listing = new Intl.ListFormat("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const includes = (text, part) => text.toLowerCase().includes(part.trim().toLowerCase());
+export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);

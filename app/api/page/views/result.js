@@ -44,13 +44,16 @@ export function resultCard(state) {
   );
 }
 
+const isSuspicion = ({ code }) => /^(suspect|dominant)_/.test(code);
+
 function warnings(shown) {
   const { model, stored, settings } = shown;
   // A warning is about the rows that were fitted, which a stored model no longer has.
   const names = stored ? derivable(stored) : offered(shown);
   const held = { ...settingsOf(model, names), ...settings };
+  const gravestFirst = model.warnings.toSorted((one, other) => isSuspicion(other) - isSuspicion(one));
   return h("ul", { id: "warnings", "aria-label": "Warnings" },
-    model.warnings.map((warning) => h("li", {}, advice(warning, names, held))),
+    gravestFirst.map((warning) => h("li", {}, advice(warning, names, held))),
     stored && h("li", { class: "hint" }, "From when the model was fitted. To read its table another way, drop it again."),
   );
 }

@@ -96,7 +96,7 @@ function columnRoles({ draft: { settings }, shown, columns, columnSearch }, role
     ),
     hint(
       "Numbers are analysed unless you say otherwise. A label is only carried to the scores. Once any column is ",
-      "“Only these”, no other numbers are analysed.",
+      "“Analyse only”, no other numbers are analysed.",
     ),
   ];
 }

@@ -1,0 +1,134 @@
+"""The fit, reading and download options, as a person sets them."""
+
+import io
+import uuid
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from playwright.sync_api import expect
+
+from tests.api.page.driver import SMALL
+from tests.support import WINE, WINE_COLUMNS, WINE_ROWS, answer, assert_close
+
+OFFERED = """async () => {
+    const [{takes}, {fieldOf}] = await Promise.all([import("./page/schema.js"), import("./page/fields.js")]);
+    const names = new Set(Object.values(takes).flatMap((options) => [...options.keys()]));
+    return [...names].filter((name) => {
+        const {role} = fieldOf(name);
+        return !document.querySelector(role ? `#columns option[value=${name}]` : `#field-${name}`);
+    });
+}"""
+
+
+def shown_model(page, client):
+    return answer(client.get(f"/v1/models/{page.model_id}"))
+
+
+def test_every_option_of_the_api_has_a_control(visit, server):
+    page = visit(server)
+    page.drop(SMALL)
+    page.expect_report()
+    for summary in page.locator("summary").all():
+        summary.click()
+    # The rules share the threshold's list, and the page names the table itself.
+    assert set(page.evaluate(OFFERED)) - {"table_name"} == {"selection"}
+
+
+def test_columns_are_given_their_roles_after_a_refusal(visit, server, client):
+    page = visit(server, refusals=[422])
+    page.drop("a,b,c,kind,w,junk\n1,2,7,x,1,0\n2,,3,x,2,1\n4,5,4,y,1,0\n6,2,9,y,3,5\n3,8,1,x,1,2\n5,5,5,y,2,2\n")
+    expect(page.refusal).to_contain_text("has no value in 'b'")
+    page.unfold("Columns", "Gaps and outliers", "Method")
+    page.set({"kind": "Category", "w": "Weight", "junk": "Leave out"})
+    page.apply({"Missing values": "Estimate from the other columns", "Preprocessing": "log1p"})
+    model = shown_model(page, client)
+    assert model["columns"] == ["a", "b", "c", "kind=x", "kind=y"]
+    assert (model["weight_column"], model["missing"], model["preprocess"]) == ("w", "estimate", "log1p")
+    assert sorted(page.locator("#columns label").all_inner_texts()) == ["a", "b", "c", "junk", "kind", "w"]
+    assert len(page.scores()) == 7
+
+    page.reload()
+    expect(page.result).to_contain_text("Category: kind · Weight: w")
+    page.apply({"Number of components": "1"}, "1 component")
+
+
+def test_a_workbooks_warnings_are_mended_by_their_buttons(visit, server, client):
+    rows = np.column_stack([np.arange(1, 179), WINE_ROWS[:, :4]])
+    rows[10:170:16, 2] = -200
+    book = openpyxl.Workbook()
+    for row in ["racks", "casks"], [1, 4], [3, 2], [4, 7]:
+        book.active.append(row)
+    sheet = book.create_sheet("Wine data")
+    for row in [["Lot no. 2", *WINE_COLUMNS[:4]], *rows.tolist(), [179, *WINE_ROWS[:, :4].sum(axis=0).tolist()]]:
+        sheet.append(row)
+    book.save(saved := io.BytesIO())
+
+    page = visit(server)
+    page.drop(saved.getvalue(), "cellar.xlsx")
+    for remedy in "Read the sheet “Wine data”", "Leave out the last line", "Make “Lot no. 2” a label", "Count “-200”":
+        page.press(remedy)
+        page.expect_report()
+    model = shown_model(page, client)
+    assert (model["n_samples"], model["columns"], model["na_values"]) == (178, WINE_COLUMNS[:4], ["-200"])
+
+    assert len(page.scores()) == 179
+
+    page.unfold("Gaps and outliers")
+    page.apply({"Scaling": "none", "Also count as missing": ""})
+    page.press("Switch to standard scaling")
+    page.expect_report()
+    assert shown_model(page, client)["scaling"] == "standard"
+
+
+def test_vectors_come_back_uncentred_narrow_and_of_unit_length(visit, server, client):
+    vectors = np.random.default_rng(0).normal(1, 1, (30, 8))
+    pq.write_table(pa.table({"title": list("abc") * 10, "embedding": vectors.tolist()}), saved := io.BytesIO())
+    page = visit(server)
+    page.drop(saved.getvalue(), "vectors.parquet")
+    page.press("Keep the origin")
+    page.expect_report()
+    expect(page.field("Scaling")).to_have_value("none")
+    page.unfold("Columns", "Method", "Download options")
+    expect(page.locator("#columns label")).to_have_text(["title", "embedding"])
+    page.apply({"Number of components": "3", "Precision": "single"}, "3 components")
+    model = shown_model(page, client)
+    assert (model["center"], model["precision"]) == (False, "single")
+
+    page.set({"Format": "Parquet", "Numbers": "32 bits", "Rows of scores": "Scaled to length 1"})
+    scores = pq.read_table(page.download("Download scores"))["embedding"]
+    assert scores.type.value_type == pa.float32()
+    assert_close(np.linalg.norm(scores.to_pylist(), axis=1), np.ones(30), 1e-6)
+
+
+def test_a_truncated_model_offers_no_settings_once_its_table_is_gone(visit, server):
+    page = visit(server, refusals=[422])
+    page.drop(WINE)
+    page.unfold("Method", "Gaps and outliers")
+    page.set({"Number of components": "2", "Solver": "truncated", "Outliers": "drop"})
+    page.press("Apply settings")
+    expect(page.refusal).to_contain_text("Leave outliers out of the fit cannot go together")
+    page.apply({"Outliers": "keep"}, "2 components")
+    page.reload()
+    page.expect_report("2 components")
+    expect(page.locator("#settings")).to_contain_text("fit the table again")
+    expect(page.field("Number of components")).to_have_count(0)
+
+
+def test_tags_find_a_model_and_its_expiry_passes_to_a_changed_one(visit, server, client):
+    tag = uuid.uuid4().hex
+    client.fit(SMALL, description=f"not tagged {tag}")
+    page = visit(server)
+    page.drop(SMALL)
+    page.unfold("Keeping the model")
+    page.apply({"Name": "kept briefly", "Tags": f"trial\n{tag}\n", "Delete it": "After a day"})
+    expect(page.result).to_contain_text("expires")
+    page.result.get_by_role("button", name=tag).click()
+    expect(page.locator("#models").get_by_role("link")).to_have_text(["kept briefly"])
+
+    page.reload()
+    page.apply({"Number of components": "1"}, "1 component")
+    model = shown_model(page, client)
+    assert model["tags"] == ["trial", tag]
+    assert model["expires_at"]
