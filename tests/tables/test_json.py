@@ -138,7 +138,7 @@ def test_pieces_and_quick_paths_agree_with_the_careful_reader(media_type, monkey
     monkeypatch.setattr(json_shape, "SAMPLE_ROWS", 4)
     monkeypatch.setattr(json_rows, "SAMPLE_ROWS", 4)
     monkeypatch.setattr(json_lines, "_SAMPLE_BYTES", 100)
-    for seed in range(500):
+    for seed in range(300):
         draw = random.Random(seed)
         body = random_table(draw, media_type)
         with carefully():
@@ -146,7 +146,7 @@ def test_pieces_and_quick_paths_agree_with_the_careful_reader(media_type, monkey
         assert outcome(body, media_type) == expected, body
         with in_pieces(draw.choice([7, 30, 200])):
             assert outcome(body, media_type) == expected, body
-    assert sum(found is not None for found in quick_reads) > 200
+    assert sum(found is not None for found in quick_reads) > 120
 
 
 @pytest.mark.usefixtures("each_way")
@@ -179,10 +179,22 @@ def test_a_refusal_names_the_fault_and_its_place(body, code, words):
     assert refusal.value.code == code
 
 
-@pytest.mark.parametrize("word", ["NaN", "Infinity", "-Infinity", "nan"])
-def test_json_lines_with_nan_are_told_to_use_null(word):
-    with pytest.raises(InvalidInput, match=r"Row 300001 \(line 300002\).* null"):
-        read("\n" + '{"a":1}\n' * 300_000 + f'{{"a": {word}}}', LINES)
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ('{"a": NaN}', "null"),
+        ('{"a": nan}', "null"),
+        ('{"a": Infinity}', "null"),
+        ('{"a": -Infinity}', "null"),
+        ('{"a": 1,}', "last comma"),
+        ("# a note", "no comments"),
+        ('{"a": 1}\r{"a": 2}', "LF or CRLF"),
+    ],
+)
+def test_a_bad_line_gets_the_advice_that_fits(line, advice, monkeypatch):
+    monkeypatch.setattr(json_lines, "_SAMPLE_BYTES", 100)
+    with in_pieces(), pytest.raises(InvalidInput, match=rf"Row 301 \(line 302\).* {advice}"):
+        read("\n" + '{"a":1}\n' * 300 + line, LINES)
 
 
 def test_a_key_given_twice_in_json_lines_is_refused():

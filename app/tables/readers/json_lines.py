@@ -13,14 +13,13 @@ from app.errors import InvalidInput, Place, RowError, clip, quote
 from app.tables.readers.json_array import MOST_VALUES, count_values
 from app.tables.readers.json_numbers import count_byte, matrix_of
 from app.tables.readers.json_shape import RECORD_BYTES, LineOf, RowShape, block_of_matrix, with_label_types
-from app.tables.readers.json_syntax import NOT_FINITE, check_keys
+from app.tables.readers.json_syntax import advice_for, check_keys
 from app.tables.readers.text.lines import decoded
 from app.tables.readers.values import block_of_values, is_number
 from app.tables.source import CHUNK_BYTES, Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 _SAMPLE_BYTES = 2 << 20
-_NOT_FINITE_WORD = re.compile(r"-?(nan|inf)", re.IGNORECASE)
 _LENIENT_WORDS = {ord("N"): re.compile(rb"NaN"), ord("I"): re.compile(rb"Inf(inity)?\b")}  # pyarrow takes as numbers
 
 
@@ -122,8 +121,9 @@ class JsonLinesTable(Table):
                     row = orjson.loads(content)
                     check_keys(content.encode(), row)
                 except orjson.JSONDecodeError as error:
-                    is_number_word = _NOT_FINITE_WORD.match(content, error.pos)
-                    advice = NOT_FINITE if is_number_word else "Put one row on each line"
+                    advice = (
+                        advice_for(content[error.pos :].encode()) or "Put one row on each line, ended by LF or CRLF"
+                    )
                     place = Place(len(numbers), line_of(-1))
                     raise RowError("invalid_json", [place], f"is not valid JSON: {error.msg}. {advice}") from None
                 except InvalidInput as error:

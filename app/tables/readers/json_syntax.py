@@ -10,8 +10,12 @@ import orjson
 from app.errors import InvalidInput, quote
 from app.tables.source import Source, Spool
 
-NOT_FINITE = "A missing value is null: JSON has no NaN or Infinity"
-
+_ADVICE = {  # by how the text begins where the parser stopped
+    rb"(?i)-?(nan|inf)": "A missing value is null: JSON has no NaN or Infinity",
+    rb"//|/\*|#": "JSON has no comments, so remove this one",
+    rb"```": "Remove the lines of backticks around the JSON",
+    rb",\s*([\]}]|$)": "Remove the last comma",
+}
 _KEY_END = re.compile(rb'"\s*:')
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # of UTF-8, so they start no character
 
@@ -30,11 +34,13 @@ def loads(text: bytes, source: Source | None = None, start: int = 0) -> Any:
 
 
 def syntax_error(source: Source, offset: int, fault: str) -> InvalidInput:
-    if source.read(offset, 2) in (b"//", b"/*") or source.read(offset, 1) == b"#":
-        advice = "JSON has no comments, so remove this one"
-    else:
-        advice = f"{NOT_FINITE}. JSON Lines need the type application/x-ndjson"
+    usual = "A missing value is null, and JSON Lines need the type application/x-ndjson"
+    advice = advice_for(source.read(offset, 100)) or usual
     return InvalidInput("invalid_json", f"The body is not valid JSON at {position(source, offset)}: {fault}. {advice}.")
+
+
+def advice_for(rest: bytes) -> str | None:
+    return next((advice for pattern, advice in _ADVICE.items() if re.match(pattern, rest)), None)
 
 
 def position(source: Source, offset: int) -> str:
