@@ -1,6 +1,7 @@
 """The recipes in docs/growing-models.md, run as they are printed."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -33,6 +34,13 @@ def test_the_daily_update_rolls_back_to_the_day_before(client, run):
     scores = run(DAILY_UPDATE)["scores"]
     assert_close(scores["data"], oracle(WINE_ROWS[:140], n_components=3)[1][:5])
     assert answer(client.get("/v1/aliases/production"))["model_id"] == scores["model_id"]
+
+
+def test_daily_updates_at_once_lose_no_batch(client, run):
+    variables = run(DAILY_UPDATE)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(variables["update"], "abcd", [variables["lines"][:10]] * 4))
+    assert answer(client.get("/v1/models/production"))["n_samples"] == 140 + 40
 
 
 def test_merged_shards_equal_one_fit_and_outlive_the_shards(client, run):
