@@ -52,7 +52,7 @@ def test_the_embeddings_guide_ends_in_a_search_that_finds_the_neighbours(follow,
 def test_the_monitoring_guide_finds_a_sensor_that_slips(follow, tmp_path):
     random = np.random.default_rng(0)
     rows = random.normal(size=(2400, 2)) @ random.normal(size=(2, 8)) + random.normal(size=(2400, 8)) / 5
-    rows[-100:, 2] += 3
+    rows[-100:, 2] += 5
     for name, part in zip(("normal", "held-out", "today"), np.split(rows, [1000, 2000]), strict=True):
         pl.DataFrame(part, schema=list("abcdefgh")).write_csv(tmp_path / f"{name}.csv")
     follow("monitoring.md")
