@@ -13,6 +13,8 @@ from app.model.model import Draft, Model, Record
 from app.model.spec import FitOptions, settle
 
 _NOT_EXACT = "not_exact"
+# What these say of a model's rows is true of its children's too.
+LASTING_WARNINGS = (_NOT_EXACT, "suspect_row", "suspect_column", "suspect_value", "estimated_deviations")
 
 
 def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
@@ -86,6 +88,16 @@ def places_in(parent: Model, child: Draft) -> list[int | None]:
 
 
 def caveats(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Notice]:
+    """Why the child may not be exact, and one of each of the parents' lasting warnings that it has not made itself."""
+    left_out = [quote(name) for name in set(parents[0].encoder.numeric) - set(child.encoder.numeric)]
+    found = {notice.code: notice for notice in (*_inexactness(parents, child, grown=grown), *child.record.warnings)}
+    for notice in (notice for parent in parents for notice in parent.record.warnings):
+        if notice.code in LASTING_WARNINGS and not any(name in notice.message for name in left_out):
+            found.setdefault(notice.code, notice)
+    return [notice for notice in found.values() if notice not in child.record.warnings]
+
+
+def _inexactness(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Notice]:
     """How old rows were read is final, so a model can differ from one fit of all its rows under its options."""
     spec, filled = child.spec, child.record.n_values_filled
     marked = set(Markers(spec.na_values).numbers)
@@ -109,7 +121,7 @@ def caveats(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Noti
     elif any(child.encoder.markers.is_missing(level) for levels in child.encoder.levels.values() for level in levels):
         reason = "Levels that na_values now marks as missing stay levels in the rows fitted before"
     else:
-        return [notice for parent in parents for notice in parent.record.warnings if notice.code == _NOT_EXACT][:1]
+        return []
     return [Notice(_NOT_EXACT, f"{reason}, so this model may differ from one fit of all the rows.")]
 
 

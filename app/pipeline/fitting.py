@@ -77,7 +77,8 @@ def fit_rows(dataset: Dataset, draft: Draft, source: Source, limits: Limits) -> 
         fitted = fit_summary(completed(totals), draft, limits, _rescan(dataset, summariser, totals))
     else:
         fitted = _fit_by_passes(dataset, summariser, totals.summary, draft)
-    return replace(fitted, model=_with_suspicions(fitted.model, totals, source))
+    found = suspected(totals, draft, source, fitted.model.pca.scale if draft.spec.center else None)
+    return replace(fitted, model=replace(fitted.model, record=fitted.model.record.warned(*found)))
 
 
 def fit_summary(summary: Summary, draft: Draft, limits: Limits, rescan: Rescan | None = None) -> Fitted:
@@ -92,6 +93,25 @@ def completed(totals: Totals, summary: Summary | None = None) -> Summary:
     if totals.uncertainty is None or summary.is_wide:
         return summary
     return replace(summary, spread=summary.spread + totals.uncertainty)
+
+
+def suspected(totals: Totals, draft: Draft, source: Source, scale: Vector | None = None) -> list[Notice]:
+    """The checks on the numbers. `scale` is the model's, if `scaling` could be another."""
+    if not totals.edges or not totals.summary or totals.summary.count < 2:
+        return []
+    numeric = slice(len(draft.encoder.numeric))
+    with np.errstate(all="ignore"):
+        mean, deviation = totals.summary.mean[numeric], totals.summary.deviation[numeric]
+    return suspicions(
+        totals.edges,
+        draft.encoder.numeric,
+        mean,
+        deviation,
+        scale=None if scale is None else scale[numeric],
+        columns=source.columns,
+        end_remedies=source.end_remedies,
+        allows_gaps=draft.spec.missing != "error",
+    )
 
 
 def recipe_of(draft: Draft) -> core.Recipe:
@@ -224,21 +244,3 @@ def _model_of(draft: Draft, fit: core.Fit, columns: Columns) -> Model:
         notices.append(Notice("not_converged", f"{message} Keep fewer with n_components."))
     marginals = None if draft.spec.center else (columns.mean, columns.deviation)
     return Model(issued(draft.record.warned(*notices), draft.spec), draft.spec, draft.encoder, fit.pca, marginals)
-
-
-def _with_suspicions(model: Model, totals: Totals, source: Source) -> Model:
-    if not totals.edges:
-        return model
-    width = len(model.encoder.numeric)
-    mean, deviation = (values[:width] for values in model.mean_and_deviation)
-    found = suspicions(
-        totals.edges,
-        model.encoder.numeric,
-        mean,
-        deviation,
-        scale=model.pca.scale[:width] if model.spec.center else None,
-        columns=source.columns,
-        end_remedies=source.end_remedies,
-        allows_gaps=model.spec.missing != "error",
-    )
-    return replace(model, record=model.record.warned(*found))

@@ -16,7 +16,7 @@ from app.model.levels import joined
 from app.model.model import Draft, Model
 from app.model.spec import FitOptions
 from app.pipeline.dataset import Uploaded, analysed_only
-from app.pipeline.fitting import Fitted, completed, fit_summary
+from app.pipeline.fitting import Fitted, Source, completed, fit_summary, suspected
 from app.pipeline.opening import FitTableOptions, open_for_model
 from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser, Totals, check_shape
@@ -45,6 +45,7 @@ def append_rows(service: Service, parent: Model, upload: Upload, options: FitTab
         screen = screen_of(old.select(range(len(encoder.numeric))))
     totals = Summariser(encoder, limits, screen, single=draft.spec.precision == "single").run(dataset)
     draft = with_totals(draft, totals, "the parent's mean")
+    draft = _warned(draft, suspected(totals, draft, Source.of(scan)))
     new = [totals.summary] if totals.summary else []
     check_shape(old.count + sum(summary.count for summary in new), old.width, limits)
     return _fit_merged(service, [parent], [old, *new], draft, totals)

@@ -9,11 +9,13 @@ from app.core.anomalies import ControlLimits, calibrated_limits, find_anomalies,
 from app.core.drift import DriftTotals, drift_of
 from app.errors import InvalidInput, Notice
 from app.model.encoder import Encoded
+from app.model.inheritance import LASTING_WARNINGS
 from app.model.model import CalibratedLimits, Model
-from app.pipeline.dataset import analysed_only
+from app.pipeline.dataset import Uploaded, analysed_only
 from app.pipeline.fitting import issued
 from app.pipeline.gaps import Gaps
 from app.pipeline.opening import ApplyOptions, open_for_model
+from app.pipeline.own_rows import are_own_rows
 from app.pipeline.project import Step
 from app.service.anomalies import watchful_encoder
 from app.service.catalog import save_model
@@ -71,22 +73,17 @@ def calibrate(service: Service, parent: Model, upload: Upload, options: Calibrat
     found = calibrated_limits(t2, q if leaves_variance_out(pca) else None, rate)
 
     warnings = [*scan.notices, *sum((gaps for _, gaps in blocks), Gaps()).notices(step.encoder, "Left out")]
-    if are_own_rows(parent, len(t2), float(t2.sum())):
+    is_as_long = -parent.record.n_values_filled <= len(t2) - pca.n_samples <= parent.record.n_rows_dropped
+    if is_as_long and are_own_rows(Uploaded(scan, service.workers, upload.scratch), parent):
         message = "These are the rows that the model was fitted to, which it suits better than new ones."
         warnings.append(Notice("own_rows", f"{message} The limits are too low: calibrate on other normal rows."))
     limits = CalibratedLimits(false_alarm_rate=rate, t2=found.t2, q=found.q, n_rows=len(t2))
-    inherited = [notice for notice in parent.record.warnings if notice.code == "not_exact"]
+    inherited = [notice for notice in parent.record.warnings if notice.code in LASTING_WARNINGS]
     spec = parent.spec.model_copy(update={"ttl_seconds": None})
     record = parent.record.changed(parents=[parent.id], limits=limits, warnings=[*inherited, *warnings])
     child = replace(parent, record=issued(record, spec), spec=spec)
     save_model(service, child, service.models.summary(parent.id) if parent.growable else None)
     return child
-
-
-def are_own_rows(model: Model, count: int, t2_sum: float) -> bool:
-    """Over the rows of an unweighted fit, and hardly any others, T² sums to k(n − 1)."""
-    expected = np.count_nonzero(model.pca.explained_variance) * (count - 1)
-    return count == model.pca.n_samples and bool(np.isclose(t2_sum, expected, rtol=1e-5))
 
 
 def measure_drift(service: Service, model: Model, upload: Upload, options: ApplyOptions) -> Drift:

@@ -240,3 +240,13 @@ def test_growing_past_a_limit_is_refused(tmp_path):
         model = server.client.fit(rows)
         problem(server.client.apply(model, "append", rows), 413, "max_rank")
         problem(try_merge(server.client, [model, model]), 413, "max_rank")
+
+
+def test_a_suspect_value_is_noticed_in_an_append_and_remembered_while_its_column_is_analysed(client):
+    rows = np.random.default_rng(0).normal(10, 1, size=(200, 3))
+    clean = client.fit(rows)
+    rows[5::10, 1] = -200
+    grown = answer(client.apply(clean, "append", rows), 201)
+    children = (client.post(f"/v1/models/{grown['id']}/derive", json={"label_columns": name}) for name in ("x1", "x2"))
+    codes = [warning_codes(model) for model in (grown, *(answer(child, 201) for child in children))]
+    assert codes == [["suspect_value"], ["suspect_value"], []]
