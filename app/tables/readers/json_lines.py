@@ -29,7 +29,7 @@ class JsonLinesTable(Table):
     def __init__(self, source: Source, context: ReadContext) -> None:
         self._source = source
         self._context = context
-        rows, _ = self._parse(0, source.read(0, self._line_end(_SAMPLE_BYTES)))
+        rows, _ = self._parse(0, source.read(0, self._line_end(_SAMPLE_BYTES)), is_sample=True)
         if not rows:
             raise InvalidInput("no_rows", "The table has no rows. Send at least one.")
         self._shape = RowShape(rows, None, context)
@@ -102,7 +102,7 @@ class JsonLinesTable(Table):
                         raise RowError("late_values", [Place(row + 1, line_of(row), clip(key))], complaint)
         return block_of_values(cells, selected, self._context.markers, line_of)
 
-    def _parse(self, start: int, text: bytes) -> tuple[list[Any], LineOf]:
+    def _parse(self, start: int, text: bytes, *, is_sample: bool = False) -> tuple[list[Any], LineOf]:
         """The rows, and the way to the line that each stands on."""
         rows: list[Any] = []
         numbers: list[int] = []
@@ -111,15 +111,17 @@ class JsonLinesTable(Table):
         def line_of(row: int) -> int:
             return first_line() + numbers[row]
 
-        for number, line in enumerate(text.split(b"\n")):
-            self._context.limits.check("max_json_bytes", len(line), "One line of JSON")
+        lines = text.split(b"\n")
+        self._context.limits.check("max_json_bytes", max(map(len, lines)), "One line of JSON")
+        for number, line in enumerate(lines):
             if len(line) > MOST_VALUES:
                 count_values(self._source, offset := start + text.index(line), offset + len(line))
             if content := decoded(line, lambda: first_line() + number).removeprefix("\ufeff").strip():  # noqa: B023
                 numbers.append(number)
                 try:
                     row = orjson.loads(content)
-                    check_keys(content.encode(), row)
+                    if not is_sample and ":" in content:
+                        check_keys(content.encode(), row)
                 except orjson.JSONDecodeError as error:
                     advice = (
                         advice_for(content[error.pos :].encode()) or "Put one row on each line, ended by LF or CRLF"

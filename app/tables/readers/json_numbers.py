@@ -55,7 +55,8 @@ def keys_in(text: bytes) -> tuple[dict[str, None], int] | None:
 
 
 def keys_of(items: Iterable[Any]) -> tuple[dict[str, None], int]:
-    objects = [item for item in items if hasattr(item, "keys")]
+    kinds = (dict, simdjson.Object) if simdjson else dict
+    objects = [item for item in items if isinstance(item, kinds)]
     return dict.fromkeys(chain.from_iterable(objects)), len(objects)
 
 

@@ -16,7 +16,7 @@ _ADVICE = {  # by how the text begins where the parser stopped
     rb"```": "Remove the lines of backticks around the JSON",
     rb",\s*([\]}]|$)": "Remove the last comma",
 }
-_KEY_END = re.compile(rb'"\s*:')
+_SPACED_COLON = re.compile(rb":(?<=\s:)")
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # of UTF-8, so they start no character
 
 
@@ -61,7 +61,7 @@ def check_keys(text: bytes, value: Any) -> None:
         inner = [*value.values(), *_as_list(value.get("data"))] if type(value) is dict else _as_list(value)
         kept += sum(len(item) for item in inner if type(item) is dict)
     # Both counts are at least the number of keys in the text, so if either is the number kept, none was lost.
-    if colons > kept and len(_KEY_END.findall(text)) > kept:
+    if colons > kept and text.count(b'":') + len(_SPACED_COLON.findall(text)) > kept:
         try:
             json.loads(text, object_pairs_hook=distinct_members)
         except RecursionError:

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -75,8 +74,8 @@ def block_of_values(
         return Place(row + 1, line_of(row) if line_of else None, clip(name), clip(as_text(rows[row][index]) or "null"))
 
     places = list(selected.features.values())
-    cells = [[row[index] for index in places] for row in rows]
-    if set(map(type, chain.from_iterable(cells))) <= _NUMBERS_OR_NULL:
+    cells = [row[index] for row in rows for index in places]
+    if set(map(type, cells)) <= _NUMBERS_OR_NULL:
         values = np.array(cells, dtype=np.float64).reshape(len(rows), len(places))
     else:
         values = read_cells(rows, selected.features, [value_reader(markers)] * len(places), locate)
