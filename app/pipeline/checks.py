@@ -84,10 +84,11 @@ def suspicions(
 def _suspect_rows(edges: Edges, mean: Vector, remedies: tuple[str | None, str | None]) -> Iterator[Notice]:
     if edges.n_rows < 4:
         return
-    if _stands_out(edges.head) and _is_far(edges.head, edges.tail[:0]):
+    compared = edges.n_rows - min(_LONGEST_RUN, edges.n_rows // 8)  # the other end may be odd too
+    if _stands_out(inward := edges.head[:compared]) and _is_far(inward, inward[:0]):
         finding = "The first row lies far from all the others, as a header or a row of codes would."
         yield _row_notice(finding, remedies[0])
-    inward = edges.tail[::-1]
+    inward = edges.tail[::-1][:compared]
     if not _stands_out(inward):
         return
     # A row that is the sum of the others is half of the sum of all.
@@ -106,7 +107,7 @@ def _row_notice(finding: str, remedy: str | None) -> Notice:
 def _stands_out(inward: Matrix) -> bool:
     """A quick screen: in most columns that vary, the end row is outside the range of the rows a little further in."""
     low, high = _bounds(inward[min(_LONGEST_RUN, len(inward) // 3) : _TAIL_ROWS])
-    return 2 * np.count_nonzero((inward[0] < low) | (inward[0] > high)) > np.count_nonzero(high > low)
+    return bool(2 * np.count_nonzero((inward[0] < low) | (inward[0] > high)) > np.count_nonzero(high > low))
 
 
 def _is_far(inward: Matrix, others: Matrix) -> bool:
@@ -160,7 +161,7 @@ def _suspect_values(
     wrong_sign = (values < 0) & (low >= 0)
     found: dict[str, dict[str, int]] = defaultdict(dict)
     for index in ((high > low) & ((ranges_away > 1.5) | wrong_sign)).nonzero()[0]:
-        count = np.count_nonzero(cells[:, index] == values[index])
+        count = int(np.count_nonzero(cells[:, index] == values[index]))
         levels = len(np.unique(rest[:, index]))
         # Any other value needs more evidence: the top of a series of doses repeats too, and so may a large count.
         is_beyond_chance = ranges_away[index] > 5 and count > 2 and levels > 10

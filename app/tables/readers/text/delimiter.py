@@ -30,6 +30,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
     has_blanks = any(BLANKS in line for line in lines)
     if len(marks) + has_blanks <= 1:
         return marks[0] if marks else BLANKS if has_blanks else ","
+    lines = _without_notes(lines, marks)
     splits = {mark: _Split.of(lines, mark) for mark in marks}
     best = max(marks, key=lambda mark: splits[mark].score)
     return BLANKS if has_blanks and _blanks_win(_Split.of(lines, BLANKS), splits[best], best) else best
@@ -63,9 +64,8 @@ class _Split:
     def of(cls, lines: Sequence[str], mark: str) -> Self:
         found = [row for row in records(lines, mark) if not row.is_bare]
         found = [row for row in found if not row.cells[0].startswith("#")] or found
-        if not found or (width := usual_width(found)) < 2:
+        if not (last := found[-_LAST_ROWS:]) or (width := usual_width(last)) < 2:
             return cls([], False, 0, False)
-        last = _last_rows(found)
         rows = [_ends(row.cells, _PROBED_CELLS) for row in last if len(row.cells) == width]
         numbers = "".join(cell for row in rows for cell in row if is_numeric(cell))
         first = next(row.cells for row in found if len(row.cells) == width)
@@ -83,6 +83,23 @@ def _blanks_win(blanks: _Split, other: _Split, mark: str) -> bool:
     is_sound = mark == "\t" or stands_outside_numbers * 2 > len(blanks.rows)
     is_sound |= other.has_header and other.digits * 4 > blanks.digits
     return blanks.score > other.score and not (other.is_even and other.digits and is_sound)
+
+
+def _without_notes(lines: Sequence[str], marks: Sequence[str]) -> Sequence[str]:
+    """Up to the last line in which some mark finds a number. Between blanks, one number may be part of a sentence."""
+
+    def count(line: str, mark: str | None) -> int:
+        return sum(is_numeric(cell.strip('"\r\n')) for cell in _ends(line.split(mark), _PROBED_CELLS))
+
+    for stop in range(len(lines), 0, -1)[:_LONGEST_NOTES]:
+        line = lines[stop - 1]
+        if (
+            line.count('"') % 2
+            or any(count(line, mark) for mark in marks)
+            or count(line, None) > (len(line.split()) > 3)
+        ):
+            return lines[:stop]
+    return lines
 
 
 def _last_rows(rows: Sequence[Record]) -> Sequence[Record]:

@@ -19,8 +19,8 @@ def parse_grid(
     data: bytes, delimiter: bytes, width: int, numbers: list[int], texts: list[int], decimal: str, missing: Set[str]
 ) -> Parsed | None:
     """The columns of numbers and of text, or None unless each delimiter and each line end separates two fields."""
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\r" in data and b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
     data += b"" if data.endswith(b"\n") else b"\n"
     if (spans := _field_spans(data, ord(delimiter), width)) is None:
         return None
@@ -34,14 +34,15 @@ def parse_grid(
 
 def _field_spans(data: bytes, delimiter: int, width: int) -> Spans | None:
     codes = np.frombuffer(data, np.uint8)
-    is_stop = codes == ord("\n")
-    count = np.count_nonzero(is_stop)
-    is_stop |= codes == delimiter
-    stops = np.flatnonzero(is_stop)
-    if width < 2 or len(stops) != count * width or (codes[stops[width - 1 :: width]] != ord("\n")).any():
+    if width < 2 or (spans := _between_separators(codes, delimiter, width)) is None:
         return None  # with one column, a blank line could not be told from an empty field
-    spans = np.zeros((len(stops), 2), np.int32)
-    spans[1:, 0], spans[:, 1] = stops[:-1] + 1, stops
+    if b"\r" in data:
+        line_ends = spans[width - 1 :: width, 1]
+        is_crlf = codes[line_ends - 1] == ord("\r")
+        if np.count_nonzero(is_crlf) != np.count_nonzero(codes == ord("\r")):
+            return None
+        line_ends -= is_crlf
+    stops = spans[:, 1]
     if delimiter != ord(" ") and b" " in data:
         spans[:, 0] += codes[spans[:, 0]] == ord(" ")
     if b'"' in data:
@@ -50,22 +51,45 @@ def _field_spans(data: bytes, delimiter: int, width: int) -> Spans | None:
             return None
         spans[:, 0] += quoted
         spans[:, 1] -= quoted
-    return spans.reshape(count, width, 2)
+    return spans.reshape(-1, width, 2)
+
+
+def _between_separators(codes: NDArray[np.uint8], delimiter: int, width: int) -> Spans | None:
+    """(fields, 2), or None unless every line has `width` of them."""
+    is_stop = codes == ord("\n")
+    lines = np.count_nonzero(is_stop)
+    is_stop |= codes == delimiter
+    stops = is_stop.nonzero()[0]
+    if len(stops) != lines * width or (codes[stops[width - 1 :: width]] != ord("\n")).any():
+        return None
+    found = np.empty((len(stops), 2), np.int32)
+    found[0, 0], found[:, 1] = 0, stops
+    np.add(found[:-1, 1], 1, out=found[1:, 0])
+    return found
 
 
 def _numbers(data: bytes, spans: Spans, decimal: str, missing: Set[str]) -> Matrix | None:
     pointed = data if decimal == "." else data.translate(_SWAP_MARKS)
-    last = np.frombuffer(pointed, np.uint8).take(spans[..., 1] - 1)
+    codes = np.frombuffer(pointed, np.uint8)
+    may_have_gaps = codes.max() > ord("9") or (spans[..., 0] == spans[..., 1]).any()  # a letter, or an empty field
+    if not may_have_gaps and (values := _cast(pointed, spans)) is not None:
+        return values.copy()
+    last = codes.take(spans[..., 1] - 1)
     is_word = (last < ord(".")) | (last > ord("9"))
     has_words = is_word.any()
     if has_words and not missing >= set(pc.unique(_fields(data, spans[is_word])).drop_null().to_pylist()):
         return None
+    if (values := _cast(pointed, spans, is_word.ravel())) is None:
+        return None
+    return np.where(is_word, np.nan, values) if has_words else values.copy()
+
+
+def _cast(data: bytes, spans: Spans, skipped: Mask | bool = False) -> Matrix | None:
     try:
-        converted = _fields(pointed, spans, skipped=is_word.ravel()).cast(pa.float64())
+        converted = _fields(data, spans, skipped).cast(pa.float64())
     except pa.ArrowInvalid:
         return None
-    values = np.frombuffer(converted.buffers()[1] or b"", count=len(converted))[::2].reshape(is_word.shape)
-    return np.where(is_word, np.nan, values) if has_words else values.copy()
+    return np.frombuffer(converted.buffers()[1] or b"", count=len(converted))[::2].reshape(spans.shape[:2])
 
 
 def _fields(data: bytes, spans: Spans, skipped: Mask | bool = False) -> pa.Array:

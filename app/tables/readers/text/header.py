@@ -9,7 +9,7 @@ from app.tables.names import folded
 from app.tables.options import MOST_HEADER_ROWS
 from app.tables.readers.text.header_lines import HeaderLines, Top, joined_names, repeats
 from app.tables.readers.text.lines import BLANKS, Record
-from app.tables.readers.text.numbers import UNIT, is_number, parse
+from app.tables.readers.text.numbers import UNIT, is_number, is_numeric, parse
 from app.tables.readers.text.shape import is_hashed, trimmed
 
 _UNIT = re.compile(rf"[(\[].*[)\]]|[^\d]*[/%‰°µ$€£].{{0,8}}|(?i:{UNIT})")
@@ -221,7 +221,7 @@ class HeaderFinder(HeaderLines):
     def _is_units(self, row: Record) -> bool:
         cells = [cell for cell in self.over_numbers(row) if not self.context.markers.says_nothing(cell)]
         units = sum(bool(_UNIT.fullmatch(cell[:200])) for cell in cells)
-        return units * 2 > len(cells) and not any(map(is_number, cells))
+        return units * 2 > len(cells) and not any(map(is_numeric, cells))
 
     def _is_note(self, row: Record) -> bool:
         cells = self.over_numbers(row)

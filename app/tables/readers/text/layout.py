@@ -1,6 +1,5 @@
 """From a sample of lines to a layout. Every guess about a text file is made from here."""
 
-import re
 from dataclasses import dataclass
 
 from app.errors import Notice
@@ -12,8 +11,6 @@ from app.tables.readers.text.lines import Record, Sample, records
 from app.tables.readers.text.notations import detect_notations
 from app.tables.readers.text.numbers import Notation, is_numeric
 from app.tables.table import Column, ReadContext
-
-_SPLIT_VECTOR = re.compile(r"(?:^|\0)\[[-+0-9.eE]++(?:\0[-+0-9.eE]++){2,}+\]")
 
 
 @dataclass(frozen=True)
@@ -42,9 +39,6 @@ def detect_layout(sample: Sample, context: ReadContext) -> Layout:
     narrowest = min((len(row.cells) for row in rows[-2:]), default=0)
     context.limits.check("max_columns", narrowest - 1, "The number of columns", "Send fewer")
     finder = HeaderFinder(rows, delimiter, context, sample.first_line)
-    if _SPLIT_VECTOR.search("\0".join((last := finder.body[-1]).cells)):
-        complaint = "holds a vector that the delimiter splits. Put each vector in quotes, or use another delimiter"
-        raise finder.refusal(last, complaint)
     top = finder.find_top()
     width = top.width
     first_row = rows[top.first_row].line if top.first_row < len(rows) else len(sample.lines)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from app.errors import quote
 from app.model.markers import TOTAL, Markers
 from app.tables.readers.cells import BadCell
-from app.tables.readers.text.vectors import is_vector
+from app.tables.readers.text.vectors import is_vector, vector_length
 
 UNIT = (
     r"[kcdmµμn]?(?:g|m|s|l|L|V|W|J|N|Pa|Hz|mol|Wh)[23²³]?|[MG](?:Pa|Hz|W|Wh|J|B)|hPa|m?bar|psi|mmHg|dB|pp[mb]|k?cal|rpm"
@@ -75,8 +75,8 @@ def is_number(cell: str) -> bool:
 
 
 def is_numeric(cell: str) -> bool:
-    """A number, or a vector of them."""
-    return is_number(cell) or is_vector(cell)
+    """A number, or a vector of several. "[1]" is more often a unit."""
+    return is_number(cell) or (is_vector(cell) and vector_length([cell]) > 1)
 
 
 @dataclass(frozen=True, slots=True)

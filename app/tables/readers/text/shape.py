@@ -12,6 +12,7 @@ from app.tables.table import ReadContext
 LONGEST_FOOTER = 100
 
 _HASHED = re.compile(r"#(?!\s*(?i:of)\b)")  # "# of kids" is a name
+_SPLIT_VECTOR = re.compile(r"(?:^|\0)\[[-+0-9.eE]++(?:\0[-+0-9.eE]++){2,}+\]")  # in cells joined by NULs
 
 
 class Shape:
@@ -25,6 +26,9 @@ class Shape:
         plain = plain if any(is_numeric(cell) for row in plain for cell in row.cells[:64]) else list(rows)
         self.width = usual_width(plain)
         self.body = [row for row in plain if len(row.cells) == self.width]
+        if _SPLIT_VECTOR.search("\0".join(self.body[-1].cells)):
+            complaint = "holds a vector that the delimiter splits. Put each vector in quotes, or use another delimiter"
+            raise self.refusal(self.body[-1], complaint)
         self.numeric = self._numeric_places(self.body[len(self.body) // 2 :]) or self._numeric_places(self.body[1:])
 
     def _numeric_places(self, rows: Sequence[Record]) -> list[int]:

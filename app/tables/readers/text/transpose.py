@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, takewhile
@@ -127,7 +127,7 @@ class _Saved(Shape):
             raise self._ragged(line := self.first_line + row.line, cells, _skip_advice(line))
         return cells
 
-    def _kinds_of_columns(self, below: list[Record]) -> list[Kind]:
+    def _kinds_of_columns(self, below: Sequence[Record]) -> list[Kind]:
         rows = [row.cells for row in below if len(row.cells) == self.width and self.census(self.over_numbers(row))[0]]
         rows = rows[:: len(rows) // max(min(_PROBED_CELLS // self.width, 100), 5) + 1]
         return [kind_of(*self.census(cells)) for cells in zip(*rows or [["0"] * self.width], strict=True)]
@@ -143,7 +143,7 @@ class _Saved(Shape):
         columns = [Column(cell or None, kind) for cell, kind in zip(cells, self._kinds, strict=True)]
         return [place for place in kept_places(Names(columns), named) if place not in gone]
 
-    def _without_annotations(self, places: list[int], below: list[Record]) -> list[int]:
+    def _without_annotations(self, places: list[int], below: Sequence[Record]) -> list[int]:
         """One column before the numbers names the variables: the first in which no name repeats, or else the first."""
         used = [place for place in places if self._kinds[place] != "empty"]
         if not used:
