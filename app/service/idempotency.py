@@ -68,7 +68,7 @@ def _stands(service: Service, made: str) -> bool:
         if made.startswith("j_"):
             job = service.runner.jobs.get(made)
             return job.status != "failed" and (job.kind != "fit" or not job.model_id or _stands(service, job.model_id))
-        catalog.find_model(service, made, fresh=True)
+        catalog.find_light_model(service, made, fresh=True)
     except NotFound:
         return False
     return True

@@ -1,42 +1,30 @@
 """One request's way to its handler: check the key, receive the body, read the options, and pick a thread."""
 
 import asyncio
-import contextlib
-import threading
 import time
-from collections.abc import Callable
-from contextvars import copy_context
-from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Request, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from app.api.http import telemetry
 from app.api.http.access import require_full_key
 from app.api.http.answers import respond
 from app.api.http.body import content_type, receive_body
 from app.api.http.idempotency import answer_once, request_digest
 from app.api.http.intake import is_light_body, is_plain_json, take_in
 from app.api.http.operations import Call, Handler, Operation
-from app.cancellation import stop_signal
-from app.errors import Cancelled, Stalled
-from app.model.model import Model
-from app.pipeline.threads import Capacity
-from app.service.catalog import cached_model, find_model
+from app.api.http.slots import Slot, load_model
+from app.errors import NotFound, Stalled
+from app.service.catalog import cached_model, find_light_model, find_model
 from app.service.context import Service
 from app.service.idempotency import KeyInUse
 from app.settings import Settings
 from app.store.idempotency import LEASE_SECONDS
 from app.tables.source import Scratch, Spool
 
-T = TypeVar("T")
-
 _LIGHT_CELLS = 20_000
 _LIGHT_PRODUCTS = 1_000_000
 _KEY_WAIT_SECONDS = 2 * LEASE_SECONDS  # so that a retry outwaits a holder that was killed
-
-_loads: dict[tuple[int, str], asyncio.Future[Model]] = {}
 
 
 class Endpoint:
@@ -51,7 +39,7 @@ class Endpoint:
         if self._operation.access == "full":
             require_full_key(scope)
         call: Call[Any] = Call(service, scope["path_params"], Scratch(), Request(scope, receive))
-        slot = _Slot(service.capacity)
+        slot = Slot(service.capacity)
         try:
             try:
                 response = await (self._make if self._operation.replay else self._answer)(call.request, call, slot)
@@ -68,11 +56,11 @@ class Endpoint:
             else:
                 call.scratch.close()
 
-    async def _answer(self, request: Request, call: Call[Any], slot: "_Slot") -> Response:
+    async def _answer(self, request: Request, call: Call[Any], slot: Slot) -> Response:
         operation, service = self._operation, call.service
         if self._loads_model:
             name = call.path["model"]
-            call.model = cached_model(service, name) or await _load_model(service, name)
+            call.model = cached_model(service, name) or await load_model(service, name)
         body = await receive_body(request, operation, service.settings, call.scratch, slot.take)
         if operation.shortcut and is_plain_json(request, body):
             content = operation.shortcut(call.model, body.read(0, body.size))
@@ -83,113 +71,64 @@ class Endpoint:
 
             def take_in_and_handle() -> Response:
                 take_in(request, operation, body, call)
-                return self._handler(call)
+                return self._handle(call)
 
             return await slot.run(take_in_and_handle, request)
         take_in(request, operation, body, call)
         if operation.work == "quick":
-            return await asyncio.to_thread(self._handler, call)
+            return await asyncio.to_thread(self._handle, call)
         if operation.work == "instant" or (operation.work == "by_size" and _is_light_work(call, body)):
-            return self._handler(call)
-        return await slot.run(lambda: self._handler(call), request)
+            return self._handle(call)
+        return await slot.run(lambda: self._handle(call), request)
 
-    async def _make(self, request: Request, call: Call[Any], slot: "_Slot") -> Response:
+    async def _make(self, request: Request, call: Call[Any], slot: Slot) -> Response:
         """Make a model or a job. With a key, wait a while for a request that holds it, without holding a thread."""
         operation, service = self._operation, call.service
         call.idempotency_key = request.headers.get("idempotency-key", "")
         # Refuse an unknown model before the upload, unless this may be a retry that has outlived its parent.
         if self._loads_model and not call.idempotency_key and content_type(request)[0] != "multipart/form-data":
-            await asyncio.to_thread(find_model, service, call.path["model"], fresh=True)
+            await asyncio.to_thread(find_light_model, service, call.path["model"], fresh=True)
         body = await receive_body(request, operation, service.settings, call.scratch, slot.take)
 
         def handle() -> Response:
             if self._loads_model:
                 call.model = find_model(service, call.path["model"], fresh=True)
-            return self._handler(call)
+            return self._handle(call)
 
-        @cache
-        def prepared() -> Callable[[], Response]:
-            if not is_light:
-                take_in(request, operation, body, call)
-            if call.idempotency_key and getattr(call.options, "store", True) is not False:
-                return partial(answer_once, operation, call, request_digest(operation, call, body), handle)
-            return handle
-
-        if is_light := is_light_body(request, operation, body):
+        is_light, digest = is_light_body(request, operation, body), ""
+        if is_light:
             take_in(request, operation, body, call)
+
+        def attempt() -> Response:
+            nonlocal digest
+            if not (is_light or digest):
+                take_in(request, operation, body, call)
+            if not (call.idempotency_key and getattr(call.options, "store", True)):
+                return handle()
+            digest = digest or request_digest(operation, call, body)
+            return answer_once(operation, call, digest, handle)
+
         is_quick, deadline = is_light and operation.work == "quick", None
         while True:
             try:
-                if is_quick:
-                    return await asyncio.to_thread(lambda: prepared()())
-                return await slot.run(lambda: prepared()(), request)
+                return await (asyncio.to_thread(attempt) if is_quick else slot.run(attempt, request))
             except KeyInUse:
                 deadline = deadline or time.monotonic() + _KEY_WAIT_SECONDS
                 if time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(0.2)
 
-
-async def _load_model(service: Service, name: str) -> Model:
-    """Reading a large model's files is heavy work, which the requests that want it at the same time share."""
-    if model := await asyncio.to_thread(find_model, service, name):
-        return model
-    if not (load := _loads.get(key := (id(service), name))):
-        slot = _Slot(service.capacity)
-        slot.take()
-        load = _loads[key] = asyncio.wrap_future(service.capacity.submit(copy_context().run, find_model, service, name))
-        load.add_done_callback(lambda _: _loads.pop(key))
-        load.add_done_callback(lambda _: slot.leave())
-    return await asyncio.shield(load)
-
-
-class _Slot:
-    """A request's slot among the heavy work, taken when it first proves heavy."""
-
-    def __init__(self, capacity: Capacity) -> None:
-        self._capacity = capacity
-        self.taken = False
-
-    def take(self) -> None:
-        if not self.taken:
-            self._capacity.admit()
-            self.taken = True
-            telemetry.HEAVY.inc()
-
-    def leave(self) -> None:
-        if self.taken:
-            self._capacity.leave()
-            telemetry.HEAVY.dec()
-
-    async def run(self, work: Callable[[], T], request: Request) -> T:
-        """Do the work in its turn, and stop it if the client goes away."""
-        self.take()
-        stop, queued = threading.Event(), time.perf_counter()
-
-        def start() -> T:
-            stop_signal.set(stop)
-            telemetry.record_timing(request.scope, "queue", since=queued)
-            return work()
-
-        future = self._capacity.submit(copy_context().run, start)
-        done, gone = asyncio.wrap_future(future), asyncio.create_task(_disconnection(request))
-        try:
-            either: list[asyncio.Future[Any]] = [done, gone]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if done.done():
-                return done.result()
-        finally:
-            gone.cancel()
-            stop.set()
-        if not future.cancel():
-            with contextlib.suppress(Exception):
-                await done  # its spools must outlive it
-        raise Cancelled("client_gone", "The client went away.")
-
-
-async def _disconnection(request: Request) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass
+    def _handle(self, call: Call[Any]) -> Response:
+        """If the alias is moved and its old model deleted while the handler runs, start again with the new one."""
+        while True:
+            try:
+                return self._handler(call)
+            except NotFound as error:
+                if not self._loads_model or error.code != "model_not_found":
+                    raise
+                old, call.model = call.model, find_model(call.service, call.path["model"], fresh=True)
+                if call.model.id == old.id:
+                    raise
 
 
 def _impatient(send: Send, settings: Settings) -> Send:

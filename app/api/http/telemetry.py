@@ -49,7 +49,7 @@ class Telemetry:
         trace_id.set(trace)
         identifier = given if _USABLE_ID.fullmatch(given) else b"%032x" % random.getrandbits(128)
         request_id.set(identifier.decode())
-        timings: list[bytes] = []
+        timings: dict[str, bytes] = {}
         scope["state"]["timings"] = timings
 
         async def send_with_headers(message: Message) -> None:
@@ -59,7 +59,7 @@ class Telemetry:
                 record_timing(scope, "total", since=started)
                 ours = (
                     (b"x-request-id", identifier),
-                    (b"server-timing", b", ".join(timings)),
+                    (b"server-timing", b", ".join(timings.values())),
                     (b"x-content-type-options", b"nosniff"),
                 )
                 message["headers"] = [*message["headers"], *ours]
@@ -81,7 +81,7 @@ class Telemetry:
 
 
 def record_timing(scope: Scope, stage: str, *, since: float) -> None:
-    scope["state"]["timings"].append(b"%s;dur=%.2f" % (stage.encode(), (time.perf_counter() - since) * 1000))
+    scope["state"]["timings"][stage] = b"%s;dur=%.2f" % (stage.encode(), (time.perf_counter() - since) * 1000)
 
 
 def metrics_text() -> bytes:
