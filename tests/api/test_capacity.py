@@ -45,7 +45,7 @@ class Watched(Server):
         return count
 
     def files(self):
-        return {path for path in self.data.rglob("*") if path.is_file()}
+        return {path for path in self.data.rglob("*") if path.is_file() and path.name != ".lock"}
 
     def wait_for(self, *, places, spools=0):
         line = f"\npca_heavy_requests {places:.1f}\n"
