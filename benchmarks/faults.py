@@ -1,4 +1,4 @@
-"""The fault run: `python -m benchmarks.faults [kills] [overload] [latency]`. It fails if a part misses its aim."""
+"""The fault run: `python -m benchmarks.faults [PART ...]`. It fails if a part misses its aim."""
 
 import argparse
 import contextlib
@@ -7,7 +7,6 @@ import json
 import random
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -16,88 +15,10 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from tests.support import Client, Server, answer, assert_close, oracle
-
-COMPONENTS = 3
-
-
-class Table:
-    """Seeded rows, and their scores according to scikit-learn."""
-
-    def __init__(self, seed, count, width):
-        generator = np.random.default_rng(seed)
-        self.rows = (generator.normal(size=(count, width)) @ generator.normal(size=(width, width))).round(4)
-        self.scores = oracle(self.rows, n_components=COMPONENTS)[1]
-        self.csv = "".join(",".join(map(str, row)) + "\n" for row in self.rows.tolist()).encode()
-
-
-def connect(server):
-    return Client(base_url=server.url, timeout=120, trust_env=False, verify=False)  # plain HTTP: load no certificates
-
-
-def every_model(client):
-    cursor = ""
-    while cursor is not None:
-        page = answer(client.get("/v1/models", params={"limit": 1000, "cursor": cursor}))
-        yield from page["items"]
-        cursor = page["next_cursor"]
-
-
-def kills(folder, count=100, writers=4):
-    """Kill the service while clients fit, delete and move an alias; then check all that it confirmed or shows."""
-    tables = [Table(seed, 40, 10 + 20 * seed) for seed in range(writers)]
-    confirmed, doomed, deleted = set(), set(), set()
-
-    def write(server, number, writing):
-        with connect(server) as client, contextlib.suppress(httpx.TransportError):
-            for turn in range(number, 1000):
-                model_id = client.fit(tables[number].csv, n_components=COMPONENTS, description=number)["id"]
-                confirmed.add(model_id)
-                if turn % 3 == 1:
-                    answer(client.put("/v1/aliases/latest", json={"model_id": model_id}))
-                elif turn % 3 == 2:
-                    doomed.add(model_id)
-                    client.delete(f"/v1/models/{model_id}").raise_for_status()
-                    deleted.add(model_id)
-                    writing.set()
-
-    def is_whole(client, model):
-        table = tables[int(model["description"])]
-        try:
-            assert_close(client.scores(model, table.csv), table.scores, 1e-8)
-            client.part(model, "export")  # which reads its other file
-        except AssertionError:
-            return False
-        return True
-
-    chance = random.Random(0)
-    for _ in range(count):
-        with Server(folder) as server, ThreadPoolExecutor(writers) as threads:
-            writing = threading.Event()
-            running = [threads.submit(write, server, number, writing) for number in range(writers)]
-            writing.wait(60)
-            time.sleep(chance.uniform(0, 0.25))
-            server.kill()
-            for writer in running:
-                writer.result()
-
-    with Server(folder) as server:
-        models = list(every_model(server.client))
-        visible = {model["id"] for model in models}
-        faults = {
-            "confirmed but lost": len(confirmed - doomed - visible),
-            "visible but not whole": sum(not is_whole(server.client, model) for model in models),
-            "deleted but back": len(deleted & visible),
-            "aliases broken": int(not server.client.get("/v1/models/latest").is_success),
-        }
-    return not any(faults.values()), faults | {
-        "kills": count,
-        "fits confirmed": len(confirmed),
-        "deletions confirmed": len(deleted),
-        "stored but not confirmed": len(visible - confirmed),
-        "drafts left": len(list(folder.glob(".draft-*"))),
-        "folders left without a record": len({path.name for path in (folder / "models").iterdir()} - visible),
-    }
+from benchmarks.checked import COMPONENTS, Table, connect
+from benchmarks.kills import kills, kills_on_s3
+from benchmarks.stalls import stalls
+from tests.support import Server, answer, assert_close
 
 
 class TurnedAway(Exception):
@@ -231,7 +152,7 @@ def latency(folder, size=10**9, fits=3, rate=50):
 
 
 def main():
-    parts = {part.__name__: part for part in (kills, overload, latency)}
+    parts = {part.__name__: part for part in (kills, kills_on_s3, overload, latency, stalls)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all of them if not given")
     names = parser.parse_args().parts or list(parts)
@@ -242,7 +163,7 @@ def main():
         with tempfile.TemporaryDirectory(prefix="pca-faults-") as folder:
             held, figures = parts[name](Path(folder))
         print(f"{name}: {'held' if held else 'MISSED'}")
-        print(*(f"  {label:<32}{value:>14,}" for label, value in figures.items()), sep="\n", flush=True)
+        print(*(f"  {label:<44}{value:>14,}" for label, value in figures.items()), sep="\n", flush=True)
         missed |= not held
     sys.exit(int(missed))
 

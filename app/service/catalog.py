@@ -17,7 +17,7 @@ from app.store.aliases import check_name
 from app.store.ids import has_passed
 from app.store.models import no_such_model
 
-Found = TypeVar("Found", bound=Model | None)
+Found = TypeVar("Found", Model, Model | None)
 # Given the id that an alias names now, if any; raises PreconditionFailed to leave the alias as it is.
 Precondition = Callable[[str | None], None]
 

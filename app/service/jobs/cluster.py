@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from distributed import Client, KilledWorker
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 from distributed.protocol.pickle import dumps
 
 from app import __version__

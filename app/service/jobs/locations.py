@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 from app.errors import Conflict, Forbidden, InvalidInput, ServiceError, quote
 from app.store.blobs import Refused
 from app.store.local import LocalBlobs
-from app.tables.source import FileSource, Source, Spool
+from app.tables.source import FileSource, Source
 from app.tables.writers import Answer
 
 if TYPE_CHECKING:
@@ -91,10 +91,8 @@ class Location:
                 "destination_not_empty", f"{quote(self.url)} is not an empty folder. Choose another destination."
             )
 
-    def write_new(self, name: str, content: Answer | bytes) -> None:
+    def write_new(self, name: str, content: Answer) -> None:
         """Add a file to this folder. Finding the same one there is no fault, since a cluster may run a task twice."""
-        if isinstance(content, bytes):
-            content = Answer(Spool(), [content])
         with naming_faults(self.url):
             if not self.is_in_s3:
                 self._unmoved().mkdir(parents=True, exist_ok=True)
