@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -41,6 +42,7 @@ def open_service(settings: Settings) -> Iterator[Service]:
     sweeper = Sweeper(blobs, models, aliases)
     _keep_freed_memory()
     # Blocks are the unit of parallel work. BLAS threads on top of ours would only fight them for the cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for SciPy's own BLAS, which is loaded after the limit is set
     with (
         threadpool_limits(1, "blas"),
         Workers(settings.threads) as workers,

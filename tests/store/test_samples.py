@@ -6,16 +6,24 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.support import ROOT, WINE_ROWS, Server, answer, assert_close, oracle
+from tests.support import ROOT, WINE, WINE_COLUMNS, WINE_ROWS, Server, answer, assert_close, oracle
 
 SAMPLES = ROOT / "tests" / "samples"
-ANSWERS = json.loads((SAMPLES / "store-v1-jobs" / "answers.json").read_text())
+
+
+def serve(sample, tmp_path_factory):
+    with Server(shutil.copytree(SAMPLES / sample, tmp_path_factory.mktemp("store") / "data")) as server:
+        yield server.client
 
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    with Server(shutil.copytree(SAMPLES / "store-v1-jobs", tmp_path_factory.mktemp("store") / "data")) as server:
-        yield server.client
+    yield from serve("store-v1-jobs", tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def client_v2(tmp_path_factory):
+    yield from serve("store-v2", tmp_path_factory)
 
 
 def holds(now, then):
@@ -27,8 +35,10 @@ def holds(now, then):
     return now == (pytest.approx(then, rel=1e-12, abs=1e-14) if isinstance(then, float) else then)
 
 
-def test_models_aliases_and_jobs_answer_as_they_did(client):
-    for path, then in ANSWERS.items():
+@pytest.mark.parametrize(("sample", "fixture"), [("store-v1-jobs", "client"), ("store-v2", "client_v2")])
+def test_models_aliases_and_jobs_answer_as_they_did(request, sample, fixture):
+    client = request.getfixturevalue(fixture)
+    for path, then in json.loads((SAMPLES / sample / "answers.json").read_text()).items():
         if path == "/v1/jobs":  # a failure shows the id of the request that reads it
             del then["items"][0]["error"]["request_id"]
         assert holds(answer(client.get(path)), then), path
@@ -61,3 +71,31 @@ def test_an_export_of_a_wide_model_imports_scores_and_grows(client):
     assert_close(client.scores(model, WINE_ROWS[:8]), oracle(WINE_ROWS[:8], "pareto", n_components=3)[1])
     grown = answer(client.apply(model, "append", WINE_ROWS[8:]), 201)
     assert_close(client.scores(grown, WINE_ROWS), oracle(WINE_ROWS, "pareto", n_components=3)[1])
+
+
+def test_models_of_format_2_give_their_scores_and_grow(client_v2):
+    assert_close(client_v2.scores({"id": "truncated"}, WINE_ROWS), oracle(WINE_ROWS, n_components=2)[1], 1e-6)
+    rows = WINE_ROWS[:, :5]
+    grown = answer(client_v2.apply({"id": "vectors"}, "append", [{"embedding": r} for r in rows[100:].tolist()]), 201)
+    assert_close(grown["explained_variance"], np.linalg.svd(rows, compute_uv=False)[:2] ** 2 / (len(rows) - 1))
+
+    lines = WINE.splitlines(keepends=True)
+    grown = answer(client_v2.apply({"id": "mixed"}, "append", b"".join(lines[:1] + lines[2::2])), 201)
+    options = {"feature_columns": WINE_COLUMNS[:4], "categorical_columns": "cultivar", "weight_column": "hue"}
+    assert_close(client_v2.scores(grown, WINE), client_v2.scores(client_v2.fit(WINE, n_components=3, **options), WINE))
+
+
+def test_an_export_of_format_2_imports_as_the_model_that_it_was(client, client_v2):
+    model = answer(client.post("/v1/models/import", content=(SAMPLES / "export-v2.json").read_bytes()), 201)
+    assert model == answer(client_v2.get("/v1/models/calibrated"))
+    assert answer(client.apply(model, "anomalies", WINE)) == answer(client_v2.apply(model, "anomalies", WINE))
+
+
+@pytest.mark.parametrize(("options", "version"), [({"missing": "mean", "whiten": True}, 1), ({"tags": "new"}, 2)])
+def test_only_a_model_that_uses_something_new_is_written_in_format_2(tmp_path, options, version):
+    with Server(tmp_path) as server:
+        export = server.client.part(server.client.fit(WINE, **options), "export")
+    [record] = (json.loads(path.read_text()) for path in (tmp_path / "records").rglob("*.json"))
+    assert record["format_version"] == export["format_version"] == version
+    first = json.loads((SAMPLES / "export-v1.json").read_text())
+    assert (export.keys() == first.keys() and export["model"].keys() == first["model"].keys()) == (version == 1)

@@ -114,7 +114,7 @@ def test_a_file_that_does_not_match_its_hash_is_never_unpickled(stored, folder, 
         (b"\xff[", "damaged_model"),
         (b"[]", "damaged_model"),
         (b'{"format_version": 1, "overview": {}}', "damaged_model"),
-        (b'{"format_version": 2}', "newer_format"),
+        (b'{"format_version": 99}', "newer_format"),
     ],
 )
 def test_a_record_that_cannot_be_read_hides_no_other_model(stored, folder, content, code):

@@ -1,6 +1,7 @@
 """The executor for Dask distributed. Dask schedules and reruns the tasks; this only says what they are."""
 
 import contextlib
+import os
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -120,6 +121,7 @@ def run_task(request: str | None, argument: bytes | list[bytes], function: bytes
     """On a worker: the pickled result of a pickled function, for an item or for a list of earlier results."""
 
     def run() -> bytes:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in the service: tasks are the unit of parallel work
         patient.set(True)
         request_id.set(request)
         failed = _TaskFailed()
