@@ -43,8 +43,8 @@ $(VENV)/.created:
 	$(PIP) install "pip>=25.1"
 	touch $@
 
-$(VENV)/.service: $(VENV)/.created pyproject.toml constraints.txt
-	$(PIP) install --constraint constraints.txt --editable .
+$(VENV)/.service: $(VENV)/.created pyproject.toml constraints.txt clients/python/pyproject.toml
+	$(PIP) install --constraint constraints.txt --editable . --editable clients/python
 	touch $@
 
 $(VENV)/.tools: $(VENV)/.service

@@ -5,9 +5,8 @@ from tests.support import ROOT
 
 
 def test_the_walkthrough_prints_five_rows_of_scores(server):
-    command = [sys.executable, ROOT / "examples" / "walkthrough.py", server.url]
+    command = [sys.executable, "-W", "error", ROOT / "examples" / "walkthrough.py", server.url]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    assert "keeps 10 of 13 components" in lines[0]
-    rows = [line.split() for line in lines if line.startswith("class_")]
-    assert len(rows) == 5
-    assert rows[0][:3] == ["class_0", "3.317", "1.443"]
+    assert lines[0] == "2 components hold 55.4% of the variance."
+    assert lines[1].strip("[ ]").split() == ["3.317", "1.443"]
+    assert lines[6].endswith("alcohol is 13.95.")

@@ -1,0 +1,72 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from pca_client.sklearn import RemotePCA
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+
+from tests.support import WINE_COLUMNS, WINE_ROWS, answer, assert_close, oracle
+
+FRAME = pd.DataFrame(WINE_ROWS, range(1000, 1178), WINE_COLUMNS)
+CULTIVARS = [0] * 59 + [1] * 71 + [2] * 48
+
+
+@pytest.mark.parametrize(
+    "table", [WINE_ROWS, FRAME, pd.DataFrame(WINE_ROWS), pl.from_pandas(FRAME), sparse.csr_array(WINE_ROWS)]
+)
+def test_it_agrees_with_scikit_learn(server, table):
+    expected, scores = oracle(WINE_ROWS, "standard_sample", whiten=True)
+    pca = RemotePCA(server.url, 13, scaling="standard_sample", whiten=True)
+    found = pca.fit_transform(table)
+    assert (type(found), pca.n_features_in_) == (np.ndarray, 13)
+    assert_close(found, scores, 1e-8)
+    assert_close(pca.explained_variance_ratio_, expected.explained_variance_ratio_)
+    assert_close(pca.inverse_transform(found), WINE_ROWS)
+
+
+def test_it_clones_and_pickles_in_a_search(server):
+    pipeline = Pipeline([("pca", RemotePCA(server.url)), ("model", LogisticRegression())])
+    best = GridSearchCV(pipeline, {"pca__n_components": np.array([1, 3])}, cv=2).fit(FRAME, CULTIVARS).best_estimator_
+    assert pickle.loads(pickle.dumps(best)).score(FRAME, CULTIVARS) > 0.9
+    assert best[:1].get_feature_names_out().tolist() == ["PC1", "PC2", "PC3"]
+    with pytest.raises(NotFittedError):
+        clone(best["pca"]).transform(FRAME)
+
+
+def test_set_output_gives_a_frame_of_scores_alone(server):
+    pca = RemotePCA(server.url, 2, categorical_columns=["cultivar"], options={"weight_column": "w"})
+    scores = pca.set_output(transform="pandas").fit_transform(FRAME.assign(cultivar=CULTIVARS, w=2))
+    assert (list(scores.columns), list(scores.index)) == (["PC1", "PC2"], list(FRAME.index))
+
+
+def test_its_models_expire_unless_told_otherwise(server, remote):
+    assert remote.model(RemotePCA(server.url).fit(FRAME).model_id_).expires_at
+    assert remote.model(RemotePCA(server.url, ttl_seconds=None).fit(FRAME).model_id_).expires_at is None
+
+
+@pytest.mark.filterwarnings("ignore:label_columns")
+@pytest.mark.parametrize(
+    ("table", "name"),
+    [
+        (FRAME.rename(columns={"hue": "id"}), "id"),
+        (FRAME.assign(note="a"), "note"),
+        (pl.from_pandas(FRAME).with_columns(day=pl.date(2026, 1, 1)), "day"),
+    ],
+)
+def test_a_column_left_unanalysed_is_an_error_and_leaves_no_model(server, client, table, name):
+    with pytest.raises(ValueError, match=f"'{name}'.*feature_columns"):
+        RemotePCA(server.url, tags=["unanalysed"]).fit(table)
+    assert answer(client.get("/v1/models?tag=unanalysed"))["items"] == []
+
+
+def test_feature_columns_has_an_id_analysed(server):
+    frame = FRAME.rename(columns={"hue": "id"})
+    pca = RemotePCA(server.url, 2, feature_columns=frame.columns)
+    assert_close(pca.fit_transform(frame), oracle(WINE_ROWS)[1][:, :2])
