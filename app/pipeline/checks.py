@@ -121,7 +121,7 @@ def _is_far(inward: Matrix, others: Matrix) -> bool:
         low, high = _bounds(neighbours)
         least, most = _bounds(np.concatenate([inward[run:], others]))
         varying = np.count_nonzero(high > low)
-        margin = (1.5 + 200 / len(neighbours) ** 2) * (10 if varying < 2 else 1) * (10 if run > 1 else 1)
+        margin = (1.5 + 200 / len(neighbours) ** 2) * (10 if varying < 2 else 1)
         far = (np.maximum(low - ends, ends - high) > margin * (high - low)) & ((ends < least) | (ends > most))
         far &= (low <= 0) | (ends < low) | (ends / high > (high / low) ** 1.5)  # sizes are spread on a log scale
         if 2 * np.count_nonzero(far.all(axis=0) & (high > low)) > varying:

@@ -45,6 +45,7 @@ def test_odd_rows_do_not_hide_each_other():
 
 def test_codes_above_series_that_trend():
     assert messages(np.vstack([[5, 5, 2], ROWS.cumsum(axis=0) + 20_000])) == ["header=true."]
+    assert messages(np.vstack([[0, 1, 0], [5, 5, 2], ROWS.cumsum(axis=0) + 20_000])) == ["header=true."]
 
 
 @pytest.mark.parametrize("share", [0.005, 0.3, 0.8])

@@ -12,6 +12,10 @@ OPTIONS = [
     {"header": True},
     {"header": False},
     {"skip_rows": 1},
+    {"header_rows": 2},
+    {"skip_footer": 1},
+    {"header_rows": 2, "transpose": True},
+    {"ignore_columns": ["a"], "transpose": True},
     {"delimiter": " "},
     {"decimal": ","},
     {"thousands": ","},
@@ -60,6 +64,7 @@ def seeds():
         as_npy(np.eye(2)),
     )
     yield from (b'{"columns":["a","b"],"data":[[1,2],[3,null]],"labels":{"s":["x","y"]}}', b"[[1,2],[3,4]]")
+    yield from (b'id,e\nx,"[1,2.5]"\ny,\n', b"x|[1. 2.]\ny|[nan 3.]\n")
     yield from (b'{"a":1,"b":2}\n{"a":3,"b":"x"}\n', b'a;b\n"1.200,5 \xe2\x82\xac";"x\ny"\n', gzip.compress(b"1,2\n"))
 
 

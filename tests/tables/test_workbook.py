@@ -84,6 +84,12 @@ def test_the_sheet_is_the_first_that_shows_cells_or_the_one_named():
             read(body, sheet=name)
 
 
+@pytest.mark.parametrize("cover", [[["Prepared by Ann"]], [["Notes"], ["In kg"], ["See over"]]])
+def test_the_refusal_of_a_cover_names_the_other_sheets(cover):
+    with pytest.raises(InvalidInput, match="not 'Data'"):
+        read(workbook({"Cover": cover, "Data": ROWS}))
+
+
 def test_a_sheet_can_be_transposed():
     body = workbook({"Data": [["gene", "length", "s", "t"], ["a", 900, 1, 2], ["b", 700, 3, 5]]})
     assert read(body, transpose=True, ignore_columns=["length"]).values.tolist() == [[1, 3], [2, 5]]

@@ -13,7 +13,7 @@ from app.settings import Limits
 from app.tables.names import Names
 from app.tables.readers.ignoring import Ignoring
 from app.tables.readers.json_document import parse_object
-from app.tables.readers.json_rows import JsonTable
+from app.tables.readers.json_rows import open_members
 from app.tables.readers.matrix import flipped
 from app.tables.readers.text.table import TextTable
 from app.tables.readers.text.transpose import TransposedTable
@@ -30,7 +30,7 @@ LIGHT_BYTES = 1 << 15
 _LAYOUT = ("header", "header_rows", "skip_rows", "skip_footer", "decimal", "thousands")
 _OF_SOME_FORMATS = (*_LAYOUT, "delimiter", "encoding", "sheet")
 _HARMLESS = ("header", "skip_rows", "decimal", "thousands", "delimiter", "encoding")  # if unused: only a warning
-_COMMENTS = rb"(?:(?://|#)[^\n]*+\n\s*+|/\*(?s:.*?)\*/\s*+)++"
+_COMMENTS = rb"(?:(?://|#|```)[^\n]*+\n\s*+|/\*(?s:.*?)\*/\s*+)++"
 
 
 @dataclass(frozen=True)
@@ -135,9 +135,7 @@ class Upload:
         notices = _unused_options(self.format, context)
         table: Table
         if self.format is WORKBOOK:
-            sheet = self._sheet(context)
-            table = self._open_text(sheet.text, _with(context, delimiter="\t"))
-            notices += sheet.notices
+            table = self._open_sheet(context)
         elif self.format is CSV:
             table = self._open_text(self.source, context)
         else:
@@ -148,13 +146,14 @@ class Upload:
         _check_vector_lengths(table, context)
         return table
 
-    def _sheet(self, context: ReadContext) -> "Sheet":
+    def _open_sheet(self, context: ReadContext) -> Table:
         from app.tables.readers.workbook import read_sheet  # few requests need it
 
         key = context.options.sheet, context.options.decimal, context.options.thousands
         if key not in self._sheets:
             self._sheets[key] = read_sheet(self.source, context, self.scratch)
-        return self._sheets[key]
+        sheet = self._sheets[key]
+        return sheet.open(lambda text: self._open_text(text, _with(context, delimiter="\t")), context)
 
     def _open_text(self, text: Source, context: ReadContext) -> Table:
         if context.options.transpose:
@@ -169,7 +168,7 @@ class Upload:
             context, must_flip = (_with(context, transpose=None), True) if ignored else (context, False)
         table: Table
         if self.format is JSON:
-            table = JsonTable(self.members, context)
+            table = open_members(self.members, context)
         else:
             table = importlib.import_module(f"app.tables.readers.{self.format.module}").open_table(self.source, context)
         if not table.columns:

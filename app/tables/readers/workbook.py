@@ -9,6 +9,7 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -19,7 +20,7 @@ from app.tables.names import folded
 from app.tables.readers import sheet_to_text
 from app.tables.readers.text.numbers import OTHER_MARK
 from app.tables.source import CHUNK_BYTES, Scratch, Source
-from app.tables.table import ReadContext
+from app.tables.table import ReadContext, Table
 
 _WORKBOOK = "xl/workbook.xml"
 _LONGEST_INDEX = 16 * MIB
@@ -30,7 +31,21 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, EOFError, Loo
 @dataclass(frozen=True)
 class Sheet:
     text: Source  # tab-separated
-    notices: list[Notice]
+    choice: str | None  # what to tell a caller who named no sheet, if there were several
+
+    def open(self, open_text: Callable[[Source], Table], context: ReadContext) -> Table:
+        """The first sheet may be a cover, so a refusal of it names the others."""
+        if not self.choice:
+            return open_text(self.text)
+        try:
+            table = open_text(self.text)
+        except InvalidInput as error:
+            raise InvalidInput(error.code, f"{self.choice} {error.detail}", error.places) from None
+        needs_numbers = not context.for_model and not dict(context.options).get("categorical_columns")
+        if needs_numbers and all(column.kind in ("text", "empty") for column in table.columns):
+            raise InvalidInput("no_numeric_columns", f"The first sheet has no column of numbers. {self.choice}")
+        table.notices = [Notice("other_sheets", self.choice), *table.notices]
+        return table
 
 
 def read_sheet(source: Source, context: ReadContext, scratch: Scratch) -> Sheet:
@@ -44,12 +59,11 @@ def read_sheet(source: Source, context: ReadContext, scratch: Scratch) -> Sheet:
     if not name:
         advice = f"Send one of {listing(filled)} as sheet." if filled else "Send one that holds a table."
         raise InvalidInput("no_rows", f"The {'sheet' if filled else 'workbook'} has no cells. {advice}")
-    notices = []
+    choice = None
     if options.sheet is None and len(filled) > 1:
-        message = f"Read the sheet {quote(name)}, and not {listing(filled[1:])}. To choose another, send sheet."
-        notices.append(Notice("other_sheets", message))
+        choice = f"Read the sheet {quote(name)}, and not {listing(filled[1:])}. To choose another, send sheet."
     decimal = options.decimal or OTHER_MARK.get(options.thousands or "", ".")  # as the cells of text will be read
-    return Sheet(_as_text(source, name, decimal, unzipped, context.limits, scratch), notices)
+    return Sheet(_as_text(source, name, decimal, unzipped, context.limits, scratch), choice)
 
 
 def _find(asked: str, names: list[str]) -> str:

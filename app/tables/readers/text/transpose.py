@@ -160,19 +160,18 @@ class _Saved(Shape):
 
     def _rows_below(self) -> Iterator[list[str]]:
         found = islice(self._records(), len(self._top), None)
-        latest: list[str] = []
         for offset, record in found:
             if len(record.cells) != self.width:
                 line = line_at(self._source, offset) + record.line
                 rest = [record, *(later for _, later in islice(found, LONGEST_FOOTER))]
                 if len(rest) <= LONGEST_FOOTER and all(len(later.cells) != self.width for later in rest):
                     advice = footer_advice((self.context.options.skip_footer or 0) + len(rest))
-                elif not self.census(self.over_numbers(Record(0, 0, latest)))[0]:
+                elif line < self.last_line(self.rows[len(self.rows) // 2]) and not any(map(is_number, record.cells)):
                     advice = _skip_advice(line)
                 else:
                     advice = "Or send the right delimiter"
                 raise self._ragged(line, record.cells, advice)
-            yield (latest := record.cells)
+            yield record.cells
 
     def _records(self) -> Iterator[tuple[int, Record]]:
         for offset, data in pieces(self._source, self._span, PIECE_BYTES, self.delimiter, self.context):
