@@ -19,8 +19,9 @@ FULL, SPARE, READ = "full-0123456789", "spare-0123456789", "read-0123456789"
 PUBLIC = re.compile(r"GET /(|health/live|health/ready|metrics|page/.*)")
 READ_ONLY = re.compile(
     r"GET /v1/(models|aliases|jobs)(/\{\w+\})?"
-    r"|GET /v1/models/\{model\}/(variance|components|loadings|diagnostics|plots/\{kind\}|report)"
-    r"|POST /v1/models/\{model\}/(transform|inverse-transform|reconstruct|anomalies|plots/\{kind\}|report)(/file)?"
+    r"|GET /v1/models/\{model\}/(variance|components|loadings|diagnostics|plots/\{kind\}|report|onnx)"
+    r"|POST /v1/models/\{model\}/(transform|inverse-transform|reconstruct|impute)(/file)?"
+    r"|POST /v1/models/\{model\}/(anomalies|drift|plots/\{kind\}|report)(/file)?"
 )
 ROUTES = [f"{route.method} {path}" for router in ROUTERS for route, _ in router.routes for path in route.paths]
 
