@@ -22,7 +22,7 @@ from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
 from app.pipeline.opening import ApplyOptions, open_for_model
 from app.pipeline.project import Projection, Step
-from app.service.applying import Result, encoder_for, write_table
+from app.service.applying import NumberOptions, Result, encoder_for, write_table
 from app.service.context import Service
 from app.tables.readers.formats import Upload
 from app.tables.table import Labels
@@ -46,6 +46,10 @@ class AnomalyOptions(ApplyOptions):
     q_limit: float | None = Field(default=None, gt=0, description="Your own limit for Q, in place of the model's.")
 
 
+class DetectOptions(NumberOptions, AnomalyOptions):
+    pass
+
+
 @dataclass(eq=False)
 class AnomalyRows(Rows):
     """`values` holds T² and Q."""
@@ -55,7 +59,8 @@ class AnomalyRows(Rows):
     columns: list[str]
 
     def members(self) -> dict[str, Any]:
-        return {"t2": self.found.t2, "q": self.found.q, "is_anomaly": self._verdicts, "top_columns": self._blame}
+        t2, q = np.ascontiguousarray(self.values.T)
+        return {"t2": t2, "q": q, "is_anomaly": self._verdicts, "top_columns": self._blame}
 
     def extras(self) -> list[list[Any]]:
         count = len(self.values)
@@ -87,7 +92,7 @@ class AnomalyRows(Rows):
 
 
 def detect_anomalies(
-    service: Service, model: Model, upload: Upload, options: AnomalyOptions, answer_format: AnswerFormat
+    service: Service, model: Model, upload: Upload, options: DetectOptions, answer_format: AnswerFormat
 ) -> Result:
     limits, warnings = limits_for(model, options)
 
@@ -96,7 +101,9 @@ def detect_anomalies(
         return AnomalyRows(labels, np.column_stack([found.t2, found.q]), found, limits, model.columns)
 
     heading = Heading([], ["t2", "q"], _FLAT_COLUMNS, model_id=model.id)
-    projection = Projection(model, Step(watchful_encoder(service, model, options), compute), heading, warnings)
+    projection = Projection(
+        model, Step(watchful_encoder(service, model, options), compute, options.dtype), heading, warnings
+    )
     scan = open_for_model(upload.open, model, options, service.settings)
     alpha = model.record.limits.alpha if model.record.limits else options.alpha or DEFAULT_ALPHA
     head = {"model_id": model.id, "alpha": alpha, "t2_limit": limits.t2, "q_limit": limits.q}

@@ -125,6 +125,10 @@ def test_an_unseen_level_is_a_missing_value_and_inverse_gives_levels_back(client
     later = frame[:2].with_columns(site=pl.Series(["north", "west"])).write_csv()
     refusal = problem(client.apply(model, "transform", later), 422, "missing_value")
     assert refusal["errors"] == [{"row": 2, "line": 3, "column": "site", "value": "west"}]
+    beside = {"data": frame[:2, :5].rows(), "labels": {"site": ["north", "west"]}}
+    assert problem(client.apply(model, "transform", beside), 422)["errors"] == [
+        {"row": 2, "column": "site", "value": "west"}
+    ]
     scores = answer(client.apply(model, "transform", later, missing="drop"))
     assert answer(client.apply(model, "inverse-transform", scores))["labels"]["site"] == ["north", None]
     assert answer(client.apply(model, "reconstruct", frame.write_csv()))["labels"]["site"] == frame["site"].to_list()

@@ -10,7 +10,7 @@ from app.api.http.operations import Call, Router
 from app.api.routes.models import replay_model, respond_with_model
 from app.pipeline.opening import ApplyOptions
 from app.service import anomalies, monitoring
-from app.service.anomalies import AnomalyOptions
+from app.service.anomalies import DetectOptions
 from app.service.monitoring import CalibrateOptions
 
 router = Router("models")
@@ -20,12 +20,12 @@ rows_route = partial(router.route, "POST", body="table", work="heavy")
 @rows_route(
     "/v1/models/{model}/anomalies",
     "detectAnomalies",
-    options=AnomalyOptions,
+    options=DetectOptions,
     answer=schemas.Anomalies,
     formats=("json", "csv", "parquet", "arrow", "jsonl"),
     access="read",
 )
-def detect_anomalies(call: Call[AnomalyOptions]) -> Response:
+def detect_anomalies(call: Call[DetectOptions]) -> Response:
     """Find the odd rows, and the columns to blame.
 
     A missing value is filled only if the request itself asks for that, because a filled gap can hide the fault.

@@ -53,7 +53,11 @@ class MatrixTable(Table):
             return rows[:, index].tolist() if index < self._width else self._labels[index - self._width][start:stop]
 
         def locate(row: int, name: str, index: int) -> Place:
-            return Place(row + 1, column=clip(name), value=str(rows[row, index]))
+            return Place(
+                row + 1,
+                column=clip(name),
+                value=clip(str(rows[row, index] if index < self._width else cells(index)[row])),
+            )
 
         dtype = "float32" if rows.dtype.kind == "f" and rows.itemsize <= 4 else "float64"
         values: Matrix = np.asarray(rows if picked is None else rows[:, picked], dtype)
