@@ -1,11 +1,25 @@
 """Run benchmark cases and print their tables. docs/performance.md gives the method."""
 
 import argparse
+import multiprocessing
 import sys
 import time
 
 from benchmarks import report
-from benchmarks.cases import accuracy, applying, core, footprint, jobs, uploads
+from benchmarks.cases import (
+    accuracy,
+    applying,
+    checks,
+    core,
+    embeddings,
+    footprint,
+    formats,
+    jobs,
+    mixed,
+    shapes,
+    solvers,
+    uploads,
+)
 from benchmarks.measuring import Plan
 
 CASES = {
@@ -13,9 +27,21 @@ CASES = {
     "transform": applying.transform,
     "fit": uploads.fit,
     "model-servers": applying.model_servers,
+    "formats": formats.formats,
+    "checks": checks.checks,
     "memory": uploads.memory,
     "scaling": uploads.scaling,
+    "categories": mixed.categories,
+    "gaps": mixed.gaps,
+    "vector-column": embeddings.vector_column,
+    "embeddings": embeddings.embeddings,
+    "long-and-wide": shapes.long_and_wide,
+    "sparse": shapes.sparse,
     "core": core.core,
+    "onedal": solvers.onedal,
+    "single": solvers.single,
+    "decomposition": solvers.decomposition,
+    "truncated": solvers.truncated,
     "batches": core.batches,
     "accuracy": accuracy.accuracy,
     "start-up": footprint.start_up,
@@ -39,15 +65,28 @@ def main():
     if options.write and (options.scale != 1 or options.rounds):
         parser.error("the page holds full runs only: leave out --scale and --rounds, or --write")
 
-    print(report.machine())
+    print(report.machine(), flush=True)
+    failed = []
     for name in names:
-        start = time.monotonic()
-        table = report.table(list(CASES[name](Plan(options.scale, options.rounds))))
-        print(f"\n## {name}\n\n{table}", flush=True)
-        print(f"\n({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
-        if options.write:
-            report.write("machine", report.machine())
-            report.write(name, table)
+        # A process for each case, so that none inherits another's heap or its peak memory.
+        process = multiprocessing.get_context("fork").Process(target=run, args=(name, options))
+        process.start()
+        process.join()
+        if process.exitcode:
+            failed.append(name)
+    if failed:
+        sys.exit(f"These cases failed: {', '.join(failed)}")
+
+
+def run(name, options):
+    start = time.monotonic()
+    print(f"\n## {name}\n", flush=True)
+    rows = list(CASES[name](Plan(options.scale, options.rounds)))
+    print(report.table(rows, goals=True), flush=True)
+    print(f"\n({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
+    if options.write:
+        report.write("machine", report.machine())
+        report.write(name, report.table(rows, goals=False))
 
 
 main()

@@ -7,6 +7,7 @@ import selectors
 import socket
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import orjson
 
@@ -17,20 +18,25 @@ _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 class Request:
     port: int
     path: str
-    body: bytes | None = None
+    body: bytes | Path | None = None  # a file is for a body too large to hold
     media_type: str = "application/json"
 
     @property
     def head(self):
+        size = self.body.stat().st_size if isinstance(self.body, Path) else len(self.body or b"")
         return (
             f"{'GET' if self.body is None else 'POST'} {self.path} HTTP/1.1\r\nHost: 127.0.0.1:{self.port}\r\n"
-            f"Content-Type: {self.media_type}\r\nContent-Length: {len(self.body or b'')}\r\n\r\n"
+            f"Content-Type: {self.media_type}\r\nContent-Length: {size}\r\n\r\n"
         ).encode()
 
     def send(self):
         with self._connect() as connection:
             connection.sendall(self.head)
-            connection.sendall(self.body or b"")
+            if isinstance(self.body, Path):
+                with self.body.open("rb") as file:
+                    connection.sendfile(file)
+            else:
+                connection.sendall(self.body or b"")
             with http.client.HTTPResponse(connection) as response:
                 response.begin()
                 answer = response.read()

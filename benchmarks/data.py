@@ -23,6 +23,7 @@ MEDIA_TYPES = {
     "parquet": "application/vnd.apache.parquet",
     "arrow": "application/vnd.apache.arrow.stream",
     "npy": "application/x-npy",
+    "npz": "application/x-npz",
 }
 _FACTORS = 30
 _GROUP_ROWS = 50_000
@@ -44,6 +45,8 @@ def pipeline(n_components=COMPONENTS, solver="auto"):
 def encode(rows, kind):
     sink = io.BytesIO()
     match kind:
+        case "float32.npy":
+            np.save(sink, rows.astype(np.float32))
         case "json":
             return orjson.dumps({"data": rows}, option=orjson.OPT_SERIALIZE_NUMPY)
         case "jsonl":
@@ -53,8 +56,9 @@ def encode(rows, kind):
             pyarrow.csv.write_csv(_as_arrow(rows), sink)
         case "csv.gz":
             return gzip.compress(encode(rows, "csv"), compresslevel=1)
-        case "parquet":
-            pyarrow.parquet.write_table(_as_arrow(rows), sink, row_group_size=_GROUP_ROWS, use_dictionary=False)
+        case "parquet" | "vectors.parquet":
+            table = _as_arrow(rows) if kind == "parquet" else _as_vectors(rows)
+            pyarrow.parquet.write_table(table, sink, row_group_size=_GROUP_ROWS, use_dictionary=False)
         case "arrow":
             table = _as_arrow(rows)
             with pa.ipc.new_stream(sink, table.schema) as writer:
@@ -78,12 +82,19 @@ def eigenvalues_in(model):
 
 
 def table_file(count, width, kind, seed=0):
-    """The table as a file, which is kept for later runs."""
-    path = BUILD / "data" / f"{count}x{width}" / f"part-{seed:02}.{kind}"
+    def write(file):
+        file.write(encode(make_rows(count, width, seed), kind))
+
+    return kept_file(f"{count}x{width}/part-{seed:02}.{kind}", write)
+
+
+def kept_file(name, write):
+    """The file that `write` fills, which is kept for later runs."""
+    path = BUILD / "data" / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name("draft")
-        draft.write_bytes(encode(make_rows(count, width, seed), kind))
+        with (draft := path.with_name(f"draft-{path.name}")).open("wb") as file:
+            write(file)
         draft.replace(path)
     return path
 
@@ -93,4 +104,9 @@ def _names(rows):
 
 
 def _as_arrow(rows):
-    return pa.table(list(np.ascontiguousarray(rows.T)), names=_names(rows))
+    columns = [pa.array(column, from_pandas=True) for column in np.ascontiguousarray(rows.T)]  # NaN becomes null
+    return pa.table(columns, names=_names(rows))
+
+
+def _as_vectors(rows):
+    return pa.table({"embedding": pa.FixedSizeListArray.from_arrays(rows.astype(np.float32).ravel(), rows.shape[1])})

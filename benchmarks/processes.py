@@ -50,6 +50,7 @@ def capped(pid, cap_mb):
 def running(*command, cap_mb=PEER_CAP_MB, stdout=None, **environment):
     """Start the command. Its output is shown if the case fails, and it is killed with its children at the end."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PCA_")}
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # or every launch would compile its modules again
     with tempfile.TemporaryFile() as output:
         process = psutil.Popen(
             [str(part) for part in command],

@@ -46,6 +46,7 @@ def under(amount):
 
 
 FLAT = within(1.25)
+NO_SLOWER = faster(0.95)  # two runs of the same code differ by this much
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,10 @@ class Row:
         return self.work, _amount(self.ours, self.unit), self.peer, _amount(self.theirs, self.unit), self.ratio, *goals
 
 
-def table(rows):
+def table(rows, *, goals):
     lines = [("Work", "Ours", "Beside", "Its figure", "Ratio", "Target", "Aim"), *(row.cells for row in rows)]
-    used = [column for column in zip(*lines, strict=True) if any(column[1:])]
+    columns = list(zip(*lines, strict=True))
+    used = [column for column in (columns if goals else columns[:-2]) if any(column[1:])]
     heading, *body = zip(*used, strict=True)
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (heading, ["---"] * len(heading), *body))
 

@@ -6,13 +6,15 @@ import json
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlencode
 
 import joblib
+import orjson
 import psutil
 
 from benchmarks.client import Request
 from benchmarks.data import COMPONENTS
-from benchmarks.environments import BUILD, OUR_BIN, bin_of
+from benchmarks.environments import BUILD, OUR_BIN, bin_of, released_source
 from benchmarks.processes import OUR_CAP_MB, free_port, memory_mb, running, wait_until
 
 
@@ -28,29 +30,49 @@ class Server:
     def request(self, *parts):
         return Request(self.port, *parts)
 
-    def fit(self, body, media_type, route="/v1/models"):
+    def fit(self, body, media_type, route="/v1/models", **options):
         """The request for a fit. The plain service takes the same one."""
-        return self.request(f"{route}?n_components={COMPONENTS}", body, media_type)
+        query = urlencode({"n_components": COMPONENTS} | options, doseq=True)
+        return self.request(f"{route}?{query}", body, media_type)
+
+    def run_job(self, kind, **options):
+        def ended():
+            job = self.request(f"/v1/jobs/{started['id']}").json()
+            return job["status"] not in ("queued", "running") and job
+
+        started = self.request(f"/v1/jobs/{kind}", orjson.dumps(options)).json()
+        job = wait_until(ended, seconds=300, pause=0.05)
+        if job["status"] != "succeeded":
+            raise RuntimeError(f"The job did not succeed: {job}")
+        return job
 
 
 @contextlib.contextmanager
 def ours(data_dir=None, **settings):
     port = free_port()
-    with _folder() as folder:
+    with temporary_folder() as folder:
         command = OUR_BIN / "pca-service", "serve", "--port", port, "--data-dir", data_dir or folder
         with _serving(command, port, "/health/ready", cap_mb=OUR_CAP_MB, PCA_ACCESS_LOG="false", **settings) as server:
             yield server
 
 
+def released():
+    return ours(PYTHONPATH=released_source())
+
+
+def receiver():
+    return _uvicorn("receiver:app")
+
+
 @contextlib.contextmanager
 def plain():
-    with _folder() as folder, _uvicorn("plain:app", MODELS=folder) as server:
+    with temporary_folder() as folder, _uvicorn("plain:app", MODELS=folder) as server:
         yield server
 
 
 @contextlib.contextmanager
 def floor(pipeline):
-    with _folder(pipeline) as folder, _uvicorn("floor:app", MODELS=folder) as server:
+    with temporary_folder(pipeline) as folder, _uvicorn("floor:app", MODELS=folder) as server:
         yield server
 
 
@@ -59,7 +81,7 @@ def mlserver(pipeline):
     port = free_port()
     settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port(), "metrics_port": free_port()}
     model = {"name": "pca", "implementation": "mlserver_sklearn.SKLearnModel", "parameters": {"uri": "model.joblib"}}
-    with _folder(pipeline) as folder:
+    with temporary_folder(pipeline) as folder:
         settings |= {"parallel_workers": 0, "debug": False, "metrics_dir": str(folder / "metrics")}
         (folder / "settings.json").write_text(json.dumps(settings | {"environments_dir": str(folder / "envs")}))
         (folder / "model-settings.json").write_text(json.dumps(model))
@@ -72,7 +94,7 @@ def bentoml(pipeline):
     port = free_port()
     command = bin_of("bentoml") / "bentoml", "serve", "bento:Transformer", "--host", "127.0.0.1", "--port", port
     with (
-        _folder(pipeline) as folder,
+        temporary_folder(pipeline) as folder,
         _serving(command, port, "/readyz", MODELS=folder, BENTOML_HOME=folder, BENTOML_DO_NOT_TRACK="true") as server,
     ):
         yield server
@@ -99,7 +121,7 @@ def _serving(command, port, health_path, **options):
 
 
 @contextlib.contextmanager
-def _folder(pipeline=None):
+def temporary_folder(pipeline=None):
     BUILD.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=BUILD) as name:
         if pipeline:

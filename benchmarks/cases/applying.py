@@ -2,6 +2,7 @@
 
 import contextlib
 from functools import partial
+from itertools import product
 
 import numpy as np
 import orjson
@@ -9,30 +10,36 @@ import orjson
 from benchmarks import servers
 from benchmarks.data import COMPONENTS, MEDIA_TYPES, decode, encode, make_rows, pipeline
 from benchmarks.measuring import timed
-from benchmarks.report import Row, faster
+from benchmarks.report import NO_SLOWER, Row, faster
 
 TRAINING = make_rows(5_000, 100)
+FORMATS = {"json": "JSON", "npy": "`.npy`", "arrow": "Arrow"}
 CONNECTIONS = 16
 ONE_ROW = f"One row of 100 columns, {CONNECTIONS} connections"
 
 
 def one_row(plan):
-    with _started(_ours, _plain, _floor) as sides:
+    with _started(_ours, _plain, _floor, _released) as sides:
         rate = _race_single_rows(plan, sides)
     yield Row(ONE_ROW, rate["ours"], "plain", rate["plain"], "/s", faster(5))
     yield Row(ONE_ROW, rate["ours"], "floor", rate["floor"], "/s", faster(0.6), faster(0.85))
+    yield Row(ONE_ROW, rate["ours"], "released", rate["released"], "/s", NO_SLOWER)
 
 
 def transform(plan):
     rows = make_rows(plan.sized(10_000), 100, seed=1)
     work = f"Transform {len(rows):,} × 100"
-    with _started(_ours, _plain, _floor) as sides:
-        binary = {kind: _timed(*sides["ours"](rows, kind)) for kind in ("npy", "arrow")}
-        took = plan.race({name: _timed(*side(rows)) for name, side in sides.items()} | binary, rounds=9)
-    yield Row(f"{work}, JSON", took["ours"], "plain", took["plain"], "s", faster(5), faster(10))
-    yield Row(f"{work}, JSON", took["ours"], "floor", took["floor"], "s")
-    yield Row(f"{work}, `.npy`", took["npy"], "plain, JSON", took["plain"], "s", faster(20))
-    yield Row(f"{work}, Arrow", took["arrow"], "plain, JSON", took["plain"], "s", faster(20))
+    with _started(_ours, _plain, _floor, _released) as sides:
+        races = [*product(("plain", "floor"), ["json"]), *product(("ours", "released"), FORMATS)]
+        took = plan.race({(name, kind): _timed(*sides[name](rows, kind)) for name, kind in races}, rounds=9, pause=0.1)
+    for kind, name in FORMATS.items():
+        ours = partial(Row, f"{work}, {name}", took["ours", kind])
+        if kind == "json":
+            yield ours("plain", took["plain", kind], "s", faster(5), faster(10))
+            yield ours("floor", took["floor", kind], "s")
+        else:
+            yield ours("plain, JSON", took["plain", "json"], "s", faster(20))
+        yield ours("released", took["released", kind], "s", NO_SLOWER)
 
 
 def model_servers(plan):
@@ -65,26 +72,33 @@ def _started(*starters):
         yield dict(start(stack.enter_context) for start in starters)
 
 
-def _ours(enter):
-    server = enter(servers.ours())
+def _ours(enter, start=servers.ours):
+    server = enter(start())
     model = server.fit(encode(TRAINING, "csv"), "text/csv").json()
 
     def ask(rows, kind="json"):
         path = f"/v1/models/{model['id']}/transform" + ("" if kind == "json" else f"?format={kind}")
         return server.request(path, encode(rows, kind), MEDIA_TYPES[kind]), partial(decode, kind=kind)
 
-    return "ours", ask
+    return start.__name__, ask
+
+
+_released = partial(_ours, start=servers.released)
 
 
 def _plain(enter):
     server = enter(servers.plain())
     model = server.fit(encode(TRAINING, "csv"), "text/csv").json()
-    return "plain", lambda rows: (server.request(f"/v1/models/{model['id']}/transform", encode(rows, "json")), decode)
+    return "plain", partial(_ask_in_json, server, f"/v1/models/{model['id']}/transform")
 
 
 def _floor(enter):
     server = enter(servers.floor(pipeline().fit(TRAINING)))
-    return "floor", lambda rows: (server.request("/transform", encode(rows, "json")), decode)
+    return "floor", partial(_ask_in_json, server, "/transform")
+
+
+def _ask_in_json(server, path, rows, kind="json"):
+    return server.request(path, encode(rows, kind)), decode
 
 
 def _bentoml(enter):

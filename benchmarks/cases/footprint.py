@@ -53,10 +53,14 @@ def store(plan):
         with servers.ours(folders[FEW], **settings) as small, servers.ours(folders[many], **settings) as large:
             took = plan.race({"few": make_side(small), "many": make_side(large)}, rounds=300, pause=0)
         yield Row(work, took["many"], f"ours, {FEW} models", took["few"], "s", FLAT)
+    with servers.ours(folders[many]) as server:
+        took = plan.race({"tag": _list(server, "&tag=rare"), "all": _list(server)}, rounds=300, pause=0)
+    work = f"List the {FEW} of {many:,} models that have a tag"
+    yield Row(work, took["tag"], "ours, the newest", took["all"], "s", within(2))
 
 
-def _list(server):
-    request = server.request(f"/v1/models?limit={FEW}")
+def _list(server, condition=""):
+    request = server.request(f"/v1/models?limit={FEW}{condition}")
     return timed(request.send, lambda page: [model["retained_variance_ratio"] for model in orjson.loads(page)["items"]])
 
 
@@ -66,10 +70,14 @@ def _transform(server):
 
 
 def _filled_store(count):
+    def fit(place):
+        is_rare = place % (count // FEW) == 0
+        server.fit(TRAINING, "text/csv", **({"tags": "rare"} if is_rare else {})).send()
+
     folder = BUILD / "data" / f"{count}-models"
     if not folder.exists():
         draft = folder.with_name(f"draft-{time.time_ns()}")
         with servers.ours(draft) as server, ThreadPoolExecutor(4) as clients:
-            list(clients.map(lambda _: server.fit(TRAINING, "text/csv").json()["id"], range(count)))
+            list(clients.map(fit, range(count)))
         draft.rename(folder)
     return folder

@@ -9,7 +9,7 @@ from benchmarks import servers
 from benchmarks.data import COMPONENTS, table_file
 from benchmarks.environments import OUR_BIN, bin_of
 from benchmarks.measuring import check_alike, timed
-from benchmarks.processes import OUR_CAP_MB, PEER_CAP_MB, free_port, memory_mb, output_of, running, wait_until
+from benchmarks.processes import OUR_CAP_MB, PEER_CAP_MB, free_port, memory_mb, output_of, running
 from benchmarks.report import FLAT, Row, faster
 
 ONE_THREAD = {"OMP_NUM_THREADS": 1, "OPENBLAS_NUM_THREADS": 1}  # the first holds for pyarrow too
@@ -24,7 +24,7 @@ def job(plan):
         check_alike({"one worker": _fit(one, *tenth), "two workers": _fit(two, *tenth)})
         peak_of_tenth = _peak_mb(workers)
         sides = {"one": timed(partial(_fit, one, *every)), "two": timed(partial(_fit, two, *every))}
-        took, work = plan.race(sides, rounds=3, warm_up=False), f"Fit {100 * size:,} × 50"
+        took, work = plan.race(sides, rounds=2, warm_up=False), f"Fit {100 * size:,} × 50"
         yield Row(f"{work}, two workers", took["two"], "ours, one worker", took["one"], "s", faster(1.6))
         yield Row(f"{work}, a worker's peak", _peak_mb(workers), "ours, a tenth", peak_of_tenth, "MB", FLAT)
 
@@ -49,14 +49,7 @@ def _folder_of(files, size):
 
 
 def _fit(server, source, count):
-    def ended():
-        job = server.request(f"/v1/jobs/{started['id']}").json()
-        return job["status"] not in ("queued", "running") and job
-
-    started = server.request("/v1/jobs/fit", orjson.dumps({"source": source, "n_components": COMPONENTS})).json()
-    job = wait_until(ended, seconds=300, pause=0.05)
-    if job["status"] != "succeeded":
-        raise RuntimeError(f"The job did not succeed: {job}")
+    job = server.run_job("fit", source=source, n_components=COMPONENTS)
     model = server.request(f"/v1/models/{job['model_id']}").json()
     if model["n_samples"] != count:
         raise RuntimeError(f"The job read {model['n_samples']:,} rows of {count:,}.")

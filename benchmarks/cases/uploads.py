@@ -5,11 +5,11 @@ from functools import partial
 import orjson
 
 from benchmarks import servers
-from benchmarks.data import COMPONENTS, MEDIA_TYPES, eigenvalues_in, make_rows, pipeline, table_file
+from benchmarks.data import COMPONENTS, MEDIA_TYPES, eigenvalues_in, encode, make_rows, pipeline, table_file
 from benchmarks.environments import bin_of
 from benchmarks.measuring import check_alike, timed
 from benchmarks.processes import output_of
-from benchmarks.report import FLAT, Row, faster, under, within
+from benchmarks.report import FLAT, NO_SLOWER, Row, faster, under, within
 
 STREAMED = {
     "CSV": "csv",
@@ -26,8 +26,9 @@ def fit(plan):
     path = table_file(count, 100, "csv")
     body = path.read_bytes()
     form = b'--edge\r\nContent-Disposition: form-data; name="file"; filename="t.csv"\r\n\r\n%b\r\n--edge--\r\n' % body
-    with servers.ours() as ours, servers.plain() as plain:
+    with servers.ours() as ours, servers.plain() as plain, servers.released() as released:
         sides = {
+            "released": timed(released.fit(body, "text/csv").send, eigenvalues_in),
             "pandas": partial(_in_process, "plain", path, "c"),
             "pyarrow": partial(_in_process, "pandas-pyarrow", path, "pyarrow"),
         }
@@ -35,27 +36,37 @@ def fit(plan):
             sides[name] = timed(server.fit(body, "text/csv").send, eigenvalues_in)
             as_form = server.fit(form, "multipart/form-data; boundary=edge", "/v1/models/file")
             sides[f"{name}, form"] = timed(as_form.send, eigenvalues_in)
-        took = plan.race(sides, rounds=7)
+        took = plan.race(sides, rounds=5)
+        small = encode(make_rows(1_000, 20), "csv")
+        pair = {"ours": ours, "released": released}
+        sides = {name: timed(server.fit(small, "text/csv").send, eigenvalues_in) for name, server in pair.items()}
+        took_small = plan.race(sides, rounds=300, pause=0)
     work = f"Fit a {count:,} × 100 CSV ({len(body) / 1e6:.0f} MB)"
     yield Row(work, took["ours"], "plain", took["plain"], "s", faster(1.5))
     yield Row(f"{work}, as a form", took["ours, form"], "plain", took["plain, form"], "s", faster(1.5))
     yield Row(work, took["ours"], "pandas + scikit-learn in process", took["pandas"], "s", aim=faster(1))
     yield Row(work, took["ours"], 'the same with `engine="pyarrow"`', took["pyarrow"], "s")
+    yield Row(work, took["ours"], "released", took["released"], "s", faster(1.1), faster(1.5))
+    yield Row("Fit a 1,000 × 20 CSV", took_small["ours"], "released", took_small["released"], "s", NO_SLOWER)
 
 
 def memory(plan):
-    def peak_of(start, body):
-        with start() as server:
-            model = server.fit(body, "text/csv").send()
-            return server.peak_mb, eigenvalues_in(model)
-
     peaks = {}
     for count in (fewer := plan.sized(200_000)), (more := plan.sized(1_000_000)):
         body = table_file(count, 100, "csv").read_bytes()
-        sides = {start.__name__: partial(peak_of, start, body) for start in (servers.ours, servers.plain)}
+        sides = {
+            start.__name__: partial(peak_of_fit, start, body, "text/csv") for start in (servers.ours, servers.plain)
+        }
         peak = peaks[count] = plan.race(sides, rounds=1, warm_up=False)
         yield Row(f"Fit a {count:,} × 100 CSV", peak["ours"], "plain", peak["plain"], "MB", under(350), under(200))
     yield Row(f"Fit a {more:,} × 100 CSV", peaks[more]["ours"], f"ours, {fewer:,}", peaks[fewer]["ours"], "MB", FLAT)
+
+
+def peak_of_fit(start, *upload, **options):
+    """The peak memory of a fresh server that makes one fit, and the eigenvalues."""
+    with start() as server:
+        model = server.fit(*upload, **options).send()
+        return server.peak_mb, eigenvalues_in(model)
 
 
 def scaling(plan):

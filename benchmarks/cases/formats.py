@@ -1,0 +1,45 @@
+"""A fit over HTTP beside the work that no service could avoid: taking the table in, and XᵀX."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet
+
+from benchmarks import servers
+from benchmarks.data import MEDIA_TYPES, eigenvalues_in, make_rows, pipeline, table_file
+from benchmarks.measuring import timed
+from benchmarks.report import Row, within
+
+WIDTH = 100
+
+
+def formats(plan):
+    def race(name, kind, count, take_in):
+        """The row's title, and the seconds of our fit, of taking the table in, and of XᵀX."""
+        body, rows = table_file(count, WIDTH, kind).read_bytes(), make_rows(count, WIDTH)
+        expected = pipeline().fit(rows)[-1].explained_variance_
+        sides = {
+            "ours": timed(ours.fit(body, MEDIA_TYPES[kind]).send, eigenvalues_in),
+            "intake": timed(partial(take_in, body), lambda _: None),
+            "product": timed(lambda: np.dot(rows.T, rows), lambda _: expected),
+        }
+        return f"Fit {count:,} × {WIDTH}, {name} ({len(body) / 1e6:.0f} MB)", *plan.race(sides, rounds=5).values()
+
+    def receive(body):
+        receiver.request("/receive", body, MEDIA_TYPES["npy"]).send()
+
+    with servers.ours() as ours, servers.receiver() as receiver:
+        work, took, read, _ = race("JSON Lines", "jsonl", plan.sized(200_000), _reading(pyarrow.json.read_json))
+        yield Row(work, took, "pyarrow's reader alone", read, "s", within(2), within(1.3))
+        work, took, received, product = race("`.npy`", "npy", plan.sized(400_000), receive)
+        yield Row(work, took, "receiver + XᵀX", received + product, "s", within(1.4), within(1.1))
+        work, took, read, product = race(
+            "Parquet", "parquet", plan.sized(400_000), _reading(pyarrow.parquet.read_table)
+        )
+        yield Row(work, took, "pyarrow's reader + XᵀX", read + product, "s", within(1.4), within(1.2))
+
+
+def _reading(read):
+    return lambda body: read(pa.BufferReader(body))
