@@ -20,8 +20,6 @@ def are_own_rows(rows: Uploaded, model: Model) -> bool:
     The rows go through the fit's own steps again, so that they are weighted, filled and dropped as they were then.
     """
     pca, record, weight, selected = model.pca, model.record, model.spec.weight_column, rows.scan.selected
-    if not pca.n_samples <= (rows.row_count or pca.n_samples) <= pca.n_samples + record.n_rows_dropped:
-        return False
     if weight and weight not in selected.labels:
         return False
     features = selected.features | ({weight: selected.labels[weight]} if weight else {})
@@ -35,15 +33,22 @@ def are_own_rows(rows: Uploaded, model: Model) -> bool:
     encoder = replace(training_encoder(model), missing=missing)
     summariser = Summariser(encoder, rows.scan.context.limits, cross_products=False, rotation=(pca.mean, whitening))
     try:
+        n_rows = rows.row_count
+        if not n_rows and (missing != "drop" or spec.outliers == "drop"):  # those take passes that a count can spare
+            n_rows = sum(rows.scan.map(lambda block: len(block.values), rows.workers))
+        if n_rows and not pca.n_samples <= n_rows <= pca.n_samples + record.n_rows_dropped:
+            return False
         totals, _ = summarise_rows(rows, replace(model, spec=spec), summariser)
     except InvalidInput:  # the fit would have refused these rows
         return False
     if not totals.summary or totals.summary.count != pca.n_samples:
         return False
+    moments, squares = totals.summary, totals.summary.squares
+    if totals.uncertainty is not None:
+        squares = squares + (whitening * (totals.uncertainty @ whitening)).sum(axis=0)
+    # Uncentred scores have a mean of their own, which takes up part of each eigenvalue.
+    mean = (model.mean_and_deviation[0] - pca.mean + pca.mean_remainder) @ whitening
     with np.errstate(all="ignore"):
-        moments = totals.summary if pca.center else totals.summary.about_zero()
-        squares = moments.squares
-        if totals.uncertainty is not None:
-            squares = squares + (whitening * (totals.uncertainty @ whitening)).sum(axis=0)
-        errors = np.abs([moments.mean - pca.mean_remainder @ whitening, squares / moments.degrees_of_freedom - 1])
-    return bool(errors.max() < _TOLERANCE / np.sqrt(pca.effective_count))
+        variance = 1 - mean**2 * moments.total_weight / moments.degrees_of_freedom
+        errors = [(moments.mean - mean) / np.sqrt(variance), squares / moments.degrees_of_freedom / variance - 1]
+    return bool(np.abs(errors).max() < _TOLERANCE / np.sqrt(pca.effective_count))

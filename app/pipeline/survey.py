@@ -65,9 +65,10 @@ class Survey:
         coloring = names.require([self.color_by], "color_by") if self.color_by else {}
         categorical = {name: labels[name] for name in self.encoder.levels}
         shown = dict(islice(((name, at) for name, at in labels.items() if name != weight), _LABELS_READ)) | coloring
-        measures = [name for name in labels if name not in categorical and _may_measure(names, labels[name])]
-        measures = [name for name in measures if name != weight][:_SUPPLEMENTARY] + [weight] * (weight in labels)
-        numbers = {name: labels[name] for name in measures if name} if self.axes else {}
+        aside = {*categorical, *scan.selected.features, weight}
+        measures = (name for name, at in labels.items() if name not in aside and _may_measure(names, at))
+        wanted = {*islice(measures, _SUPPLEMENTARY), weight} if self.axes else set()
+        numbers = {name: at for name, at in labels.items() if name in wanted}
         survey = replace(self, color_by=next(iter(coloring), None))
         while True:
             # The reader parses the columns that it takes for numbers, since only it knows their decimal mark.
@@ -118,9 +119,9 @@ class Survey:
                 sampler.cloud(self.color_by, supplementary) for sampler in samplers.values()
             )
             return Surveyed(
-                points and Scores(points, totals.groups_of(points.color_by), supplementary, weighted),
-                statistics and self._alarms(statistics, flagged["anomalies"]),
-                screened and Outliers(screened, flagged["screen"]),
+                Scores(points, totals.groups_of(points.color_by), supplementary, weighted) if points else None,
+                self._alarms(statistics, flagged["anomalies"]) if statistics else None,
+                Outliers(screened, flagged["screen"]) if screened else None,
                 [*rows.scan.notices, *_gap_notices(steps, gaps)],
             )
 
@@ -166,7 +167,8 @@ def _may_measure(names: Names, index: int) -> bool:
     """Whether a label column can be a quantity, and not a code. JSON's `labels` have no kind until they are read."""
     column = names.columns[index]
     is_number = column.kind == "number" or column.is_label
-    return is_number and not column.zero_padded and not Names([replace(column, kind="number")]).why_label(0)
+    as_number = Names([replace(column, name=names.all[index], kind="number")])
+    return is_number and not (column.zero_padded or index in names.saved_indexes or as_number.why_label(0))
 
 
 def _in_own_units(encoder: Encoder, encoded: Encoded, found: Anomalies) -> list[Matrix]:

@@ -60,13 +60,13 @@ class OddRows:
         """Where the limits come from."""
         if self.chance is None:
             return "A limit was set by hand."
-        rate = f"{self.chance * 100:.3g}%"
         if stored := self.model.record.limits:
+            rate = f"{self.chance * 100:g}%"
             return f"The limits were calibrated on {stored.n_rows:,} normal rows, so that {rate} of such rows pass one."
         return (
             f"The limits come from formulas for {'rows that were fitted' if self.own_rows else 'new rows'}, by which "
-            f"{rate} of independent, normal rows pass one. Real rows often do so far more often. For a known rate of "
-            "false alarms, calibrate the model on normal rows that it has not seen."
+            f"{self.chance * 100:.2g}% of independent, normal rows pass one. Real rows can pass far more often. For a "
+            "known rate of false alarms, calibrate the model on normal rows that it has not seen."
         )
 
     def _is_beyond_chance(self, flagged: int, total: int) -> bool:
@@ -80,7 +80,7 @@ class OddRows:
         if self.model.record.limits:
             return "these rows differ from those that the limits were calibrated on."
         if self.own_rows:
-            return "the table has outliers, groups or long tails."
+            return "the limits assume normal rows, and these may have outliers, groups or long tails."
         return "either these rows differ from those that were fitted, or the limits are too tight for this data."
 
 

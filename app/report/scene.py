@@ -123,11 +123,10 @@ class Scene:
         levels = [(name, level) for name, levels in encoder.levels.items() for level in levels]
         # A category's indicators sum to 1, so each category adds one dimension fewer than it has levels.
         possible = max(min(pca.n_samples - pca.center, len(pca.mean) - len(encoder.levels)), pca.n_components)
+        bend, needed = None, next((n for n, held in enumerate(pca.cumulative_ratios, 1) if held >= threshold), None)
         if model.growable:
             bend = elbow(pca.eigenvalues[: min(possible, pca.varies.sum())])
             needed = count_by_threshold(pca.eigenvalues, threshold)
-        else:
-            bend, needed = None, next((n for n, held in enumerate(pca.cumulative_ratios, 1) if held >= threshold), None)
         return cls(
             columns=model.columns,
             levels=dict(enumerate(levels, len(encoder.numeric))),

@@ -90,4 +90,4 @@ def ellipse_of(group: Group) -> Matrix:
 def _draw_group(axes: Axes, group: Group, color: str) -> None:
     if group.count >= _ELLIPSE_ROWS and np.isfinite(group.covariance).all():
         axes.plot(*ellipse_of(group).T, color=color, linewidth=1.1, zorder=1.5)
-    axes.plot(*group.centre, "P", color=color, markersize=11, markeredgecolor="white", zorder=2.5)
+    axes.plot(*group.centre, "P", color=color, markersize=11, markeredgecolor=INK, zorder=2.5)
