@@ -36,3 +36,22 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_code_option_and_setting_is_documented():
+    """Codes are found in the source as the first argument of a Notice or of an error."""
+    from app import errors
+    from app.settings import Settings
+
+    kinds = [name for name, kind in vars(errors).items() if isinstance(kind, type) and issubclass(kind, Exception)]
+    source = "".join(path.read_text() for path in (ROOT / "app").rglob("*.py"))
+    codes = set(re.findall(rf'\b(?:Notice|BadCells?|{"|".join(kinds)})\(\s*"([a-z_]+)"', source))
+    never_answered = {"bad_setting", "no_credentials", "client_gone", "cancelled"}
+    assert len(codes) > 80
+    assert codes - never_answered - set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text())) == set()
+
+    schemas = json.loads((ROOT / "openapi/openapi.json").read_text())["components"]["schemas"]
+    options = {name for title, schema in schemas.items() if title.endswith("Request") for name in schema["properties"]}
+    assert options - set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES))) == set()
+    settings = {f"PCA_{name.upper()}" for name in Settings.model_fields}
+    assert settings - set(re.findall(r"\w+", (ROOT / "docs/operating.md").read_text())) == set()

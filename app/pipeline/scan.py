@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from app.cancellation import check_cancelled
-from app.errors import InvalidInput, Notice, RowError, clip, quote
+from app.errors import InvalidInput, Notice, Place, RowError, clip, quote
 from app.model.encoder import BadCells
 from app.pipeline.threads import Workers
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
@@ -57,12 +57,15 @@ class Scan:
                 raise self._located(bad, block) from None
 
     def _located(self, bad: BadCells, block: Block) -> RowError:
-        columns = self.selected.labels | dict(self.selected.value_columns)
-        vector = self.selected.vector
-        places = [
-            block.locate(row, name, columns.get(name, vector.index if vector else 0))  # a vector may go by another name
-            for row, name in bad.cells
-        ]
+        columns, vector = self.selected.labels | dict(self.selected.value_columns), self.selected.vector
+
+        def locate(row: int, name: str) -> Place:
+            index = columns.get(name, vector.index if vector else 0)  # a model's vector may go by another name here
+            if name in block.labels and self.table.columns[index].is_label:  # it stands apart from the rows
+                return Place(row + 1, column=clip(name), value=clip(block.labels[name][row] or "null"))
+            return block.locate(row, name, index)
+
+        places = [locate(*cell) for cell in bad.cells]
         column, value = quote(clip(bad.cells[0][1])), quote(places[0].value or "")
         return RowError(bad.code, places, bad.complaint.format(column=column, value=value))
 

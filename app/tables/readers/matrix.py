@@ -56,7 +56,7 @@ class MatrixTable(Table):
             return Place(
                 row + 1,
                 column=clip(name),
-                value=clip(str(rows[row, index] if index < self._width else cells(index)[row])),
+                value=str(rows[row, index]),
             )
 
         dtype = "float32" if rows.dtype.kind == "f" and rows.itemsize <= 4 else "float64"
