@@ -41,6 +41,7 @@ def test_a_stored_model_is_changed_without_its_table_and_names_the_table_that_it
     page.expect_report("10 components")
     page.choose("Score a table", ROOT / "examples" / "wine.csv")
     expect(page.locator("#result-name")).to_have_text("wine.csv, scored by last year")
+    expect(page.locator("#report")).to_contain_text("wine.csv")
     assert_close([row[1:5] for row in page.scores()[1:]], client.scores(model, WINE))
 
 
