@@ -3,6 +3,7 @@
 import csv
 import json
 
+import numpy as np
 from playwright.sync_api import expect
 
 from tests.api.page.driver import KEY
@@ -38,6 +39,15 @@ def test_a_named_option_leads_to_its_field_and_a_users_words_are_not_taken_for_o
     expect(page.warnings.get_by_role("button")).to_have_count(1)
     page.warnings.get_by_role("button").click()
     expect(page.field("Find a column")).to_be_focused()
+
+
+def test_the_reports_own_advice_is_a_button(visit, server):
+    random = np.random.default_rng(0)
+    rows = np.outer(random.normal(size=20), random.normal(size=200)) + random.normal(size=(20, 200))
+    page = visit(server)
+    page.drop(json.dumps(rows.round(2).tolist()), "wide.json")
+    page.locator("#report").get_by_role("button", name="Keep 1 component").click()
+    page.expect_report("1 component.")
 
 
 def test_a_download_that_is_refused_offers_a_format_that_works(visit, server):

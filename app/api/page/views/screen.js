@@ -26,7 +26,7 @@ export function draw(state) {
     h("main", {}, start(state, isWorking), isWorking && workspace(state), jobList(state), modelList(state)),
     footer(state),
   );
-  drawReport(byId("report"), state.shown?.report);
+  drawReport(byId("report"), state.shown);
 }
 
 const goToModels = instead(() => byId("models-title").focus()); // the address is for the model on show
