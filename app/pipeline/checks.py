@@ -155,6 +155,8 @@ def _suspect_values(
         return
     cells, texts = head[:, places], [str(value).removesuffix(".0") for value in values]
     is_code = np.array([bool(_CODE.fullmatch(text)) for text in texts])
+    if np.count_nonzero(cells == values) == len(values) and np.count_nonzero(is_code) < 2:  # none repeats
+        return
     rest = np.where(np.abs(cells - values) <= 2 * is_code, np.nan, cells)  # codes come in families: 97, 98, 99
     low, high = _bounds(rest)
     ranges_away = np.maximum(low - values, values - high) / (high - low)
@@ -183,11 +185,11 @@ def _extremes(head: Matrix, mean: Vector, deviation: Vector) -> tuple[Indexes, V
     A rare code is many sds out. A common one leaves two clumps, for which the variance nears its bound of
     (greatest − mean)(mean − least) (Bhatia and Davis, 2000).
     """
-    bounds = np.array(_bounds(head))
+    bounds = np.array(_bounds(np.asfortranarray(head) if head.shape[1] < 32 else head))  # NumPy is slow on short rows
     distances = np.abs(bounds - mean) / deviation
     score = np.maximum(distances / 4, 2.5 / (distances[0] * distances[1]))
     size = np.abs(bounds)
-    is_round = (size >= 9) & ((bounds == bounds.round(2)) | (size > 1e15))
+    is_round = (size >= 9) & ((np.rint(100 * bounds) / 100 == bounds) | (size > 1e15))
     sides, places = (is_round & ((score > 1) | (bounds < 0))).nonzero()
     if len(places) > _MOST_CANDIDATES:
         best = np.sort(np.argsort(-score[sides, places])[:_MOST_CANDIDATES])
