@@ -25,7 +25,8 @@ def test_the_readmes_commands_do_the_main_job(server, tmp_path):
     lost = ((restored - WINE_ROWS) / WINE_ROWS.std(axis=0)).var()
     assert lost == pytest.approx(1 - model["retained_variance_ratio"])
     assert "PC1,4.7324" in printed
-    assert json.loads(printed.splitlines()[-1])["columns"] == ["PC1"]
+    assert [len(json.loads(line)["v"]) for line in printed.splitlines() if line.startswith("{")] == [2, 2, 2]
+    assert printed.splitlines()[-1].startswith("class_")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
