@@ -151,7 +151,7 @@ def fit_imputer(
     if (empty := np.isnan(origin)).any():
         if mean is None:
             detail = f"Analysed column {empty.argmax() + 1} has too few values to estimate its gaps. Leave it out."
-            raise InvalidInput("missing_values", detail)
+            raise InvalidInput("missing_value", detail)
         origin[empty] = mean[empty]
     present = np.where(empty, 1, shares @ ~gaps)
     z = np.where(gaps, 0, sample - origin)
