@@ -8,6 +8,8 @@ RUN python -m venv --without-pip /opt/pca \
         ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11-slim
+# The font lets PNG plots show Chinese, Japanese and Korean names.
+RUN apt-get update && apt-get install --yes --no-install-recommends fonts-wqy-microhei && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin pca && install -d --owner pca --group pca /data
 COPY --from=build /opt/pca /opt/pca
 # Matplotlib keeps a font cache, and /tmp is the one place outside the volume that the user can write to.

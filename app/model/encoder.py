@@ -22,7 +22,7 @@ _WEIGHTS = 1e-100, 1e100  # so that sums of their squares neither vanish nor ove
 
 
 class BadCells(Exception):
-    """Cells that cannot be used, by the block's row and the column's name. `complaint` may hold {column} and {value}."""
+    """Unusable cells, by the block's row and the column's name. `complaint` may hold {column} and {value}."""
 
     def __init__(self, code: str, cells: list[tuple[int, str]], complaint: str) -> None:
         self.code, self.cells, self.complaint = code, cells, complaint
