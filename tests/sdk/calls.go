@@ -17,12 +17,13 @@ func main() {
 		URL, Key, File, Gaps string
 		Columns, Chosen      []string
 		Rows                 [][]float64
+		Parameters           pca.ImportParametersRequest
 	}
 	check(json.NewDecoder(os.Stdin).Decode(&given))
 	configuration := pca.NewConfiguration()
 	configuration.Servers = pca.ServerConfigurations{{URL: given.URL}}
 	client := pca.NewAPIClient(configuration)
-	models, pictures := client.ModelsAPI, client.PicturesAPI
+	models, pictures, aliases := client.ModelsAPI, client.PicturesAPI, client.AliasesAPI
 	ctx := context.WithValue(context.Background(), pca.ContextAccessToken, given.Key)
 	got := map[string]any{}
 
@@ -52,14 +53,58 @@ func main() {
 	wide := answer(models.FitModel(ctx).FitModelRequest(pca.FitModelRequest{Data: given.Rows[:3]}).Execute())
 	got["diagnostics"] = answer(models.GetDiagnostics(ctx, wide.Id).Execute())
 
-	export := answer(models.ExportModel(ctx, model.Id).Execute())
-	must(models.DeleteModel(ctx, model.Id).Execute())
-	got["imported"] = answer(models.ImportModel(ctx).ModelExport(*export).Execute())
+	two := pca.PtrInt64(2)
+	tagged := models.FitModel(ctx).IdempotencyKey("rows").FitModelRequest(pca.FitModelRequest{
+		Data: given.Rows, NComponents: two, Center: pca.PtrBool(false),
+		Tags: []string{"a", "b ü"}, TtlSeconds: pca.PtrInt64(3600),
+	})
+	roles := models.FitModelFile(ctx).IdempotencyKey("file").
+		CategoricalColumns([]string{"cultivar"}).WeightColumn("magnesium").Tags([]string{"a"})
+	uncentred, mixed := answer(tagged.Execute()), answer(roles.File(must(os.Open(given.File))).Execute())
+	got["again"] = []string{answer(tagged.Execute()).Id, answer(roles.File(must(os.Open(given.File))).Execute()).Id}
+	got["tagged"] = answer(models.ListModels(ctx).Tag([]string{"a", "b ü"}).Execute()).Items
+	got["unstored"] = answer(models.FitTransform(ctx).FitTransformRequest(pca.FitTransformRequest{
+		Data: given.Rows, NComponents: two, Store: pca.PtrBool(false), UnitLength: pca.PtrBool(true),
+	}).Execute())
 
-	_, _, err := models.FitModelFile(ctx).File(must(os.Open(gaps.Name()))).Execute()
-	got["problem"] = err.(*pca.GenericOpenAPIError).Model().(pca.Problem)
+	live := aliases.SetAlias(ctx, "live")
+	_, created, err := live.SetAliasRequest(pca.SetAliasRequest{ModelId: model.Id}).IfNoneMatch("*").Execute()
+	check(err)
+	etag := created.Header.Get("ETag")
+	got["etag"] = etag
+	got["moved"] = answer(live.SetAliasRequest(pca.SetAliasRequest{ModelId: fileModel.Id}).IfMatch(etag).Execute())
+	_, err = aliases.DeleteAlias(ctx, "live").IfMatch(etag).Execute()
+	got["stale"] = problem(err)
+
+	truncated := answer(models.FitModel(ctx).
+		FitModelRequest(pca.FitModelRequest{Data: given.Rows, NComponents: two, Solver: pca.PtrString("truncated")}).Execute())
+	calibrated := answer(models.CalibrateFile(ctx, fileModel.Id).File(must(os.Open(given.File))).
+		FalseAlarmRate(0.25).Execute())
+	foreign := answer(models.ImportParameters(ctx).ImportParametersRequest(given.Parameters).Execute())
+	got["drift"] = answer(models.MeasureDrift(ctx, model.Id).
+		MeasureDriftRequest(pca.MeasureDriftRequest{Data: given.Rows[:59]}).Execute())
+	var imputed pca.Table
+	check(json.Unmarshal(download(models.ImputeFile(ctx, fileModel.Id).File(must(os.Open(gaps.Name()))).Execute()), &imputed))
+	got["imputed"] = imputed
+	got["onnx"] = hex.EncodeToString(download(models.GetOnnx(ctx, model.Id).Dtype("float64").Execute()))
+
+	originals := []*pca.Model{model, uncentred, mixed, truncated, calibrated, foreign}
+	var imported []*pca.Model
+	for _, original := range originals {
+		export := answer(models.ExportModel(ctx, original.Id).Execute())
+		must(models.DeleteModel(ctx, original.Id).Execute())
+		imported = append(imported, answer(models.ImportModel(ctx).ModelExport(*export).Execute()))
+	}
+	got["originals"], got["imported"] = originals, imported
+
+	_, _, err = models.FitModelFile(ctx).File(must(os.Open(gaps.Name()))).Execute()
+	got["problem"] = problem(err)
 
 	check(json.NewEncoder(os.Stdout).Encode(got))
+}
+
+func problem(err error) pca.Problem {
+	return err.(*pca.GenericOpenAPIError).Model().(pca.Problem)
 }
 
 func plain(cells [][]*float64) [][]float64 {

@@ -5,18 +5,27 @@ Each language has a program that makes the same calls and prints what it got.
 
 import io
 import json
+import re
 import subprocess
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from tests.support import ROOT, WINE_COLUMNS, WINE_ROWS, Server, assert_close, oracle
 
 HERE, TOOLS = ROOT / "tests" / "sdk", ROOT / "build" / "sdk-tools"
 PROGRAMS = {
-    "python": [TOOLS / "bin" / "python", "calls.py"],
+    "python": [TOOLS / "bin" / "python", "-I", "calls.py"],
     "typescript": ["node", TOOLS / "calls.js"],
     "golang": ["go", "run", "."],
+}
+PARAMETERS = {
+    "mean": [1, 2],
+    "components": [[-0.6, 0.8]],
+    "explained_variance": [3],
+    "total_variance": 4,
+    "n_samples": 9,
 }
 CHOSEN = ["proline", "alcohol", "hue"]
 
@@ -31,13 +40,17 @@ def got(request, tmp_path_factory):
             "columns": WINE_COLUMNS,
             "rows": WINE_ROWS.tolist(),
             "chosen": CHOSEN,
+            "parameters": PARAMETERS,
             "gaps": "proline,alcohol,hue,cultivar\n1065,14.23,1.04,\n1050,NA,1.05,b\n",
         }
         run = subprocess.run(
             PROGRAMS[request.param], input=json.dumps(given), cwd=HERE, capture_output=True, text=True, timeout=300
         )
+        listed = server.client.get("/v1/models", headers={"Authorization": "Bearer secret"}).text
     assert run.returncode == 0, run.stderr
-    return json.loads(run.stdout)
+    got = json.loads(run.stdout) | {"listed": listed}
+    kinds = "model", "uncentred", "mixed", "truncated", "calibrated", "foreign"
+    return got | dict(zip(kinds, got["originals"], strict=True))
 
 
 def test_a_fit_from_json_sends_its_options_and_no_others(got):
@@ -74,10 +87,83 @@ def test_a_null_cell_is_read_as_null_and_never_as_zero(got):
     assert got["diagnostics"]["kmo"] is got["diagnostics"]["bartlett"] is None
 
 
-def test_an_export_imports_after_the_model_is_deleted(got):
-    assert got["imported"] == got["model"]
+def test_a_false_option_is_sent(got):
+    assert_close(got["uncentred"]["explained_variance"], np.linalg.svd(WINE_ROWS)[1][:2] ** 2 / 177)
+    assert got["unstored"]["model_id"] not in got["listed"]
+    assert_close(np.linalg.norm(got["unstored"]["data"], axis=1), np.ones(178))
+
+
+def test_a_form_names_categories_and_weights(got):
+    assert (got["mixed"]["columns"][-1], got["mixed"]["weight_column"]) == ("cultivar=class_2", "magnesium")
+
+
+def test_a_key_gives_the_same_model_again(got):
+    assert got["again"] == [got["uncentred"]["id"], got["mixed"]["id"]]
+
+
+def test_models_are_listed_by_all_their_tags(got):
+    [found] = got["tagged"]
+    assert (found["id"], found["tags"]) == (got["uncentred"]["id"], ["a", "b ü"])
+    assert found["expires_at"] > found["created_at"]
+
+
+def test_an_alias_changes_only_under_its_current_etag(got):
+    assert (got["etag"], got["moved"]["model_id"]) == (f'"{got["model"]["id"]}"', got["file_model"]["id"])
+    assert (got["stale"]["status"], got["stale"]["code"]) == (412, "precondition_failed")
+
+
+def test_monitoring_gives_limits_and_drift(got):
+    limits = got["calibrated"]["limits"]
+    assert (limits["false_alarm_rate"], limits["n_rows"]) == (0.25, 178)
+    shifts = (WINE_ROWS[:59].mean(axis=0) - WINE_ROWS.mean(axis=0)) / WINE_ROWS.std(axis=0)
+    assert (got["drift"]["n_rows"], got["drift"]["top_columns"][0]["column"]) == (
+        59,
+        WINE_COLUMNS[abs(shifts).argmax()],
+    )
+
+
+def test_a_gap_is_imputed(got):
+    assert got["imputed"]["data"] == [[1065, 14.23, 1.04], [1050, pytest.approx(13.5, abs=0.2), 1.05]]
+
+
+def test_models_without_a_summary_are_made(got):
+    assert got["truncated"]["growable"] is got["foreign"]["growable"] is False
+    assert_close(got["truncated"]["explained_variance"], oracle(WINE_ROWS)[0].explained_variance_[:2], 1e-8)
+    assert got["foreign"]["explained_variance_ratio"] == [0.75]
+
+
+def test_a_graph_downloads_and_runs(got):
+    [scores] = onnxruntime.InferenceSession(bytes.fromhex(got["onnx"])).run(None, {"rows": WINE_ROWS})
+    assert_close(scores, got["scores"])
+
+
+def test_every_kind_of_export_imports_after_its_model_is_deleted(got):
+    assert got["imported"] == got["originals"]
 
 
 def test_an_error_is_read_as_a_problem(got):
     assert (got["problem"]["status"], got["problem"]["code"]) == (422, "missing_value")
     assert [(place["row"], place["column"]) for place in got["problem"]["errors"]] == [(2, "alcohol")]
+
+
+GO_MAIN = """package main
+import ("context"; "fmt"; "log"; "os"; pca "example.com/pca/client")
+func main() {
+%s}"""
+
+
+@pytest.mark.parametrize(
+    ("language", "fence", "suffix", "template", "printed"),
+    [
+        ("python", "python", "py", "%s", "[[1.8"),
+        ("typescript", "ts", "mjs", "%s", "[ [ 1.8"),
+        ("golang", "go", "go", GO_MAIN, "[0.3619"),
+    ],
+    ids=PROGRAMS,
+)
+def test_the_pages_example_runs(server, language, fence, suffix, template, printed):
+    [code] = re.findall(rf"```{fence}\n(.*?)```", (ROOT / "docs" / "sdks.md").read_text(), re.DOTALL)
+    code = code.replace("http://127.0.0.1:8000", server.url).replace("examples/", f"{ROOT}/examples/")
+    (file := TOOLS / f"example.{suffix}").write_text(template % code)  # where Node.js finds the client
+    run = subprocess.run([*PROGRAMS[language][:-1], file], cwd=HERE, capture_output=True, text=True, timeout=300)
+    assert run.stdout.startswith(printed), run.stdout + run.stderr

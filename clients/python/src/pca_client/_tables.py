@@ -37,7 +37,7 @@ class Body:
                 yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
             return
         pending, size = [], 0
-        for view in map(memoryview, self._source):
+        for view in (memoryview(buffer) for buffer in self._source):
             for start in range(0, len(view), _CHUNK_BYTES):
                 pending.append(view[start : start + _CHUNK_BYTES])
                 if (size := size + len(pending[-1])) >= _CHUNK_BYTES:
