@@ -4,7 +4,7 @@ TYPESCRIPT_VERSION := 5.9.3
 
 SDK := build/sdk
 SDK_TOOLS := build/sdk-tools
-SDK_PIP := $(SDK_TOOLS)/bin/python -m pip --quiet --disable-pip-version-check
+SDK_PIP := $(SDK_TOOLS)/bin/python -m pip --quiet --quiet --disable-pip-version-check
 TSC := $(SDK_TOOLS)/node_modules/.bin/tsc
 
 .PHONY: sdk sdk-test sdk-test-go

@@ -143,7 +143,7 @@ def test_what_cannot_be_sent_says_why(remote, table, error, words):
         remote.fit(table)
 
 
-def test_pandas_loses_no_digit_without_pyarrow_and_nothing_else_is_loaded(server):
+def test_frames_lose_no_digit_without_pyarrow_and_nothing_else_is_loaded(server):
     program = """
 import sys
 sys.modules["pyarrow"] = None
@@ -154,6 +154,9 @@ frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), index=range(
 with Client(sys.argv[1]) as client:
     model = client.fit(frame, label_columns="name")
     pd.testing.assert_frame_equal(model.impute(frame)[frame.columns], frame, check_exact=True)
+    import polars as pl
+    polars = pl.DataFrame(frame[[0, 1, 2]].to_numpy(), ["0", "1", "2"], orient="row")
+    assert model.impute(polars).equals(polars)
     frame.iloc[0, 0] = np.nan
     assert model.transform(frame, missing="drop")["PC1"].isna().tolist() == [True] + [False] * 49
 """

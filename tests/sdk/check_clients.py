@@ -155,8 +155,8 @@ func main() {
 @pytest.mark.parametrize(
     ("language", "fence", "suffix", "template", "printed"),
     [
-        ("python", "python", "py", "%s", "[[1.8"),
-        ("typescript", "ts", "mjs", "%s", "[ [ 1.8"),
+        ("python", "python", "py", "%s", "[[1.7895"),
+        ("typescript", "ts", "mjs", "%s", "[ [ 1.7895"),
         ("golang", "go", "go", GO_MAIN, "[0.3619"),
     ],
     ids=PROGRAMS,

@@ -5,6 +5,7 @@ import random
 import time
 import uuid
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +19,8 @@ _BROKEN = httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError
 _UNAVAILABLE = 502, 503, 504
 _NOT_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout
 
+_ssl_context = cache(httpx.create_ssl_context)  # loading the certificates takes longer than most requests
+
 
 class Connection:
     def __init__(self, url: str, api_key: str | None, timeout: float, retries: int) -> None:
@@ -27,6 +30,7 @@ class Connection:
             base_url=f"{url.rstrip('/')}/v1",
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 10)),
+            verify=_ssl_context(),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -63,7 +63,8 @@ def pack(table: Any) -> Packed:
     if (pandas := sys.modules.get("pandas")) and isinstance(table, pandas.DataFrame):
         return _pack_pandas(pandas, table)
     if (polars := sys.modules.get("polars")) and isinstance(table, polars.DataFrame):
-        return Packed(_saved(_ARROW, table.write_ipc_stream), "arrow", polars.read_ipc_stream)
+        body = _arrow_body(table) if find_spec("pyarrow") else _saved(_ARROW, table.write_ipc_stream)  # Polars copies
+        return Packed(body, "arrow", polars.read_ipc_stream)
     if (pyarrow := sys.modules.get("pyarrow")) and isinstance(table, pyarrow.Table):
         return Packed(_arrow_body(table), "arrow", _read_arrow)
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(table):
@@ -116,14 +117,20 @@ def _as_arrow(frame: Any, names: list[str]) -> Any:
     import pyarrow
 
     dtypes = set(frame.dtypes)
-    if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "fiu":
+    if len(dtypes) == 1 and _is_plain(dtypes.pop()):  # a Series for each column takes long to make
         columns = [pyarrow.array(column) for column in np.ascontiguousarray(frame.to_numpy().T)]
-    else:  # a Series for each column takes longer to make than the numbers take to send
+    else:
         columns = [_arrow_column(pyarrow, column) for _, column in frame.items()]
     return pyarrow.table(columns, names)
 
 
+def _is_plain(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+
+
 def _arrow_column(pyarrow: Any, column: Any) -> Any:
+    if _is_plain(column.dtype):  # the service reads NaN as a gap, so pyarrow need not look for it
+        return pyarrow.array(column.values)
     try:
         return pyarrow.array(column.sparse.to_dense() if hasattr(column, "sparse") else column)
     except (pyarrow.ArrowInvalid, pyarrow.ArrowTypeError, pyarrow.ArrowNotImplementedError) as error:
@@ -147,6 +154,7 @@ class _Buffers(io.RawIOBase):
 def _arrow_body(table: Any) -> Body:
     import pyarrow
 
+    table = pyarrow.table(table)
     with pyarrow.ipc.new_stream(buffers := _Buffers(), table.schema) as writer:
         writer.write_table(table)
     return Body(_ARROW, buffers.written)
