@@ -1,9 +1,10 @@
 """The base of every set of options, and the types that several of them share."""
 
 import re
-from typing import Annotated
+import unicodedata
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 
 def _number_as_text(value: object) -> object:
@@ -20,8 +21,20 @@ Text = Annotated[str, BeforeValidator(_number_as_text)]
 Name = Annotated[Text, AfterValidator(str.strip)]
 Marker = Annotated[Text, AfterValidator(_marker)]
 
+NA_VALUES: Any = Field(
+    default=[],
+    max_length=1000,
+    description="More cells that mean 'missing', besides an empty one, NA, N/A, NaN and null in any case. "
+    "A plain number matches by value. A model keeps these and applies them to later tables.",
+)
+
 
 class Options(BaseModel):
     """`model_fields_set` tells an option that was sent from one that has its default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def folded(name: str) -> str:
+    """A name as it is matched loosely: without case, Unicode form or a leading #."""
+    return unicodedata.normalize("NFKC", name.lstrip("# ") if name.startswith("#") else name).casefold() or name

@@ -21,3 +21,4 @@ bench-pins: $(VENV)/.tools  ## Move the peers' pinned versions to the newest
 	$(call pin,dask-ml,dask-ml distributed pyarrow)
 	$(call pin,faiss,faiss-cpu)
 	$(call pin,onedal,scikit-learn-intelex)
+	$(call pin,prince,prince)

@@ -54,7 +54,7 @@ def fit(summary: Summary, recipe: Recipe, rescan: Rescan | None = None) -> Fit:
     variances = (analysed.deviation / scale)[analysed.varies] ** 2
 
     spectrum = decompose(analysed, scale)
-    # Beside a far larger column, `decompose` takes a small one for rounding. Q's limit and the rules need it.
+    # `decompose` resolves eigenvalues only to ε·λ₁, and Q's limit and the rules read the smallest too.
     dwarfed = max(variances.min(), spectrum.eigenvalues[: len(variances)][-1]) < TINY * spectrum.eigenvalues[0]
     if recipe.single:
         floor = single_rounding(summary, scale, spectrum.eigenvalues[0])
@@ -107,7 +107,7 @@ def _polished(axes: Matrix, eigenvalues: Vector, summary: Summary, scale: Vector
     """An axis is good to ε, which can be all of a small column's entry. Such entries are found anew, as Cv ÷ λ."""
     weights = summary.varies / scale
     slight = summary.deviation * weights * np.sqrt(eigenvalues[0]) < 1e-3 * eigenvalues[:, np.newaxis]
-    slight[eigenvalues < TINY**2 * eigenvalues[0]] = False  # so rough that mending one would skew it to the rest
+    slight[eigenvalues < TINY**2 * eigenvalues[0]] = False  # Cv ÷ λ amplifies rounding by λ₁ ÷ λ
     if (columns := slight.any(axis=0)).any():
         images = summary.times(axes * weights, columns) * weights[columns] / summary.degrees_of_freedom
         axes[:, columns] = np.divide(images, eigenvalues[:, np.newaxis], out=axes[:, columns], where=slight[:, columns])

@@ -20,7 +20,7 @@ _MOST_ROUNDS = 30
 _SETTLED = 3e-3  # the root mean square change of the estimates in a round, in sds
 
 
-def sample_rows(width: int) -> int:
+def sample_size(width: int) -> int:
     """How many rows are enough to fit an imputer, or an outlier screen."""
     return min(max(2_000_000 // width, 100), 5_000)
 
@@ -194,7 +194,8 @@ def _best_ridge(values: Vector, axes: Matrix, dof: float) -> float:
     squares = axes**2
     errors = (squares @ (kept * (1 - kept)) * _RIDGES / (1 - squares @ kept) ** 2).sum(axis=0)
     spare = dof - kept.sum(axis=0)
-    # Least squares is wildest with about as many predictors as rows, and there cross-validation is unsteady too.
+    # With about as many predictors as rows, least squares and cross-validation both have their largest variance.
+    # So the ridge has a floor there, whose size is empirical.
     allowed = (spare > 0) & (0.3 * (min(dof, len(axes)) / max(dof, len(axes))) ** 2 <= _RIDGES)
     scores = np.divide(errors, spare**2, out=np.full(len(_RIDGES), np.inf), where=allowed)
     return float(_RIDGES[scores.argmin() if allowed.any() else -1])

@@ -11,7 +11,7 @@ import numpy as np
 
 from app.cancellation import check_cancelled
 from app.core.arrays import EPSILON, Mask, Matrix, Vector
-from app.core.imputation import principal_axes, sample_rows
+from app.core.imputation import principal_axes, sample_size
 from app.core.summary import Summary
 
 _ALPHA = 1e-4  # the chance that a normal row passes each cut-off
@@ -105,7 +105,7 @@ def screen_of(summary: Summary) -> Screen:
         values, axes = np.linalg.eigh(factor / size[:, np.newaxis])
         factor = (axes * np.sqrt(np.maximum(values, 0))).T
     # A factor of the scatter of normal rows, turned at random, is distributed as the centred rows were.
-    count, rank = min(summary.count - 1, sample_rows(summary.width)), len(factor)
+    count, rank = min(summary.count - 1, sample_size(summary.width)), len(factor)
     random = np.random.default_rng(0)
     turn = np.linalg.qr(random.standard_normal((max(count, rank), min(count, rank)))).Q * np.sqrt(max(count, rank))
     rows = (turn if count >= rank else turn.T) @ factor * summary.deviation

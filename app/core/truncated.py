@@ -10,14 +10,12 @@ from app.core.centring import centred_chunks, centred_where_full, rounded_like
 from app.core.decomposition import cell_noise, spectrum_of
 from app.core.fitting import Fit, Recipe, assemble, check_count, check_usable, single_rounding
 from app.core.lanczos import Ritz, lanczos, orthonormalised
-from app.core.moments import Moments, merge_moments, moments_of
-
-__all__ = ["MAX_PASSES", "Moments", "fit_truncated", "merge_moments", "moments_of", "scatter_product"]
+from app.core.moments import Moments
 
 MAX_PASSES = 50
 PRODUCT_ROWS = 128  # fewer dense rows than this do not repay reading the vectors and adding up their product
 
-_EXTRA_VECTORS = 12  # the kth vector converges by its gap to the (k + 13)th eigenvalue, however near the next one is
+EXTRA_VECTORS = 12  # the kth vector converges by its gap to the (k + 13)th eigenvalue, however near the next one is
 _ANGLE = 1e-6  # the error sought in an axis; that of its eigenvalue is of the order of the square
 
 # Shares of the first eigenvalue:
@@ -115,7 +113,7 @@ def _leading(
     are locked, and the iteration starts again at right angles to them. This keeps the digits that an SVD would.
     """
     random = np.random.default_rng(0)
-    start = np.linalg.qr(random.standard_normal((width, min(count + _EXTRA_VECTORS, width)))).Q.T
+    start = np.linalg.qr(random.standard_normal((width, min(count + EXTRA_VECTORS, width)))).Q.T
     values, axes, passes = np.empty(0), np.empty((0, width)), 0
     while True:
         wanted, size = count - len(values), len(start)

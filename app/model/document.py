@@ -66,6 +66,7 @@ _FACTS: dict[str, Any] = {
     "levels": (Levels, {}),
     **dict.fromkeys(_PCA_NUMBERS, (Annotated[float, Field(gt=0)] | None, None)),
 }
+# Generated clients have a class of this name.
 Facts = create_model(
     "Facts",
     __doc__="Everything about a model but its arrays.",

@@ -107,6 +107,8 @@ class Encoder:
         if isinstance(self.fill, np.ndarray):
             return Encoded(values, np.where(np.isnan(matrix), self.fill, matrix), weights, gaps)
         if self.for_fit:
+            if weights is not None:  # a row without weight is dropped, and estimating all of it would be costly
+                matrix = np.where(weights[:, np.newaxis] > 0, matrix, 0)
             matrix, uncertainty = self.fill.fill_for_fit(matrix, weights)
             return Encoded(values, matrix, weights, gaps, uncertainty=uncertainty)
         return Encoded(values, self.fill.fill(matrix), weights, gaps, np.asarray(gaps.all(axis=1)))

@@ -1,6 +1,5 @@
 """What a child model takes from its parents: its options, its columns, its caveats and its limits."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from app.model.encoder import Encoder
 from app.model.markers import Markers
 from app.model.model import Draft, Model, Record
 from app.model.spec import FitOptions, settle
+from app.options import folded
 
 _NOT_EXACT = "not_exact"
 # What these say of a model's rows is true of its children's too.
@@ -162,7 +162,3 @@ def _finder(names: Sequence[str]) -> Callable[[str], str | None]:
         return found[0] if found else None
 
     return find
-
-
-def folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()

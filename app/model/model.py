@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.core.arrays import Vector
 from app.core.pca import PCA
+from app.core.selection import count_by_threshold, elbow
 from app.errors import Notice
 from app.model.encoder import Encoder
 from app.model.spec import Spec, Stored
@@ -93,6 +94,24 @@ class Model(Draft):
     @property
     def mean_and_deviation(self) -> tuple[Vector, Vector]:
         return self.marginals or (self.pca.mean, self.pca.deviation)
+
+    @property
+    def most_components(self) -> int:
+        """That the table could give. A category's indicators sum to 1, so it adds one fewer than it has levels."""
+        pca = self.pca
+        return max(min(pca.n_samples - pca.center, len(pca.mean) - len(self.encoder.levels)), pca.n_components)
+
+    @property
+    def elbow(self) -> int | None:
+        """None without a summary, since the later eigenvalues are then unknown."""
+        count = min(self.most_components, int(self.pca.varies.sum()))
+        return elbow(self.pca.eigenvalues[:count]) if self.growable else None
+
+    def components_for(self, threshold: float) -> int | None:
+        """The fewest that hold this share of the variance; None if the known ones do not."""
+        if self.growable:
+            return count_by_threshold(self.pca.eigenvalues, threshold)
+        return next((count for count, share in enumerate(self.pca.cumulative_ratios, 1) if share >= threshold), None)
 
     @property
     def overview(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, model_validator
 from app.core.decomposition import Scaling
 from app.core.selection import DEFAULT_THRESHOLD, Rule
 from app.errors import InvalidInput, clip
-from app.options import Marker, Name, Options, Text
+from app.options import NA_VALUES, Marker, Name, Options, Text
 
 Missing = Literal["error", "drop", "mean", "estimate"]
 Tag = Annotated[Text, Field(min_length=1, max_length=100)]
@@ -60,12 +60,7 @@ class Stored:
 class Spec(Options):
     """In a request, the options as they were sent. In a model, as they were settled by the table and the parents."""
 
-    na_values: Annotated[list[Marker], Stored("na_values", from_all)] = Field(
-        default=[],
-        max_length=1000,
-        description="More cells that mean 'missing', besides an empty one, NA, N/A, NaN and null in any case. "
-        "A plain number matches by value. A model keeps these and applies them to later tables.",
-    )
+    na_values: Annotated[list[Marker], Stored("na_values", from_all)] = NA_VALUES
     n_components: Annotated[int | None, Stored("requested_components")] = Field(
         default=None, ge=1, le=2**31, description="Keep this many components; at most min(rows − 1, columns)."
     )

@@ -7,6 +7,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
+from app.errors import RowError
 from app.pipeline.scan import Scan
 from app.pipeline.threads import Workers
 from app.tables.source import Scratch, Spool
@@ -69,6 +70,9 @@ class _Parsed(Table):
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         return (partial(self._block, number) for number in range(len(self._spans)))
+
+    def explain(self, error: RowError) -> RowError:
+        return self._scan.table.explain(error)
 
     def _block(self, number: int) -> Block:
         @cache

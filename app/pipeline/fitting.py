@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import numpy as np
@@ -12,22 +11,22 @@ from app.core.arrays import Matrix, Vector
 from app.core.decomposition import Rescan
 from app.core.moments import Columns, Moments
 from app.core.summary import Summary
-from app.core.truncated import fit_truncated, scatter_product
+from app.core.truncated import EXTRA_VECTORS, fit_truncated, scatter_product
 from app.errors import InvalidInput, Notice, TooLarge, listing
 from app.model.encoder import Encoder
-from app.model.model import Draft, Model, Record
-from app.model.spec import Spec, check_compatible
+from app.model.model import Draft, Model
+from app.model.spec import check_compatible
 from app.pipeline.checks import suspicions
 from app.pipeline.dataset import Dataset
 from app.pipeline.scan import Scan, no_rows
 from app.pipeline.summarise import Summariser, Totals, check_shape
 from app.pipeline.training import summarise_rows, training_encoder, with_levels, with_totals
 from app.settings import Limits
-from app.store.ids import new_id
+from app.store.ids import issued
 from app.tables.table import Block, Column
 
 _TRUNCATED_BLOCKS = 8  # times the usual size, since each block of a pass gives a d × k matrix to add up
-_BASIS_BLOCKS = 4  # of d × (k + 12) each, which the truncated solver holds at the least
+_BASIS_BLOCKS = 4  # of vectors, which the truncated solver holds at the least
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Source:
+class TableInfo:
     """What a fit needs to know of its table and its request, besides the rows and the model's options."""
 
     may_truncate: bool  # no solver was named
@@ -45,16 +44,16 @@ class Source:
     end_remedies: tuple[str | None, str | None]
 
     @classmethod
-    def of(cls, scan: Scan) -> "Source":
+    def of(cls, scan: Scan) -> "TableInfo":
         options, selected = scan.context.options, scan.selected
         is_chosen = scan.context.expected or selected.vector
         columns = None if is_chosen else [scan.table.columns[index] for index in selected.features.values()]
         return cls("solver" not in options.model_fields_set, columns, scan.table.end_remedies)
 
 
-def fit_rows(dataset: Dataset, draft: Draft, source: Source, limits: Limits) -> Fitted:
+def fit_rows(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) -> Fitted:
     dataset, draft = with_levels(dataset, draft, limits)
-    dataset, draft = _with_solver(dataset, draft, source, limits)
+    dataset, draft = _with_solver(dataset, draft, info, limits)
     encoder, is_exact = training_encoder(draft), draft.spec.solver == "exact"
     is_single = draft.spec.precision == "single"
     if not is_exact:
@@ -62,22 +61,24 @@ def fit_rows(dataset: Dataset, draft: Draft, source: Source, limits: Limits) -> 
         limits.check("max_truncated", count, "n_components, under solver=truncated,", "Ask for fewer")
         what = f"The truncated solver's basis for {count} components of {len(draft.columns):,} columns"
         limits.check(
-            "max_cells", _BASIS_BLOCKS * (count + 12) * len(draft.columns), what, "Send a smaller n_components"
+            "max_cells",
+            _BASIS_BLOCKS * (count + EXTRA_VECTORS) * len(draft.columns),
+            what,
+            "Send a smaller n_components",
         )
         dataset = _for_truncated(dataset, encoder).selecting(sparse=encoder.keeps_zeros)
-    elif (
-        is_single and not encoder.levels
-    ):  # twice the rows take the same bytes, and halve the d × d work between blocks
+    elif is_single and not encoder.levels:
+        # Twice the rows take the same bytes in float32, and halve the d × d work between blocks.
         dataset = dataset.selecting(growth=0.5)
     summariser = Summariser(encoder, limits, single=is_single, cross_products=is_exact)
     totals, summariser = summarise_rows(dataset, draft, summariser)
     _check_enough(totals, draft)
     draft = with_totals(draft, totals)
     if is_exact:
-        fitted = fit_summary(completed(totals), draft, limits, _rescan(dataset, summariser, totals))
+        fitted = fit_summary(with_imputation_scatter(totals), draft, limits, _rescan(dataset, summariser, totals))
     else:
         fitted = _fit_by_passes(dataset, summariser, totals.summary, draft)
-    found = suspected(totals, draft, source, fitted.model.pca.scale if draft.spec.center else None)
+    found = data_warnings(totals, draft, info, fitted.model.pca.scale if draft.spec.center else None)
     return replace(fitted, model=replace(fitted.model, record=fitted.model.record.warned(*found)))
 
 
@@ -87,7 +88,7 @@ def fit_summary(summary: Summary, draft: Draft, limits: Limits, rescan: Rescan |
         return Fitted(_model_of(draft, core.fit(summary, recipe_of(draft), rescan), summary), summary)
 
 
-def completed(totals: Totals, summary: Summary | None = None) -> Summary:
+def with_imputation_scatter(totals: Totals, summary: Summary | None = None) -> Summary:
     """The summary with the scatter that estimated values lack. A wide one is a factor of its rows, with no room."""
     summary = summary or totals.summary
     if totals.uncertainty is None or summary.is_wide:
@@ -95,7 +96,7 @@ def completed(totals: Totals, summary: Summary | None = None) -> Summary:
     return replace(summary, spread=summary.spread + totals.uncertainty)
 
 
-def suspected(totals: Totals, draft: Draft, source: Source, scale: Vector | None = None) -> list[Notice]:
+def data_warnings(totals: Totals, draft: Draft, info: TableInfo, scale: Vector | None = None) -> list[Notice]:
     """The checks on the numbers. `scale` is the model's, if `scaling` could be another."""
     if not totals.edges or not totals.summary or totals.summary.count < 2:
         return []
@@ -108,8 +109,8 @@ def suspected(totals: Totals, draft: Draft, source: Source, scale: Vector | None
         mean,
         deviation,
         scale=None if scale is None else scale[numeric],
-        columns=source.columns,
-        end_remedies=source.end_remedies,
+        columns=info.columns,
+        end_remedies=info.end_remedies,
         allows_gaps=draft.spec.missing != "error",
     )
 
@@ -129,25 +130,10 @@ def recipe_of(draft: Draft) -> core.Recipe:
     )
 
 
-def issued(record: Record, spec: Spec) -> Record:
-    """The record with a new id, and the times that start now."""
-    now = datetime.now(UTC)
-    return record.changed(id=new_id("m"), created_at=_written(now), expires_at=expiry(spec, now))
-
-
-def expiry(spec: Spec, start: datetime) -> str | None:
-    """Rounded up to a whole second, so that a model never has less than its time."""
-    return _written(start + timedelta(seconds=spec.ttl_seconds + 0.999999)) if spec.ttl_seconds else None
-
-
-def _written(time: datetime) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def _with_solver(dataset: Dataset, draft: Draft, source: Source, limits: Limits) -> tuple[Dataset, Draft]:
+def _with_solver(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) -> tuple[Dataset, Draft]:
     """Refuse, before any work, what follows from the shape; or turn to the truncated solver."""
     spec, width = draft.spec, len(draft.columns)
-    may_truncate = source.may_truncate and spec.n_components
+    may_truncate = info.may_truncate and spec.n_components
     if spec.solver == "truncated":
         return dataset, draft
     if may_truncate and dataset.row_count is None and (width > limits.max_rank or width**2 > limits.max_cells):
@@ -161,11 +147,12 @@ def _with_solver(dataset: Dataset, draft: Draft, source: Source, limits: Limits)
         if not may_truncate:
             raise
         spec = spec.model_copy(update={"solver": "truncated"})
-        check_compatible(spec)
-        message = (
-            f"The table is past PCA_{reason.code.upper()}, so solver=truncated found just the first components. "
-            "The model has no summary, and cannot grow by append, merge or derive."
-        )
+        past = f"The table is past PCA_{reason.code.upper()}, so it needs solver=truncated"
+        try:
+            check_compatible(spec)
+        except InvalidInput as clash:
+            raise InvalidInput(clash.code, f"{past}. But {clash.detail}") from None
+        message = f"{past}, which found just the first components. The model cannot grow by append, merge or derive."
         draft = replace(draft, spec=spec, record=draft.record.warned(Notice("truncated_solver", message)))
     return dataset, draft
 
@@ -202,7 +189,7 @@ def _rescan(dataset: Dataset, summariser: Summariser, totals: Totals) -> Rescan:
     def rescan(centre: Vector, rotation: Matrix) -> Summary:
         again = replace(summariser, rotation=(centre, rotation)).run(dataset)
         again.uncertainty = None if totals.uncertainty is None else rotation.T @ totals.uncertainty @ rotation
-        return completed(again)
+        return with_imputation_scatter(again)
 
     return rescan
 

@@ -70,7 +70,7 @@ def open_for_model(
     """Open a table and find a model's columns in it. Under fit options that includes its weight column."""
     spec, numeric = model.spec, model.encoder.numeric
     weight = spec.weight_column if isinstance(options, FitTableOptions) else None
-    markers = Markers([*spec.na_values, *(options.na_values or ())]) if options.na_values else model.encoder.markers
+    markers = Markers([*spec.na_values, *options.na_values]) if options.na_values else model.encoder.markers
     expected: Sequence[str] = [spec.vector_column] if spec.vector_column else model.encoder.inputs
     context = ReadContext(options, limits, markers, expected, for_model=True, every_row=every_row)
     table = open_table(context)

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.core.arrays import Mask, Matrix
 from app.core.pca import PCA
-from app.errors import Notice
+from app.errors import MAX_PLACES, Notice
 from app.model.encoder import BadCells, Encoded, Encoder
 from app.model.model import Model
 from app.pipeline.gaps import Gaps
@@ -43,7 +43,7 @@ class Step:
             return
         size = abs(encoded.values)
         largest = np.ravel((np.nan_to_num(size) if isinstance(size, np.ndarray) else size).argmax(axis=1))
-        cells = [(row, self.encoder.inputs[largest[row]]) for row in np.flatnonzero(broken)[:20].tolist()]
+        cells = [(row, self.encoder.inputs[largest[row]]) for row in np.flatnonzero(broken)[:MAX_PLACES].tolist()]
         remedy = "Correct it" if self.dtype == "float64" else "Correct it, or send dtype=float64"
         complaint = f"has a value in {{column}} so large that the result overflows {self.dtype}. {remedy}"
         raise BadCells("overflow", cells, complaint)

@@ -1,4 +1,4 @@
-"""A seeded sample of a fit's rows, in flat memory: each row draws a lot, and the lowest lots are kept."""
+"""A seeded sample of a fit's rows, in flat memory: each row draws a random key, and the lowest are kept (bottom-k)."""
 
 import zlib
 from collections.abc import Iterable
@@ -16,12 +16,12 @@ from app.tables.table import Block
 @dataclass(frozen=True, eq=False)
 class Sample:
     total: int  # the rows that it was drawn from
-    lots: Vector
+    keys: Vector
     rows: Matrix
     weights: Vector
 
     def only(self, kept: Mask | Indexes) -> "Sample":
-        return Sample(self.total, self.lots[kept], self.rows[kept], self.weights[kept])
+        return Sample(self.total, self.keys[kept], self.rows[kept], self.weights[kept])
 
 
 def draw_sample(dataset: Dataset, encoder: Encoder, size: int) -> Sample | None:
@@ -42,17 +42,17 @@ def _draw(encoder: Encoder, block: Block) -> Sample | None:
 
 def _merged(size: int, samples: Iterable[Sample | None]) -> Sample | None:
     pile: list[Sample] = []
-    highest = 1.0  # no lot above this can be kept any more
+    highest = 1.0  # no key above this can be kept any more
     for sample in filter(None, samples):
-        pile.append(sample.only(sample.lots <= highest))
-        if sum(len(piled.lots) for piled in pile) > 2 * size:
+        pile.append(sample.only(sample.keys <= highest))
+        if sum(len(piled.keys) for piled in pile) > 2 * size:
             pile = [_lowest(pile, size)]
-            highest = pile[0].lots.max()
-    return _lowest(pile, size) if any(len(piled.lots) for piled in pile) else None
+            highest = pile[0].keys.max()
+    return _lowest(pile, size) if any(len(piled.keys) for piled in pile) else None
 
 
 def _lowest(pile: list[Sample], size: int) -> Sample:
-    lots, weights = np.concatenate([part.lots for part in pile]), np.concatenate([part.weights for part in pile])
+    keys, weights = np.concatenate([part.keys for part in pile]), np.concatenate([part.weights for part in pile])
     rows = np.concatenate([part.rows for part in pile], dtype=np.float64)
-    whole = Sample(sum(part.total for part in pile), lots, rows, weights)
-    return whole.only(np.sort(np.argsort(lots, kind="stable")[:size]))
+    whole = Sample(sum(part.total for part in pile), keys, rows, weights)
+    return whole.only(np.sort(np.argsort(keys, kind="stable")[:size]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.core.anomalies import BLAMED_COLUMNS, Anomalies, ControlLimits, find_anomalies
 from app.core.arrays import Matrix, Vector
-from app.core.imputation import sample_rows
+from app.core.imputation import sample_size
 from app.core.outliers import Screen, fit_screen
 from app.errors import Notice, RowError
 from app.model.encoder import Encoded, Encoder
@@ -159,7 +159,7 @@ class Survey:
 def screen_for(rows: Uploaded, encoder: Encoder) -> Screen | None:
     """The outlier screen of these rows' columns of numbers, if they have any."""
     rows = replace(rows, scan=analysed_only(rows.scan, encoder.levels))
-    sample = encoder.numeric and draw_sample(rows, encoder, sample_rows(len(encoder.columns)))
+    sample = encoder.numeric and draw_sample(rows, encoder, sample_size(len(encoder.columns)))
     return fit_screen(sample.rows[:, : len(encoder.numeric)]) if sample else None
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from app.core.imputation import fit_imputer, sample_rows
+from app.core.imputation import fit_imputer, sample_size
 from app.core.outliers import fit_screen
 from app.errors import InvalidInput, Notice, counted, listing, quote
 from app.model.encoder import Encoder
@@ -50,7 +50,7 @@ def adding_levels(draft: Draft, levels: Levels, limits: Limits) -> Draft:
 def summarise_rows(dataset: Dataset, draft: Draft, summariser: Summariser) -> tuple[Totals, Summariser]:
     """The rows' totals, and what gave them. Without gaps to fill or outliers to drop, it takes one pass."""
     encoder, totals = summariser.encoder, None
-    size = sample_rows(len(encoder.columns))
+    size = sample_size(len(encoder.columns))
     if encoder.missing == "mean":
         if (first := summariser.run(dataset)).gaps.rows:
             encoder = replace(encoder, fill=np.asarray(first.means))

@@ -9,7 +9,7 @@ from app.core.anomalies import ControlLimits, leaves_variance_out
 from app.core.arrays import Indexes, Matrix, Vector
 from app.core.loadings import Loadings, loadings_of
 from app.core.pca import PCA
-from app.core.selection import DEFAULT_THRESHOLD, count_by_threshold, elbow
+from app.core.selection import DEFAULT_THRESHOLD
 from app.model.model import Model
 from app.report.wording import percent, short
 
@@ -121,12 +121,7 @@ class Scene:
     def of(cls, model: Model, axes: list[int] | None) -> Self:
         pca, encoder, threshold = model.pca, model.encoder, model.spec.variance_threshold or DEFAULT_THRESHOLD
         levels = [(name, level) for name, levels in encoder.levels.items() for level in levels]
-        # A category's indicators sum to 1, so each category adds one dimension fewer than it has levels.
-        possible = max(min(pca.n_samples - pca.center, len(pca.mean) - len(encoder.levels)), pca.n_components)
-        bend, needed = None, next((n for n, held in enumerate(pca.cumulative_ratios, 1) if held >= threshold), None)
-        if model.growable:
-            bend = elbow(pca.eigenvalues[: min(possible, pca.varies.sum())])
-            needed = count_by_threshold(pca.eigenvalues, threshold)
+        possible = model.most_components
         return cls(
             columns=model.columns,
             levels=dict(enumerate(levels, len(encoder.numeric))),
@@ -135,9 +130,9 @@ class Scene:
             ratios=pca.ratios[:possible],
             possible=possible,
             kept=pca.n_components,
-            elbow=bend,
+            elbow=model.elbow,
             threshold=threshold,
-            needed=needed,
+            needed=model.components_for(threshold),
             has_residual=leaves_variance_out(pca),
             loadings=loadings_of(pca, min(int(np.count_nonzero(pca.explained_variance)), _DESCRIBED_COMPONENTS)),
             plane=Plane.of(pca, axes) if axes else None,

@@ -102,7 +102,7 @@ def detect_anomalies(
 
     heading = Heading([], ["t2", "q"], _FLAT_COLUMNS, model_id=model.id)
     projection = Projection(
-        model, Step(watchful_encoder(service, model, options), compute, options.dtype), heading, warnings
+        model, Step(anomaly_encoder(service, model, options), compute, options.dtype), heading, warnings
     )
     scan = open_for_model(upload.open, model, options, service.settings)
     alpha = model.record.limits.alpha if model.record.limits else options.alpha or DEFAULT_ALPHA
@@ -136,7 +136,7 @@ def limits_for(model: Model, options: AnomalyOptions) -> tuple[ControlLimits, li
     return limits, warnings
 
 
-def watchful_encoder(service: Service, model: Model, options: ApplyOptions) -> Encoder:
+def anomaly_encoder(service: Service, model: Model, options: ApplyOptions) -> Encoder:
     """A filled gap can hide the very fault that is sought, so only the request itself can ask for that."""
     missing = options.missing or ("error" if model.spec.missing == "error" else "drop")
     return encoder_for(service, model, missing, options.na_values)

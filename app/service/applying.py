@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import Field
@@ -21,11 +22,13 @@ from app.pipeline.opening import ApplyOptions, open_for_model
 from app.pipeline.project import Projection, Step, decoded, scores, write_rows
 from app.pipeline.scan import Scan
 from app.service.context import Service
-from app.store.models import Models
 from app.tables.matching import match_scores
 from app.tables.readers.formats import Upload
 from app.tables.table import Labels, ReadContext
 from app.tables.writers import AnswerFormat, Dtype, Heading, Rows, Writer
+
+_IMPUTERS_KEPT = 4
+_imputers: WeakKeyDictionary[Model, Imputer] = WeakKeyDictionary()
 
 
 class NumberOptions(Options):
@@ -94,9 +97,8 @@ def impute(service: Service, model: Model, upload: Upload, options: RowOptions, 
     def compute(encoded: Encoded, labels: Labels) -> Rows:
         rows = decoded(model, encoded.matrix, labels)
         sent = np.hstack([encoded.values, rows.values[:, len(model.encoder.numeric) :]])
-        rows.values = np.where(
-            np.isnan(sent) | np.isnan(rows.values), rows.values, sent
-        )  # expm1(log1p(x)) may not be x
+        # The values as sent, since expm1(log1p(x)) may not be x.
+        rows.values = np.where(np.isnan(sent) | np.isnan(rows.values), rows.values, sent)
         return rows
 
     if model.spec.preprocess == "snv":
@@ -110,7 +112,7 @@ def impute(service: Service, model: Model, upload: Upload, options: RowOptions, 
 def inverse_transform(
     service: Service, model: Model, upload: Upload, options: RowOptions, answer_format: AnswerFormat
 ) -> Result:
-    markers = Markers(options.na_values or ())  # the model's own are for its features, not for scores
+    markers = Markers(options.na_values)  # the model's own are for its features, not for scores
     context = ReadContext(options, service.settings, markers, ["PC1"], for_model=True, every_row=True)
     if (source := upload.members.get("model_id")) not in (None, "", model.id):
         raise Conflict("wrong_model", _from_another(str(source), model))
@@ -179,13 +181,19 @@ def encoder_for(
         check_compatible(model.spec.model_copy(update={"missing": missing}))
     if missing == "mean":
         return replace(encoder, missing=missing, fill=model.mean_and_deviation[0])
-    imputer = imputer_of_summary(summary) if summary else _imputer_of(service.models, model)
+    imputer = imputer_of_summary(summary) if summary else _imputer_of(service, model)
     return replace(encoder, missing=missing, fill=imputer)
 
 
-@lru_cache(maxsize=4)  # it takes the summary's loading and a d × d inverse
-def _imputer_of(models: Models, model: Model) -> Imputer:
-    return imputer_of_summary(models.summary(model.id)) if model.growable else imputer_of_pca(model.pca)
+def _imputer_of(service: Service, model: Model) -> Imputer:
+    """It takes the summary's loading and a d × d inverse, so a few are kept, for no longer than their models."""
+    if not (imputer := _imputers.get(model)):
+        summary = service.models.summary_if_any(model)
+        imputer = imputer_of_summary(summary) if summary else imputer_of_pca(model.pca)
+        if len(_imputers) >= _IMPUTERS_KEPT:
+            _imputers.clear()
+        _imputers[model] = imputer
+    return imputer
 
 
 def _from_another(source: str, model: Model) -> str:

@@ -30,9 +30,7 @@ def diagnose(service: Service, model: Model) -> Diagnosis:
     adequacy = None
     try:
         adequacy = adequacy_of(summary, dependent=dependent)
-        if np.isnan(
-            adequacy.kmo_by_column[: len(model.encoder.numeric)][summary.varies[: len(model.encoder.numeric)]]
-        ).any():
+        if np.isnan(adequacy.kmo_by_column[summary.varies]).any():
             warnings.append(Notice("undefined", "KMO is undefined for a column that correlates with no other."))
     except InvalidInput as reason:
         warnings.append(Notice(reason.code, reason.detail))
@@ -52,7 +50,7 @@ def diagnose(service: Service, model: Model) -> Diagnosis:
         warnings.append(
             Notice("uncentered", "The diagnostics are of the centred rows, though the model is not centred.")
         )
-    rank = int(summary.varies.sum()) if adequacy and not dependent else rank_of(summary, centred.eigenvalues)
+    rank = int(summary.varies.sum()) if adequacy else rank_of(summary, centred.eigenvalues, dependent)
     return Diagnosis(rank, adequacy, suggested, warnings)
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from app.cancellation import check_cancelled
 from app.model.model import Model
 from app.pipeline.dataset import Uploaded, analysed_only
-from app.pipeline.fitting import Fitted, Source, fit_rows
+from app.pipeline.fitting import Fitted, TableInfo, fit_rows
 from app.pipeline.opening import FitTableOptions, open_for_fit
 from app.pipeline.scan import Scan
 from app.service.applying import Result, ScoreOptions, encoder_for, scoring, write_table
@@ -56,7 +56,7 @@ def save(service: Service, fitted: Fitted) -> Model:
 def _fit(service: Service, upload: Upload, options: FitTableOptions) -> tuple[Scan, Fitted]:
     scan, draft = open_for_fit(upload.open, options, service.settings)
     dataset = Uploaded(analysed_only(scan, draft.spec.categorical_columns), service.workers, upload.scratch)
-    return scan, fit_rows(dataset, draft, Source.of(scan), service.settings)
+    return scan, fit_rows(dataset, draft, TableInfo.of(scan), service.settings)
 
 
 def _own_scores(

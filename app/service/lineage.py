@@ -16,7 +16,7 @@ from app.model.levels import joined
 from app.model.model import Draft, Model
 from app.model.spec import FitOptions
 from app.pipeline.dataset import Uploaded, analysed_only
-from app.pipeline.fitting import Fitted, Source, completed, fit_summary, suspected
+from app.pipeline.fitting import Fitted, TableInfo, data_warnings, fit_summary, with_imputation_scatter
 from app.pipeline.opening import FitTableOptions, open_for_model
 from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser, Totals, check_shape
@@ -45,7 +45,7 @@ def append_rows(service: Service, parent: Model, upload: Upload, options: FitTab
         screen = screen_of(old.select(range(len(encoder.numeric))))
     totals = Summariser(encoder, limits, screen, single=draft.spec.precision == "single").run(dataset)
     draft = with_totals(draft, totals, "the parent's mean")
-    draft = _warned(draft, suspected(totals, draft, Source.of(scan)))
+    draft = _warned(draft, data_warnings(totals, draft, TableInfo.of(scan)))
     new = [totals.summary] if totals.summary else []
     check_shape(old.count + sum(summary.count for summary in new), old.width, limits)
     return _fit_merged(service, [parent], [old, *new], draft, totals)
@@ -126,7 +126,7 @@ def _fit_merged(
     if max(summary.count, draft.record.n_rows_dropped, draft.record.n_values_filled) > _MOST_ROWS:
         raise InvalidInput("too_many_rows", f"A model can count at most {_MOST_ROWS:,} rows. Join fewer.")
     draft = _warned(draft, caveats(parents, draft, grown=bool(new) or len(parents) > 1))
-    fitted = fit_summary(completed(new, summary) if new else summary, draft, service.settings)
+    fitted = fit_summary(with_imputation_scatter(new, summary) if new else summary, draft, service.settings)
     return save(service, Fitted(with_limits(fitted.model, parents), fitted.summary))
 
 

@@ -12,14 +12,14 @@ from app.model.encoder import Encoded
 from app.model.inheritance import LASTING_WARNINGS
 from app.model.model import CalibratedLimits, Model
 from app.pipeline.dataset import Uploaded, analysed_only
-from app.pipeline.fitting import issued
 from app.pipeline.gaps import Gaps
 from app.pipeline.opening import ApplyOptions, open_for_model
 from app.pipeline.own_rows import are_own_rows
 from app.pipeline.project import Step
-from app.service.anomalies import watchful_encoder
+from app.service.anomalies import anomaly_encoder
 from app.service.catalog import save_model
 from app.service.context import Service
+from app.store.ids import issued
 from app.tables.readers.formats import Upload
 from app.tables.table import Block, Labels
 from app.tables.writers import Rows
@@ -63,10 +63,10 @@ def calibrate(service: Service, parent: Model, upload: Upload, options: Calibrat
 
     def compute(encoded: Encoded, labels: Labels) -> Rows:
         found = find_anomalies(pca, encoded.matrix, ControlLimits(np.inf, None))
-        return Rows(labels, np.column_stack([found.t2, found.q]))
+        return Rows({}, np.column_stack([found.t2, found.q]))
 
     scan = open_for_model(upload.open, parent, options, service.settings, every_row=False)
-    step = Step(watchful_encoder(service, parent, options), compute)
+    step = Step(anomaly_encoder(service, parent, options), compute)
     blocks = list(analysed_only(scan, parent.encoder.levels).map(step, service.workers))
     statistics = np.concatenate([rows.values for rows, _ in blocks])
     t2, q = statistics[~np.isnan(statistics[:, 0])].T
@@ -82,12 +82,12 @@ def calibrate(service: Service, parent: Model, upload: Upload, options: Calibrat
     spec = parent.spec.model_copy(update={"ttl_seconds": None})
     record = parent.record.changed(parents=[parent.id], limits=limits, warnings=[*inherited, *warnings])
     child = replace(parent, record=issued(record, spec), spec=spec)
-    save_model(service, child, service.models.summary(parent.id) if parent.growable else None)
+    save_model(service, child, service.models.summary_if_any(parent))
     return child
 
 
 def measure_drift(service: Service, model: Model, upload: Upload, options: ApplyOptions) -> Drift:
-    encoder = watchful_encoder(service, model, options)
+    encoder = anomaly_encoder(service, model, options)
 
     def work(block: Block) -> tuple[DriftTotals | None, Gaps]:
         encoded = encoder.encode(block.values, block.labels)

@@ -19,7 +19,7 @@ from app.report.findings import Findings
 from app.report.odd_rows import OddRows
 from app.report.painter import Painter
 from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Scene
-from app.service.anomalies import AnomalyOptions, limits_for, watchful_encoder
+from app.service.anomalies import AnomalyOptions, anomaly_encoder, limits_for
 from app.service.applying import requested_encoder
 from app.service.context import Service
 from app.service.diagnostics import diagnose
@@ -168,7 +168,7 @@ def _open(
     service: Service, model: Model, upload: Upload, options: RowPlotOptions, scene: Scene
 ) -> tuple[Uploaded, Survey]:
     scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
-    encoders = requested_encoder(service, model, options), watchful_encoder(service, model, options)
+    encoders = requested_encoder(service, model, options), anomaly_encoder(service, model, options)
     axes = scene.plane.axes if scene.plane else None
     survey = Survey(model, *encoders, options.color_by, axes, correlated=len(scene.loadings.names))
     return Uploaded(scan, service.workers, upload.scratch), survey

@@ -4,7 +4,6 @@ Nothing that is imported is ever unpickled: it is read as plain numbers.
 """
 
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -21,10 +20,11 @@ from app.model.model import Model, Record
 from app.model.onnx_graph import onnx_graph
 from app.model.spec import Spec, Tag
 from app.options import Name, Options
-from app.pipeline.fitting import expiry, issued, recipe_of
+from app.pipeline.fitting import recipe_of
 from app.pipeline.summarise import check_shape
 from app.service.catalog import find_model, save_model
 from app.service.context import Service
+from app.store.ids import expiry, has_passed, issued
 from app.tables.readers.json_document import JsonMatrix
 from app.tables.source import Spool
 from app.tables.writers import Answer, to_json
@@ -55,7 +55,7 @@ class Parameters(Options):
 
 
 def export_model(service: Service, model: Model, spool: Spool) -> Answer:
-    document = to_export(model, service.models.summary(model.id) if model.growable else None)
+    document = to_export(model, service.models.summary_if_any(model))
     spool.write(to_json({name: value for name, value in document.items() if name not in MATRICES})[:-1])
     for name in filter(document.__contains__, MATRICES):
         spool.write(b',"%s":[' % name.encode())
@@ -73,13 +73,12 @@ def import_model(service: Service, document: dict[str, Any]) -> tuple[Model, boo
     """The model, and whether it is new here. One whose time has run out gets that time again."""
     model, summary = from_export({key: v.values if isinstance(v, JsonMatrix) else v for key, v in document.items()})
     _check_sound(service, model, summary)
-    now = datetime.now(UTC)
-    if model.record.expires_at and datetime.fromisoformat(model.record.expires_at) <= now:
-        model = replace(model, record=model.record.changed(expires_at=expiry(model.spec, now)))
+    if has_passed(model.record.expires_at):
+        model = replace(model, record=model.record.changed(expires_at=expiry(model.spec)))
     if save_model(service, model, summary, imported=True):
         return model, True
     present = find_model(service, model.id, fresh=True)
-    stored = to_export(present, service.models.summary(model.id) if present.growable else None)
+    stored = to_export(present, service.models.summary_if_any(present))
     sent = to_export(replace(model, record=model.record.changed(expires_at=present.record.expires_at)), summary)
     if sent.keys() != stored.keys() or not all(np.array_equal(sent[name], stored[name]) for name in sent):
         raise Conflict("id_taken", f"The id {model.id} holds another model here. Delete that one first.")

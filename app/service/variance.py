@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import Field
 
 from app.core.pca import component_names
-from app.core.selection import DEFAULT_THRESHOLD, count_by_threshold, elbow
+from app.core.selection import DEFAULT_THRESHOLD
 from app.errors import Notice
 from app.model.model import Model
 from app.options import Options
@@ -48,11 +48,8 @@ class VarianceReport:
 
 def variance_report(model: Model, options: VarianceOptions) -> VarianceReport:
     pca, threshold = model.pca, options.variance_threshold or model.spec.variance_threshold or DEFAULT_THRESHOLD
-    warnings, needed, bend = [], None, None
-    if model.growable:
-        needed, bend = count_by_threshold(pca.eigenvalues, threshold), elbow(pca.eigenvalues[: pca.varies.sum()])
-    else:
-        needed = next((count for count, share in enumerate(pca.cumulative_ratios, 1) if share >= threshold), None)
+    warnings = []
+    if not model.growable:
         message = "The model has no summary, so only its own components are known: not the elbow, nor those after them."
         warnings.append(Notice("no_summary", message))
     if not pca.center:
@@ -60,4 +57,6 @@ def variance_report(model: Model, options: VarianceOptions) -> VarianceReport:
         warnings.append(Notice("uncentered", message))
     lists = pca.eigenvalues, pca.ratios, pca.cumulative_ratios, pca.singular_values
     shares = pca.total_variance, pca.retained_ratio
-    return VarianceReport(model.id, pca.n_components, *shares, *lists, threshold, needed, bend, warnings)
+    return VarianceReport(
+        model.id, pca.n_components, *shares, *lists, threshold, model.components_for(threshold), model.elbow, warnings
+    )

@@ -5,9 +5,11 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from app.errors import InvalidInput
+from app.model.model import Record
+from app.model.spec import Spec
 from app.store.blobs import Blobs
 
 _MIRROR = str.maketrans("0123456789abcdef", "fedcba9876543210")
@@ -23,8 +25,18 @@ def new_id(prefix: str) -> str:
         return f"{prefix}_{_latest:014x}{secrets.token_hex(5)}"
 
 
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def now(plus_seconds: float = 0) -> str:
+    return (datetime.now(UTC) + timedelta(seconds=plus_seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def issued(record: Record, spec: Spec) -> Record:
+    """The record with a new id, and the times that start now."""
+    return record.changed(id=new_id("m"), created_at=now(), expires_at=expiry(spec))
+
+
+def expiry(spec: Spec) -> str | None:
+    """Rounded up to a whole second, so that a model never has less than its time."""
+    return now(spec.ttl_seconds + 0.999999) if spec.ttl_seconds else None
 
 
 def has_passed(moment: str | None) -> bool:

@@ -92,6 +92,9 @@ class Models:
         is_light = _size(overview.get("n_components", 0), overview.get("n_features", 0)) <= _LIGHT_BYTES
         return self._model(model_id, digest, checked) if is_light or self._loaded(model_id, digest) else None
 
+    def summary_if_any(self, model: Model) -> Summary | None:
+        return self.summary(model.id) if model.growable else None
+
     def summary(self, model_id: str) -> Summary:
         """Whatever needs a model's summary gets it here, and so is refused in one way if there is none."""
         if not isinstance(digest := self._record(model_id)["sha256"].get("summary"), str):

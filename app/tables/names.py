@@ -2,10 +2,10 @@
 
 import difflib
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 from app.errors import InvalidInput, listing, quote
+from app.options import folded
 from app.tables.table import Column
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1")
@@ -85,11 +85,6 @@ class Names:
         hint = f"Did you mean {quote(near[0])}?" if near else f"It has {listing(self.all)}."
         hint += " For several, repeat the option." if "," in name else ""
         return InvalidInput("unknown_column", f"{option} names {quote(name)}, which the table lacks. {hint}")
-
-
-def folded(name: str) -> str:
-    """Without case, Unicode form or a leading #, which in a text file may have marked the header as a comment."""
-    return unicodedata.normalize("NFKC", name.lstrip("# ") if name.startswith("#") else name).casefold() or name
 
 
 def _leading_nameless(columns: Sequence[Column]) -> int:

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from app.options import Marker, Name, Options, Text
+from app.options import NA_VALUES, Marker, Name, Options, Text
 
 MOST_HEADER_ROWS = 100
 
@@ -31,16 +31,8 @@ def _thousands(value: str) -> str:
     return value
 
 
-class MarkerOptions(Options):
-    na_values: list[Marker] | None = Field(
-        default=None,
-        max_length=1000,
-        description="More cells that mean 'missing', besides an empty one, NA, N/A, NaN and null in any case. "
-        "A plain number matches by value. A model keeps these and applies them to later tables.",
-    )
-
-
-class ReadOptions(MarkerOptions):
+class ReadOptions(Options):
+    na_values: list[Marker] = NA_VALUES
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
         default=None, description="The mark between fields; one space means any run of blanks. Detected if not given."
     )

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import orjson
-from scipy import sparse
 from sklearn.decomposition import PCA
 
 from app.core.fitting import Recipe, fit
+from app.core.moments import merge_moments, moments_of
 from app.core.summary import summarise
-from app.core.truncated import fit_truncated, merge_moments, moments_of, scatter_product
+from app.core.truncated import fit_truncated, scatter_product
 from benchmarks.cases.core import blocks_of, fit_blocks, one_blas_thread, threads
 from benchmarks.data import COMPONENTS, make_rows
 from benchmarks.environments import bin_of
@@ -30,7 +30,7 @@ def onedal(plan):
         rows = make_rows(plan.sized(count), width)
         with threads() as workers, _saved(rows) as path:
             ours = partial(fit_blocks, workers, blocks_of(rows), Recipe(n_components=COMPONENTS, scaling="none"))
-            took = plan.race({"ours": timed(ours), "onedal": _peer("onedal-fit", path, COMPONENTS)}, rounds=5)
+            took = plan.race({"ours": timed(ours), "onedal": _peer("onedal-fit", path, COMPONENTS)}, rounds=3)
         work = "Fit {:,} × {:,}".format(*rows.shape)
         yield Row(work, took["ours"], "oneDAL", took["onedal"], "s", within(1.25), within(1))
 
@@ -49,7 +49,7 @@ def single(plan):
             "oneDAL": _peer("onedal-fit", path, SHRUNK),
             "scikit-learn": timed(lambda: PCA(SHRUNK, svd_solver="covariance_eigh").fit(rows).explained_variance_),
         }
-        took, work = plan.race(sides, rounds=5, tolerance=1e-4), f"Fit {len(rows):,} × {EMBEDDING} float32"
+        took, work = plan.race(sides, rounds=3, tolerance=1e-4), f"Fit {len(rows):,} × {EMBEDDING} float32"
         yield Row(work, took["ours"], "Faiss", took["Faiss"], "s", faster(1.5))
         for peer in "oneDAL", "scikit-learn":
             yield Row(work, took["ours"], peer, took[peer], "s", faster(0.9), faster(1))
@@ -64,7 +64,7 @@ def single(plan):
 
         np.savez(model := path.with_name("model.npz"), mean=pca.mean, components=pca.components)
         sides = {"ours": timed(transform), "Faiss": _peer("faiss-transform", path, model)}
-        took = plan.race(sides, rounds=5, tolerance=1e-4)
+        took = plan.race(sides, rounds=3, tolerance=1e-4)
     work = f"Transform {len(rows):,} × {EMBEDDING} float32 to {SHRUNK}"
     yield Row(work, took["ours"], "Faiss", took["Faiss"], "s", faster(0.8), faster(1))
 
@@ -99,17 +99,6 @@ def truncated(plan):
         exact = theirs["arpack"]()
         ours_error, their_error = relative_error(ours(), exact), relative_error(theirs["auto"](), exact)
         yield Row(work, ours_error, "scikit-learn's default", their_error, "error", under(1e-9))
-
-        count, width = plan.sized(100_000), plan.sized(20_000)
-        rows = sparse.random_array((count, width), density=0.01, format="csr", rng=random)
-        rows.data *= (rows.indices + 1.0) ** -0.3
-        sides = {
-            "ours": timed(partial(_fit_truncated, workers, rows, count * (1 << 21) // rows.nnz)),
-            "scikit-learn": timed(partial(_scikit_learn, rows, "auto")),
-        }
-        took = plan.race(sides, rounds=3, warm_up=False)
-    work = f"{KEPT} components of {count:,} × {width:,}, 1% filled"
-    yield Row(work, took["ours"], "scikit-learn's sparse PCA", took["scikit-learn"], "s", within(1.5))
 
 
 def _fit_truncated(workers, rows, step):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+from app.tables.readers.formats import is_light
 from tests.support import WINE_COLUMNS, WINE_ROWS, Server, answer, assert_close, oracle, problem, warning_codes
 
 RANDOM = np.random.default_rng(0)
@@ -69,6 +70,11 @@ def test_a_gap_in_a_sparse_matrix_is_located(client):
         "errors"
     ]
     assert (place["row"], place["column"]) == (4, "x2")
+
+
+def test_a_tiny_file_that_claims_many_rows_is_not_taken_for_light_work():
+    claim = b"%%MatrixMarket matrix coordinate real general\n5000000 13 1\n1 1 3\n"
+    assert (is_light(b"1,2\n", "text/csv"), is_light(claim, "text/csv")) == (True, False)
 
 
 def parameters(**changes):

@@ -55,8 +55,8 @@ _APPLY_FIELDS = (
     f"x_component y_component n_components na_values {_READING} label_columns missing color_by format".split()
 )
 _RAW_BODIES = (
-    "With or without `/file`, the path also takes the table as a raw body (JSON, CSV, TSV, JSON Lines, Parquet, "
-    "Arrow IPC or .npy, plain or gzipped), and the options in the query string."
+    "With or without `/file`, the path also takes the table as a raw body (JSON, CSV, TSV, .xlsx, JSON Lines, "
+    "Parquet, Arrow IPC, .npy, .npz or MatrixMarket, plain or gzipped), and the options in the query string."
 )
 # SDKs send defaults, and they refuse an answer that a later release has made wider than its enum or its bounds.
 _ANSWER_KEYWORDS = {"$ref", "type", "description", "items", "properties", "additionalProperties", "required"}

@@ -30,7 +30,7 @@ def start_fit_job(call: Call[work.FitJobOptions]) -> Response:
     return _accepted(work.start_fit(call.service, call.options))
 
 
-@starting_route("/v1/jobs/transform", "startTransformJob", options=work.TransformJobOptions)
+@starting_route("/v1/jobs/transform", "startTransformJob", options=work.TransformJobOptions, work="heavy")
 def start_transform_job(call: Call[work.TransformJobOptions]) -> Response:
     """Write the scores of files to a folder.
 

@@ -53,5 +53,5 @@ def report_rows(call: Call[RowReportOptions]) -> Response:
 
 def _show(call: Call[Any], picture: Picture) -> Response:
     policy = POLICY if call.format == "html" else _PLOT_POLICY
-    headers = {"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff"}
+    headers = {"Content-Security-Policy": policy}
     return respond(picture.content, call.format, model=call.model, warnings=picture.warnings, headers=headers)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from app.errors import InvalidInput, Notice, ServiceError, listing
 from app.model.model import Draft
 from app.pipeline.dataset import analysed_only
-from app.pipeline.fitting import Source
+from app.pipeline.fitting import TableInfo
 from app.pipeline.gaps import Gaps
 from app.pipeline.opening import ApplyOptions, FitTableOptions, open_for_fit, open_for_model
 from app.pipeline.project import Projection, write_rows
@@ -34,7 +34,6 @@ class Plan:
     first: Location | None = None  # of a fit: the file that settled the columns
     empty: frozenset[str] = frozenset()  # the columns that it has no values in
     selecting: dict[str, Any] = field(default_factory=dict)  # changes to each file's ColumnSelection
-    partition_keys: tuple[str, ...] = ()  # of a transform: those of all its files
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,13 @@ class Part:
     section: Section | None
 
 
-def settle_columns(options: FitTableOptions, limits: Limits, files: list[Location]) -> tuple[Plan, Source]:
+def settle_columns(options: FitTableOptions, limits: Limits, files: list[Location]) -> tuple[Plan, TableInfo]:
     """The first file that has rows says which columns are analysed. The others must have them too."""
     for file in files:
         try:
             with _opened(file, options.encoding, limits) as (upload, _):
                 scan, draft = open_for_fit(upload.open, options, limits)
-                return Plan(draft, options, limits, file, frozenset(scan.selected.empty)), Source.of(scan)
+                return Plan(draft, options, limits, file, frozenset(scan.selected.empty)), TableInfo.of(scan)
         except InvalidInput as error:
             if error.code != "no_rows" or file is files[-1]:
                 raise
@@ -72,8 +71,9 @@ def reduce_part(plan: Plan, work: Callable[[Block], T], merge: Callable[[Iterabl
 def transform_part(plan: Plan, projection: Projection, destination: Location, numbered: tuple[int, Part]) -> Gaps:
     number, part = numbered
     with _scanned(plan, part.file) as (scan, scratch, _):
-        keys = (key for key in plan.partition_keys if key not in scan.selected.labels)  # a file's own column wins
-        scan = replace(_of_part(scan, part), constants={key: part.file.partitions.get(key) for key in keys})
+        # A file's own column wins over a folder's key of the same name.
+        keys = {key: value for key, value in part.file.partitions.items() if key not in scan.selected.labels}
+        scan = replace(_of_part(scan, part), constants=keys)
         writer, gaps = write_rows(scan, projection, "parquet", scratch.spool(), workers=None)
         destination.write_new(f"part-{number:08}.parquet", writer.finish({}, {}))
     return gaps

@@ -33,9 +33,7 @@ _MOST_WARNINGS = 20
 
 
 class SourceOptions(Options):
-    source: str = Field(
-        description="A file, a folder or a glob of Parquet or CSV, on disk or in s3://, under PCA_JOB_ROOTS."
-    )
+    source: str = Field(description="A file, a folder or a glob of tables, on disk or in s3://, under PCA_JOB_ROOTS.")
 
 
 class FitJobOptions(FitTableOptions, SourceOptions):
@@ -75,10 +73,10 @@ def start_fit(service: Service, options: FitJobOptions) -> Job:
 
     def work(run: Run) -> None:
         with open_executor(service.settings) as executor:
-            plan, source = parts.settle_columns(options, limits, files)
+            plan, info = parts.settle_columns(options, limits, files)
             found, notices = _split(service, executor, run, plan, files)
             draft = replace(plan.model, record=plan.model.record.changed(warnings=notices))
-            fitted = fit_rows(_Files(executor, run, plan, found, 0.9 / passes), draft, source, limits)
+            fitted = fit_rows(_Files(executor, run, plan, found, 0.9 / passes), draft, info, limits)
         model = save(service, fitted)
         run.undo = partial(delete_model, service, model.id)
         run.update(model_id=model.id, warnings=model.record.warnings)
@@ -90,8 +88,7 @@ def start_transform(service: Service, options: TransformJobOptions) -> Job:
     files, destination = service.roots.sources(options.source), service.roots.destination(options.destination)
     model = find_model(service, options.model, fresh=True)
     projection = scoring(model, requested_encoder(service, model, options), options.n_components, options)
-    keys = tuple(dict.fromkeys(key for file in files for key in file.partitions))
-    plan = parts.Plan(model, options, service.settings.limits, partition_keys=keys)
+    plan = parts.Plan(model, options, service.settings.limits)
 
     def work(run: Run) -> None:
         destination.check_empty()  # again, since the job may have waited

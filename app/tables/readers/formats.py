@@ -245,7 +245,7 @@ def check_media_type(media_type: str) -> None:
 def is_light(body: bytes, media_type: str) -> bool:
     """Whether reading the body takes too little time to be worth a thread."""
     most = LIGHT_BYTES if media_type in JSON.media_types else 1 << 11 if media_type in CSV.media_types else -1
-    return len(body) <= most and not body.startswith(b"\x1f\x8b")
+    return len(body) <= most and not body.startswith(b"\x1f\x8b") and not _NEVER_TEXT.match(body)
 
 
 def inflated(source: Source, scratch: Scratch, limits: Limits) -> Source:

@@ -15,8 +15,8 @@ from xml.etree import ElementTree
 
 from app.cancellation import check_cancelled
 from app.errors import InvalidInput, Notice, TooLarge, UnsupportedFormat, listing, quote
+from app.options import folded
 from app.settings import MIB, Limits
-from app.tables.names import folded
 from app.tables.readers import sheet_to_text
 from app.tables.readers.text.numbers import OTHER_MARK
 from app.tables.source import CHUNK_BYTES, Scratch, Source

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from app.tables.readers.text.lines import BLANKS, Record, records
+from app.tables.readers.text.lines import BLANKS, TextRow, records
 from app.tables.readers.text.numbers import is_numeric
 from app.tables.readers.text.vectors import is_vector
 
@@ -36,7 +36,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
     return BLANKS if has_blanks and _blanks_win(_Split.of(lines, BLANKS), splits[best], best) else best
 
 
-def usual_width(rows: Sequence[Record]) -> int:
+def usual_width(rows: Sequence[TextRow]) -> int:
     """The number of fields where the last rows hold the most numbers. Titles and notes hold few."""
     last = _last_rows(rows)
     widths = Counter(len(row.cells) for row in last)
@@ -102,7 +102,7 @@ def _without_notes(lines: Sequence[str], marks: Sequence[str]) -> Sequence[str]:
     return lines
 
 
-def _last_rows(rows: Sequence[Record]) -> Sequence[Record]:
+def _last_rows(rows: Sequence[TextRow]) -> Sequence[TextRow]:
     """The last few, passing over notes at the end that hold no number."""
     stops = range(len(rows), 0, -1)[:_LONGEST_NOTES]
     stop = next((stop for stop in stops if any(map(is_numeric, _ends(rows[stop - 1].cells, _PROBED_CELLS)))), len(rows))

@@ -1,4 +1,4 @@
-"""The quick reader of a piece, on two strict parsers. It gives up on anything unusual and never reports an error."""
+"""The quick reader of a piece, on two strict parsers. It gives up on anything unusual, and words no error."""
 
 import re
 from collections.abc import Set

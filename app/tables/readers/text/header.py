@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from app.errors import InvalidInput, Notice, counted
-from app.tables.names import folded
+from app.options import folded
 from app.tables.options import MOST_HEADER_ROWS
 from app.tables.readers.text.header_lines import HeaderLines, Top, joined_names, repeats
-from app.tables.readers.text.lines import BLANKS, Record
+from app.tables.readers.text.lines import BLANKS, TextRow
 from app.tables.readers.text.numbers import UNIT, is_number, is_numeric, parse
 from app.tables.readers.text.shape import is_hashed, trimmed
 
@@ -96,7 +96,7 @@ class HeaderFinder(HeaderLines):
             header = full.pop()
         return header
 
-    def _could_name(self, row: Record) -> bool:
+    def _could_name(self, row: TextRow) -> bool:
         numbers, words = self.census(self.over_numbers(row))
         named = sum(bool(cell.strip()) for cell in row.cells[1:]) + 1
         used = len(trimmed(self.body[-1].cells))
@@ -218,18 +218,18 @@ class HeaderFinder(HeaderLines):
                 )
         return index
 
-    def _is_units(self, row: Record) -> bool:
+    def _is_units(self, row: TextRow) -> bool:
         cells = [cell for cell in self.over_numbers(row) if not self.context.markers.says_nothing(cell)]
         units = sum(bool(_UNIT.fullmatch(cell[:200])) for cell in cells)
         return units * 2 > len(cells) and not any(map(is_numeric, cells))
 
-    def _is_note(self, row: Record) -> bool:
+    def _is_note(self, row: TextRow) -> bool:
         cells = self.over_numbers(row)
         numbers, words = self.census(list(set(cells)))
         dashes = sum(set(cell) == {"-"} and not self.context.markers.is_missing(cell) for cell in cells)
         return not numbers and (max(words, dashes) >= 3 or (is_hashed(row) and len(row.cells) != self.width))
 
-    def _misfit(self, row: Record, last_above: Record) -> InvalidInput:
+    def _misfit(self, row: TextRow, last_above: TextRow) -> InvalidInput:
         fields = f"has {counted(len(row.cells), 'field')}, but the rows below have {self.width}"
         fault = fields if len(row.cells) != self.width else "could be part of the table, but does not fit its columns"
         line = self.last_line(last_above)

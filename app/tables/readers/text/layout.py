@@ -7,7 +7,7 @@ from app.model.markers import TOTAL
 from app.tables.readers.text.delimiter import declared_delimiter, find_delimiter
 from app.tables.readers.text.header import HeaderFinder
 from app.tables.readers.text.header_lines import LongerHeader
-from app.tables.readers.text.lines import Record, Sample, records
+from app.tables.readers.text.lines import Sample, TextRow, records
 from app.tables.readers.text.notations import detect_notations
 from app.tables.readers.text.numbers import Notation, is_numeric
 from app.tables.table import Column, ReadContext
@@ -64,7 +64,7 @@ def detect_layout(sample: Sample, context: ReadContext) -> Layout:
     return Layout(delimiter, first_row, columns, notations, fewest, may_end_in_total, top.notices, *remedies)
 
 
-def split_sample(sample: Sample, context: ReadContext) -> tuple[str, list[Record]]:
+def split_sample(sample: Sample, context: ReadContext) -> tuple[str, list[TextRow]]:
     """The delimiter, and the sample's whole records."""
     lines = sample.lines
     declared = declared_delimiter(lines[0]) if lines else None

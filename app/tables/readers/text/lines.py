@@ -21,7 +21,7 @@ csv.field_size_limit(2**31 - 1)  # a record's length is bounded before it reache
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class TextRow:
     line: int  # where it starts among the lines given, from 0
     number: int  # the same, if a record of several lines counts as one
     cells: list[str]
@@ -47,7 +47,7 @@ class Sample:
         return self.offsets[-1] >= self.stop
 
 
-def records(lines: Sequence[str], delimiter: str) -> Iterator[Record]:
+def records(lines: Sequence[str], delimiter: str) -> Iterator[TextRow]:
     """The records in some lines, without the blank ones. A quoted field may run over several lines."""
     if delimiter == BLANKS:
         lines = [line.replace("\t", " ") for line in lines]
@@ -58,7 +58,7 @@ def records(lines: Sequence[str], delimiter: str) -> Iterator[Record]:
         if delimiter == BLANKS and last.rstrip("\r\n").endswith(" ") and not cells[-1]:
             cells.pop()
         if len(cells) > 1 or reader.line_num > start + 1 or not last.isspace():
-            yield Record(start, number, cells, reader.line_num - start)
+            yield TextRow(start, number, cells, reader.line_num - start)
         start = reader.line_num
 
 

@@ -10,7 +10,7 @@ from app.errors import MAX_PLACES, Place, RowError, clip, counted
 from app.tables.readers.cells import CellReader, check_still_empty, read_cells
 from app.tables.readers.text.cutting import line_at
 from app.tables.readers.text.layout import Layout
-from app.tables.readers.text.lines import Record, decoded, records, split_lines
+from app.tables.readers.text.lines import TextRow, decoded, records, split_lines
 from app.tables.readers.text.numbers import is_number
 from app.tables.readers.text.quotes import check_quotes
 from app.tables.readers.text.vectors import read_vectors
@@ -68,7 +68,7 @@ class Piece:
         return line_at(self.source, self.offset)
 
     @cached_property
-    def _records(self) -> list[Record]:
+    def _records(self) -> list[TextRow]:
         lines = split_lines(self.text())
         found = list(records(lines, self.layout.delimiter))
         for record in found:
@@ -79,7 +79,7 @@ class Piece:
     def _padded_rows(self) -> list[list[str]]:
         width = len(self.layout.columns)
         rows = [record.cells for record in self._records]
-        ragged: list[tuple[int, Record]] = []
+        ragged: list[tuple[int, TextRow]] = []
         for number, record in enumerate(self._records):
             if (count := len(record.cells)) == width:
                 continue

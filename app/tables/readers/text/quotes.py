@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from app.errors import InvalidInput, Place
-from app.tables.readers.text.lines import BLANKS, Record
+from app.tables.readers.text.lines import BLANKS, TextRow
 from app.tables.readers.text.numbers import is_number
 
 
 def check_quotes(
-    lines: Sequence[str], record: Record, delimiter: str, width: int, first_line: Callable[[], int]
+    lines: Sequence[str], record: TextRow, delimiter: str, width: int, first_line: Callable[[], int]
 ) -> None:
     """Refuse a record of several lines if most of them, each by itself, are rows with a number in the same column."""
     own = [line for line in lines[record.line : record.line + record.lines] if not line.isspace()]

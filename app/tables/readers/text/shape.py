@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from app.errors import InvalidInput, Notice, Place, counted, quote
 from app.tables.readers.text.delimiter import MARKS, probed_places, usual_width
-from app.tables.readers.text.lines import BLANKS, Record
+from app.tables.readers.text.lines import BLANKS, TextRow
 from app.tables.readers.text.numbers import is_numeric
 from app.tables.table import ReadContext
 
@@ -16,7 +16,7 @@ _SPLIT_VECTOR = re.compile(r"(?:^|\0)\[[-+0-9.eE]++(?:\0[-+0-9.eE]++){2,}+\]")  
 
 
 class Shape:
-    def __init__(self, rows: Sequence[Record], delimiter: str, context: ReadContext, first_line: int) -> None:
+    def __init__(self, rows: Sequence[TextRow], delimiter: str, context: ReadContext, first_line: int) -> None:
         if not rows:
             raise InvalidInput(
                 "no_rows", "The table has no rows. Send at least one, and check skip_rows and skip_footer."
@@ -31,7 +31,7 @@ class Shape:
             raise self.refusal(self.body[-1], complaint)
         self.numeric = self._numeric_places(self.body[len(self.body) // 2 :]) or self._numeric_places(self.body[1:])
 
-    def _numeric_places(self, rows: Sequence[Record]) -> list[int]:
+    def _numeric_places(self, rows: Sequence[TextRow]) -> list[int]:
         rows = rows[:: max(len(rows) // 12, 1)]
         census = {place: self.census([row.cells[place] for row in rows]) for place in probed_places(self.width)}
         return [place for place, (numbers, words) in census.items() if numbers and numbers >= words]
@@ -42,11 +42,11 @@ class Shape:
         numbers = sum(map(is_numeric, telling))
         return numbers, len(telling) - numbers
 
-    def over_numbers(self, row: Record) -> list[str]:
+    def over_numbers(self, row: TextRow) -> list[str]:
         """The row's cells in the columns where the other rows have numbers."""
         return [row.cells[place].strip() for place in self.numeric if place < len(row.cells)]
 
-    def _is_comment(self, row: Record) -> bool:
+    def _is_comment(self, row: TextRow) -> bool:
         is_row = len(row.cells) == self.width and 0 not in self.numeric and self.census(self.over_numbers(row))[0]
         return is_hashed(row) and not is_row
 
@@ -68,7 +68,7 @@ class Shape:
             index -= 1
         return index
 
-    def without_hash(self, row: Record) -> list[str]:
+    def without_hash(self, row: TextRow) -> list[str]:
         """The names in a header that is marked as a comment. Where later names start with # too, it is no mark."""
         if any(cell.startswith("#") for cell in row.cells[1:]):
             return row.cells
@@ -76,7 +76,7 @@ class Shape:
             return [first, *row.cells[1:]]
         return row.cells[1:] if len(row.cells) > self.width or self.delimiter == BLANKS else row.cells
 
-    def check_one_delimiter(self, above: Sequence[Record]) -> None:
+    def check_one_delimiter(self, above: Sequence[TextRow]) -> None:
         """Lines above the table must not be its rows under another delimiter."""
         lines = {index: self.delimiter.join(row.cells) for index, row in enumerate(above) if not is_hashed(row)}
         for mark in (MARKS + BLANKS).replace(self.delimiter, "") if self.numeric and self.width > 1 else ():
@@ -95,22 +95,22 @@ class Shape:
         numbers, words = self.census([cells[place].strip('" ') for place in self.numeric])
         return not words and numbers >= min(len(self.numeric), 2)
 
-    def skipped(self, above: Sequence[Record]) -> Notice:
+    def skipped(self, above: Sequence[TextRow]) -> Notice:
         message = f"Left out {counted(len(above), 'line')} above the table, starting with {self.shown(above[0])}."
         return Notice("skipped_lines", f"{message} To choose yourself, send skip_rows.")
 
-    def last_line(self, row: Record) -> int:
+    def last_line(self, row: TextRow) -> int:
         return self.first_line + row.line + row.lines - 1
 
-    def shown(self, row: Record) -> str:
+    def shown(self, row: TextRow) -> str:
         return quote(self.delimiter.join(trimmed(row.cells[:40])))
 
-    def refusal(self, row: Record, complaint: str, code: str = "unclear_layout") -> InvalidInput:
+    def refusal(self, row: TextRow, complaint: str, code: str = "unclear_layout") -> InvalidInput:
         line = self.first_line + row.line
         return InvalidInput(code, f"Line {line}, {self.shown(row)}, {complaint}.", [Place(line=line)])
 
 
-def is_hashed(row: Record) -> bool:
+def is_hashed(row: TextRow) -> bool:
     return bool(_HASHED.match(row.cells[0]))
 
 

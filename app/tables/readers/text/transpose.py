@@ -14,7 +14,7 @@ from app.tables.readers.ignoring import kept_places
 from app.tables.readers.text.cutting import line_at, pieces
 from app.tables.readers.text.header_lines import joined_names
 from app.tables.readers.text.layout import split_sample
-from app.tables.readers.text.lines import BLANKS, Record, Sample, decoded, records, split_lines, take_sample
+from app.tables.readers.text.lines import BLANKS, Sample, TextRow, decoded, records, split_lines, take_sample
 from app.tables.readers.text.numbers import is_number
 from app.tables.readers.text.quotes import check_quotes
 from app.tables.readers.text.shape import LONGEST_FOOTER, Shape, footer_advice, is_hashed, trimmed
@@ -120,14 +120,14 @@ class _Saved(Shape):
         is_setting &= len(row.cells) == 2 or not self.census(self.over_numbers(row))[0]
         return is_setting or filled == 1 < self.width - 1
 
-    def _first_cells(self, row: Record) -> list[str]:
+    def _first_cells(self, row: TextRow) -> list[str]:
         cells = self.without_hash(row) if is_hashed(row) else row.cells
         cells = ["", *cells] if len(cells) == self.width - 1 else cells  # R's header leaves out the corner
         if len(cells) != self.width:
             raise self._ragged(line := self.first_line + row.line, cells, _skip_advice(line))
         return cells
 
-    def _kinds_of_columns(self, below: Sequence[Record]) -> list[Kind]:
+    def _kinds_of_columns(self, below: Sequence[TextRow]) -> list[Kind]:
         rows = [row.cells for row in below if len(row.cells) == self.width and self.census(self.over_numbers(row))[0]]
         rows = rows[:: len(rows) // max(min(_PROBED_CELLS // self.width, 100), 5) + 1]
         return [kind_of(*self.census(cells)) for cells in zip(*rows or [["0"] * self.width], strict=True)]
@@ -143,7 +143,7 @@ class _Saved(Shape):
         columns = [Column(cell or None, kind) for cell, kind in zip(cells, self._kinds, strict=True)]
         return [place for place in kept_places(Names(columns), named) if place not in gone]
 
-    def _without_annotations(self, places: list[int], below: Sequence[Record]) -> list[int]:
+    def _without_annotations(self, places: list[int], below: Sequence[TextRow]) -> list[int]:
         """One column before the numbers names the variables: the first in which no name repeats, or else the first."""
         used = [place for place in places if self._kinds[place] != "empty"]
         if not used:
@@ -173,7 +173,7 @@ class _Saved(Shape):
                 raise self._ragged(line, record.cells, advice)
             yield record.cells
 
-    def _records(self) -> Iterator[tuple[int, Record]]:
+    def _records(self) -> Iterator[tuple[int, TextRow]]:
         for offset, data in pieces(self._source, self._span, PIECE_BYTES, self.delimiter, self.context):
             check_cancelled()
             first_line = partial(line_at, self._source, offset)
