@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -27,6 +28,12 @@ def test_the_readmes_commands_do_the_main_job(server, tmp_path):
     assert "PC1,4.7324" in printed
     assert [len(json.loads(line)["v"]) for line in printed.splitlines() if line.startswith("{")] == [2, 2, 2]
     assert printed.splitlines()[-1].startswith("class_")
+
+
+def test_the_readmes_python_prints_scores(server):
+    [script] = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
+    command = [sys.executable, "-W", "error", "-c", script.replace("http://127.0.0.1:8000", server.url)]
+    assert subprocess.check_output(command, cwd=ROOT, text=True).startswith("[[ 3.3167")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
