@@ -17,7 +17,8 @@ def _marker(value: str) -> str:
     return value
 
 
-Text = Annotated[str, BeforeValidator(_number_as_text)]
+AS_TEXT = BeforeValidator(_number_as_text)
+Text = Annotated[str, AS_TEXT]
 Name = Annotated[Text, AfterValidator(str.strip)]
 Marker = Annotated[Text, AfterValidator(_marker)]
 

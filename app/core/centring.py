@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from app.cancellation import check_cancelled
 from app.core.arrays import Rows, SparseRows, Vector
 
+# Fewer columns make chunks so long that a float32 sum down them errs by over 1e-6, and they gain no speed from it.
+SINGLE_WIDTH = 64
 _CACHED_CELLS = 1 << 16  # a chunk this small is still in the processor's cache when it is multiplied
 
 

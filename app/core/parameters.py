@@ -24,13 +24,16 @@ def pca_from_parameters(
     axes = _numbers("components", components)
     _require(axes.ndim == 2 and axes.size > 0, "components must be a list of rows, one for each component.")
     count, width = axes.shape
+    _require(count <= width, f"components has {count} rows of {width}. Send a row for each component: transpose it.")
     centre = _vector("mean", mean, width, "column")
     divisors = np.ones(width) if scale is None else _vector("scale", scale, width, "column")
     variances = _vector("explained_variance", explained_variance, count, "row")
     total = float(_numbers("total_variance", total_variance))
 
-    _require(count <= width, f"components has {count} rows of {width}. Send a row for each component: transpose it.")
     _require(count <= n_samples >= 2, f"n_samples is {n_samples}, which is too few rows for {count} components.")
+    if count == n_samples and centre.any() and variances[-1] <= SINGLE_TOLERANCE**2 * variances[0]:
+        # scikit-learn keeps min(n, d) components, though n centred rows span one fewer. The last is rounding alone.
+        axes, variances, count = axes[:-1], variances[:-1], count - 1
     _require(count < n_samples or not centre.any(), f"n_samples is {n_samples}. Send at most {count - 1} components.")
     _require(divisors.min() > 1 / _LARGEST, "scale must be positive. Send 1 for a constant column.")
     _require(variances[0] > 1 / _LARGEST and variances.min() >= 0, "explained_variance must be positive.")

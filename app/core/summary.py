@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from app.core.arrays import Mask, Matrix, Rows, Vector
-from app.core.centring import centred_chunks, rounded_like
+from app.core.centring import SINGLE_WIDTH, centred_chunks, rounded_like
 from app.core.moments import Columns, pool, weight_sums
 from app.core.symmetric import factor_of
 
@@ -94,7 +94,7 @@ def summarise(rows: Rows, weights: Vector | None = None, *, single: bool = False
         return _summarise_wide(rows, weights)
     sample = rows[:: max(len(rows) // _SAMPLE_ROWS, 1)]
     origin = rows[0] + np.subtract(sample, rows[0], dtype=np.float64).mean(axis=0)
-    if single:
+    if single and rows.shape[1] >= SINGLE_WIDTH:
         with np.errstate(all="ignore"):
             summary = _summarise_tall(rows, weights, origin, single=True)
         faint = summary.squares < _SINGLE_FLOOR * len(rows)

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from app.core.arrays import SINGLE_EPSILON, Matrix, Rows, SparseRows, Vector
-from app.core.centring import centred_chunks, centred_where_full, rounded_like
+from app.core.centring import SINGLE_WIDTH, centred_chunks, centred_where_full, rounded_like
 from app.core.decomposition import cell_noise, spectrum_of
 from app.core.fitting import Fit, Recipe, assemble, check_count, check_usable, single_rounding
 from app.core.lanczos import Ritz, lanczos, orthonormalised
@@ -37,7 +37,7 @@ def scatter_product(
         product = rows.transpose() @ scores
         product -= np.outer(rest, scores.sum(axis=0))
         return product
-    if single:
+    if single and rows.shape[1] >= SINGLE_WIDTH:
         with np.errstate(all="ignore"):
             product = _dense_product(centre, vectors.astype(np.float32), rows, weights)
         if 1e-20 < np.abs(product).max() < np.inf:

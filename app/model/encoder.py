@@ -69,7 +69,6 @@ class Encoder:
     fill: Vector | Imputer | None = None  # without one, gaps stay in the matrix
     for_fit: bool = False
     weight_column: str | None = None  # the block's last column of values; only a fit reads it
-    skips_blank_rows: bool = False  # a row with nothing to estimate from keeps its gaps, and is no error
 
     @classmethod
     def of(cls, spec: Spec, numeric: list[str], levels: Levels | None = None) -> "Encoder":
@@ -89,8 +88,7 @@ class Encoder:
     @property
     def keeps_zeros(self) -> bool:
         """Whether a sparse block can stay sparse."""
-        plain = self.missing == "error" and self.preprocess != "snv"
-        return plain and not (self.levels or self.weight_column or self.markers.numbers)
+        return not (self.preprocess == "snv" or self.levels or self.weight_column or self.markers.numbers)
 
     def encode(self, values: Matrix, labels: Cells) -> Encoded:
         """`values` holds the numeric columns, and `labels` the categorical ones."""
@@ -106,12 +104,12 @@ class Encoder:
             return Encoded(values, matrix, weights, gaps, np.asarray(gaps.any(axis=1)))
         if isinstance(self.fill, np.ndarray):
             return Encoded(values, np.where(np.isnan(matrix), self.fill, matrix), weights, gaps)
-        if self.for_fit:
-            if weights is not None:  # a row without weight is dropped, and estimating all of it would be costly
-                matrix = np.where(weights[:, np.newaxis] > 0, matrix, 0)
-            matrix, uncertainty = self.fill.fill_for_fit(matrix, weights)
-            return Encoded(values, matrix, weights, gaps, uncertainty=uncertainty)
-        return Encoded(values, self.fill.fill(matrix), weights, gaps, np.asarray(gaps.all(axis=1)))
+        blank = np.asarray(gaps.all(axis=1))  # nothing to estimate from
+        if not self.for_fit:
+            return Encoded(values, self.fill.fill(matrix), weights, gaps, blank)
+        dropped = blank if weights is None else blank | (weights == 0)  # whose gaps must add no uncertainty, or cost
+        matrix, uncertainty = self.fill.fill_for_fit(np.where(dropped[:, np.newaxis], 0, matrix), weights)
+        return Encoded(values, matrix, weights, gaps, blank, uncertainty)
 
     def decode(self, matrix: Matrix) -> tuple[Matrix, dict[str, list[str | None]]]:
         """The matrix with log1p undone, and the likeliest level of each categorical column."""
@@ -161,7 +159,8 @@ class Encoder:
         if math.isfinite(flat @ flat):  # one BLAS call clears the usual block
             return values, None
         if (infinite := np.isinf(values)).any():
-            raise _infinite(infinite, self.numeric)
+            complaint = "has an infinite value in {column}. Correct it, or list it in na_values"
+            raise BadCells.where(infinite, self.numeric, "not_finite", complaint)
         return values, gaps if (gaps := np.isnan(values)).any() else None
 
     def _checked_weights(self, weights: Vector) -> Vector:
@@ -186,11 +185,6 @@ class Encoder:
                 complaint = "has no value in {column}. Send"
                 remedy = remedy.replace(" or missing=mean", ", missing=mean or missing=estimate")
             raise BadCells.where(gaps, self.inputs, "missing_value", f"{complaint} {remedy}")
-        if self.missing == "estimate" and not self.skips_blank_rows and (blank := np.asarray(gaps.all(axis=1))).any():
-            complaint = (
-                "has no value in {column} or any other, so there is nothing to estimate from. Remove it, or send"
-            )
-            raise BadCells.where(blank[:, np.newaxis], self.inputs, "missing_value", f"{complaint} missing=drop")
 
     def _with_indicators(self, values: Matrix, codes: list[Indexes]) -> Matrix:
         matrix = np.zeros((len(values), len(self.columns)))
@@ -208,17 +202,14 @@ class Encoder:
         return list(map(slice, starts, starts[1:]))
 
     def _encode_sparse(self, block: Any) -> Any:
-        def at(entries: Mask) -> Any:
-            return type(block)((entries, block.indices, block.indptr), block.shape)
-
-        if not np.isfinite(block.data).all():
-            if (infinite := np.isinf(block.data)).any():
-                raise _infinite(at(infinite), self.numeric)
-            complaint = "has no value in {column}. Send missing=drop or missing=mean"
-            raise BadCells.where(at(np.isnan(block.data)), self.numeric, "missing_value", complaint)
-        if self.preprocess == "log1p" and (block.data <= -1).any():
-            raise _outside_log1p(at(block.data <= -1), self.numeric)
-        return block.astype(np.float64).log1p() if self.preprocess == "log1p" else block
+        """A reader gives sparse blocks only of finite values."""
+        if self.preprocess != "log1p":
+            return block
+        if (block.data <= -1).any():
+            raise _outside_log1p(
+                type(block)((block.data <= -1, block.indices, block.indptr), block.shape), self.numeric
+            )
+        return block.log1p()
 
 
 def _log1p(values: Matrix, names: list[str]) -> Matrix:
@@ -246,11 +237,6 @@ _PREPROCESS: dict[Preprocess, Callable[[Matrix, list[str]], Matrix]] = {
     "log1p": _log1p,
     "snv": _snv,
 }
-
-
-def _infinite(cells: Any, names: list[str]) -> BadCells:
-    complaint = "has an infinite value in {column}. Correct it, or list it in na_values"
-    return BadCells.where(cells, names, "not_finite", complaint)
 
 
 def _outside_log1p(cells: Any, names: list[str]) -> BadCells:

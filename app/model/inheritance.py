@@ -14,7 +14,14 @@ from app.options import folded
 
 _NOT_EXACT = "not_exact"
 # What these say of a model's rows is true of its children's too.
-LASTING_WARNINGS = (_NOT_EXACT, "suspect_row", "suspect_column", "suspect_value", "estimated_deviations")
+LASTING_WARNINGS = (
+    _NOT_EXACT,
+    "suspect_row",
+    "suspect_column",
+    "suspect_value",
+    "estimated_deviations",
+    "not_converged",
+)
 
 
 def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
@@ -143,8 +150,8 @@ def with_limits(child: Model, parents: Sequence[Model]) -> Model:
 
 
 def _dropped_gaps(model: Model) -> bool:
-    """Whether it may have dropped rows for their gaps, and not only for their weights or as outliers."""
-    other_reasons = model.spec.weight_column or model.spec.outliers == "drop"
+    """Whether it may have dropped rows for their gaps, and not only as weightless, as outliers or as wholly blank."""
+    other_reasons = model.spec.weight_column or model.spec.outliers == "drop" or model.spec.missing == "estimate"
     return bool(model.record.n_rows_dropped) and (model.spec.missing == "drop" or not other_reasons)
 
 

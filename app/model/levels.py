@@ -12,19 +12,22 @@ Levels = dict[str, list[str]]  # for each categorical column, sorted
 
 MISSING, UNSEEN = -1, -2
 
-_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-][0-9]+)?|[+-]?[0-9]+(,00?)")
 
 
 def level_of(cell: str | None, markers: Markers) -> str | None:
-    """None if the cell is missing. A whole number is one level however it is written: 1, 1.0 or 1.0e+00."""
+    """None if the cell is missing. Programs spell some values in several ways, which are one level.
+
+    Those are whole numbers (1, 1.0, 1,0 and 1e+00, but not the code 01), and true and false in any case.
+    """
     if cell is None or markers.is_missing(cell):
         return None
     if number := _NUMBER.fullmatch(cell):
-        if (value := float(cell)) in markers.numbers:
+        if (value := float(cell.replace(",", "."))) in markers.numbers:
             return None
-        if number[1] and value.is_integer() and abs(value) < 2**53:
+        if number.lastindex and value.is_integer() and abs(value) < 2**53:
             return str(int(value))
-    return cell
+    return cell.lower() if cell.lower() in ("true", "false") else cell
 
 
 def levels_of(cells: Iterable[str | None], markers: Markers) -> list[str]:

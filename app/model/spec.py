@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, model_validator
 from app.core.decomposition import Scaling
 from app.core.selection import DEFAULT_THRESHOLD, Rule
 from app.errors import InvalidInput, clip
-from app.options import NA_VALUES, Marker, Name, Options, Text
+from app.options import AS_TEXT, NA_VALUES, Marker, Name, Options
 
 Missing = Literal["error", "drop", "mean", "estimate"]
-Tag = Annotated[Text, Field(min_length=1, max_length=100)]
+Tag = Annotated[str, Field(min_length=1, max_length=100), AS_TEXT]
 Preprocess = Literal["none", "log1p", "snv"]
 
 # From an option's name, its value in each parent and the value that was sent (None if none was), to a child's value.

@@ -1,6 +1,6 @@
 """Checks on a fit's numbers, for signs that the table was misread or holds codes. Each gives a warning.
 
-They read only the rows at either end and the columns' moments, so their cost does not grow with the table.
+They read only the rows at either end, a few from between, and the columns' moments, so their cost does not grow with the table.
 """
 
 import re
@@ -20,6 +20,7 @@ _HEAD_CELLS = 1 << 17
 _NEIGHBOURS = 20  # the rows that an end row is compared with
 _LONGEST_RUN = 3  # of odd rows at one end, which would hide each other if taken singly
 _TAIL_ROWS = _NEIGHBOURS + _LONGEST_RUN
+_STRIDE = 31  # between sampled rows; a prime, so that it keeps step with no common period
 _MOST_CANDIDATES = 32
 _MOST_WARNINGS = 5
 
@@ -29,16 +30,18 @@ _CODE = re.compile(r"-?(9+[6-9]|9{2,}\.9+|8{3,}|7{3,}|3276[78]|65535|214748364[7
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """The first and last rows of a table, in its first columns, with NaN for gaps. They are views of its blocks."""
+    """The first and last rows of a table, and some from all along it, in its first columns, with NaN for gaps."""
 
     head: Matrix
     tail: Matrix
+    between: Matrix
     n_rows: int
 
     @classmethod
     def of(cls, values: Matrix) -> Self:
         checked = values[:, :_CHECKED_COLUMNS]
-        return cls(checked[: _head_rows(checked)], checked[-_TAIL_ROWS:], len(values))
+        most = _head_rows(checked)
+        return cls(checked[:most], checked[-_TAIL_ROWS:], checked[:: _step(len(values), most)], len(values))
 
     def then(self, later: Self) -> Self:
         head, tail = self.head, later.tail
@@ -46,7 +49,15 @@ class Edges:
             head = np.concatenate([head, later.head[:room]])
         if len(tail) < _TAIL_ROWS:
             tail = np.concatenate([self.tail[len(tail) - _TAIL_ROWS :], tail])
-        return type(self)(head, tail, self.n_rows + later.n_rows)
+        total = self.n_rows + later.n_rows
+        step = _step(total, _head_rows(head))
+        thinned = [part.between[:: max(round(step * len(part.between) / part.n_rows), 1)] for part in (self, later)]
+        return type(self)(head, tail, np.concatenate(thinned), total)
+
+
+def _step(n_rows: int, most: int) -> int:
+    """Between the sampled rows of a table. It doubles as the table grows, so that there are at most `most`."""
+    return _STRIDE << (n_rows // (_STRIDE * most)).bit_length()
 
 
 def _head_rows(values: Matrix) -> int:
@@ -72,11 +83,14 @@ def suspicions(
     width = edges.head.shape[1]
     if not width or not edges.n_rows:
         return []
+    sample = edges.head
+    if edges.n_rows > len(sample):  # no row may count twice, or its values would seem to repeat
+        sample = np.concatenate([sample, edges.between[len(edges.between) * len(sample) // edges.n_rows + 1 :]])
     with np.errstate(all="ignore"):
         return [
             *_suspect_rows(edges, mean[:width], end_remedies),
             *(_suspect_columns(edges.head, names[:width], columns[:width]) if columns and width > 1 else ()),
-            *_suspect_values(edges.head, names, mean[:width], deviation[:width], allows_gaps=allows_gaps),
+            *_suspect_values(sample, names, mean[:width], deviation[:width], allows_gaps=allows_gaps),
             *(_dominant_column(names, deviation / scale) if scale is not None else ()),
         ]
 

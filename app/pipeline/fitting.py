@@ -181,7 +181,7 @@ def _check_enough(totals: Totals, draft: Draft) -> None:
             "columns out with feature_columns, or send missing=mean.",
         )
     if kept < 2 and kept < totals.rows:
-        cause = "weight_column" if totals.weightless else "outliers=drop"
+        cause = "weight_column" if totals.weightless else "outliers=drop" if totals.outliers else "missing=estimate"
         raise InvalidInput("too_few_rows", f"PCA needs at least 2 rows, and {cause} leaves {kept}. Send more rows.")
 
 

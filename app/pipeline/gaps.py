@@ -6,46 +6,55 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.core.arrays import Mask
 from app.errors import Notice, counted, quote
-from app.model.encoder import Encoder
+from app.model.encoder import Encoded, Encoder
 
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
+    scanned: int = 0  # rows, with gaps or without
     rows: int = 0  # that have at least one
     by_column: NDArray[np.int64] | int = 0
+    blank: int = 0  # rows that have nothing else
+    first_blank: int = 0  # the number of the first of those, from 1
 
     @classmethod
-    def of(cls, mask: Mask | None) -> Self:
-        return cls() if mask is None else cls(int(mask.any(axis=1).sum()), mask.sum(axis=0))
+    def of(cls, encoded: Encoded) -> Self:
+        count, mask = encoded.matrix.shape[0], encoded.gaps
+        if mask is None:
+            return cls(count)
+        blank = np.asarray(mask.all(axis=1))
+        return cls(count, int(mask.any(axis=1).sum()), mask.sum(axis=0), int(blank.sum()), int(blank.argmax()) + 1)
 
-    def __add__(self, other: "Gaps") -> "Gaps":
-        return Gaps(self.rows + other.rows, self.by_column + other.by_column) if other.rows else self
+    def __add__(self, later: "Gaps") -> "Gaps":
+        first = self.first_blank if self.blank else self.scanned + later.first_blank
+        sums = self.scanned + later.scanned, self.rows + later.rows, self.by_column + later.by_column
+        return Gaps(*sums, self.blank + later.blank, first)
 
-    @property
-    def cells(self) -> int:
-        return int(np.sum(self.by_column))
+    def outcome(self, encoder: Encoder) -> tuple[int, int]:
+        """The rows that the encoder left out for their gaps, and the cells that it filled."""
+        if encoder.missing == "drop":
+            return self.rows, 0
+        left_out = self.blank if encoder.missing == "estimate" else 0
+        return left_out, int(np.sum(self.by_column)) - left_out * len(encoder.inputs)
+
+    def notices(self, encoder: Encoder, verb: str = "Gave nulls for", mean: str = "the training mean") -> list[Notice]:
+        left_out, filled = self.outcome(encoder)
+        rows, notices = counted(left_out, "row"), []
+        if left_out and encoder.missing == "drop":
+            message = f"{verb} {rows} with missing values. Most gaps: {self.worst(encoder.inputs)}."
+            notices.append(Notice("rows_dropped", message))
+        elif left_out:
+            message = f"{verb} {rows} with no value to estimate from, starting with row {self.first_blank}."
+            notices.append(Notice("rows_dropped", f"{message} Only missing=mean can fill such a row."))
+        if filled:
+            source = mean if encoder.missing == "mean" else "estimates from the other columns"
+            message = f"Filled {counted(filled, 'missing value')} with {source}."
+            notices.append(Notice("values_filled", f"{message} Most gaps: {self.worst(encoder.inputs)}."))
+        return notices
 
     def worst(self, columns: list[str]) -> str:
         counts = np.asarray(self.by_column)
         return ", ".join(
             f"{quote(columns[i])} ({counts[i]})" for i in np.argsort(-counts, kind="stable")[:5] if counts[i]
         )
-
-    def notices(
-        self, encoder: Encoder, dropped: str = "Gave nulls for", mean: str = "the training mean"
-    ) -> list[Notice]:
-        """What the encoder did about them."""
-        if encoder.missing == "drop":
-            return self.dropped(encoder.inputs, dropped)
-        return self.filled(encoder.inputs, mean if encoder.missing == "mean" else "estimates from the other columns")
-
-    def filled(self, columns: list[str], source: str) -> list[Notice]:
-        return self._notice("values_filled", f"Filled {counted(self.cells, 'missing value')} with {source}", columns)
-
-    def dropped(self, columns: list[str], outcome: str) -> list[Notice]:
-        return self._notice("rows_dropped", f"{outcome} {counted(self.rows, 'row')} with missing values", columns)
-
-    def _notice(self, code: str, what: str, columns: list[str]) -> list[Notice]:
-        return [Notice(code, f"{what}. Most gaps: {self.worst(columns)}.")] if self.rows else []

@@ -35,7 +35,7 @@ class Step:
         rows.values, rows.typed_labels = rows.values.astype(self.dtype, copy=False), block.typed_labels
         if not np.isfinite(rows.values).all():
             self._refuse_overflow(encoded, rows, skipped)
-        return rows, Gaps.of(encoded.gaps)
+        return rows, Gaps.of(encoded)
 
     def _refuse_overflow(self, encoded: Encoded, rows: Rows, skipped: Mask | None) -> None:
         broken = ~np.asarray(np.isfinite(rows.values).all(axis=1))

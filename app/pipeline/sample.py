@@ -33,7 +33,9 @@ def draw_sample(dataset: Dataset, encoder: Encoder, size: int) -> Sample | None:
 def _draw(encoder: Encoder, block: Block) -> Sample | None:
     encoded = encoder.encode(block.values, block.labels)
     weights = np.ones(len(encoded.matrix)) if encoded.weights is None else encoded.weights
-    kept = weights > 0 if encoder.missing == "estimate" else encoded.usable
+    kept = encoded.usable
+    if encoder.missing == "estimate" and encoded.gaps is not None:
+        kept = (weights > 0) & ~encoded.gaps.all(axis=1)
     # A block does not know its place in the table, so its own cells seed it.
     random = np.random.default_rng(zlib.crc32(encoded.matrix[:: max(len(weights) // 64, 1)].tobytes()))
     sample = Sample(len(weights), random.random(len(weights)), encoded.matrix, weights)

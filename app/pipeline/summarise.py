@@ -69,7 +69,7 @@ class Summariser:
 
     def _totals_of(self, block: Block) -> Totals:
         encoded = self.encoder.encode(block.values, block.labels)
-        totals = Totals(block.values.shape[0], Gaps.of(encoded.gaps), uncertainty=encoded.uncertainty)
+        totals = Totals(block.values.shape[0], Gaps.of(encoded), uncertainty=encoded.uncertainty)
         if isinstance(encoded.values, np.ndarray):
             totals.edges = Edges.of(encoded.values)
         if encoded.weights is not None:
@@ -126,6 +126,8 @@ def _merged(limits: Limits, parts: Iterable[Totals]) -> Totals:
 def _means_of(encoded: Encoded) -> tuple[Vector, Vector]:
     """Taken from one of each column's values, so that an offset costs no digits. 0 for a column that has none."""
     matrix = encoded.matrix
+    if not isinstance(matrix, np.ndarray):  # sparse, and so without gaps or weights
+        return moments_of(matrix).mean, np.full(matrix.shape[1], matrix.shape[0])
     weights = np.ones(len(matrix)) if encoded.weights is None else encoded.weights
     origin = np.nan_to_num(np.fmax.reduce(matrix, axis=0)).astype(np.float64)
     gaps = np.isnan(matrix)

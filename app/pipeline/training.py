@@ -76,7 +76,7 @@ def summarise_rows(dataset: Dataset, draft: Draft, summariser: Summariser) -> tu
 def with_totals(draft: Draft, totals: Totals, mean: str = "the column's mean") -> Draft:
     """The draft with the counts and the warnings of the rows that were dropped, and of the gaps that were filled."""
     record, gaps, names = draft.record, totals.gaps, draft.encoder.inputs
-    dropped, filled = (gaps.rows, 0) if draft.spec.missing == "drop" else (0, gaps.cells)
+    dropped, filled = gaps.outcome(draft.encoder)
     dropped += totals.weightless + totals.outliers
     notices = gaps.notices(draft.encoder, "Dropped", mean)
     if draft.spec.missing == "mean" and filled >= _MANY_GAPS * totals.rows * len(names) and len(names) > 1:

@@ -154,8 +154,10 @@ def write_table(
 def first_components(model: Model, asked: int | None) -> int:
     kept = model.pca.n_components
     if asked and asked > kept:
-        detail = f"n_components is {asked}, but the model keeps {kept}. Ask for fewer, or derive a model with more."
-        raise InvalidInput("too_many_components", detail)
+        detail = f"n_components is {asked}, but the model keeps {kept}. Ask for fewer, or"
+        raise InvalidInput(
+            "too_many_components", f"{detail} {'derive' if model.growable else 'fit'} a model with more."
+        )
     return asked or kept
 
 

@@ -1,8 +1,9 @@
 """Fit a model to a table and save it."""
 
 from dataclasses import replace
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from app.cancellation import check_cancelled
 from app.model.model import Model
@@ -21,6 +22,12 @@ class FitTransformOptions(ScoreOptions, FitTableOptions):
     store: bool = Field(
         default=True, description="False keeps no model, and answers 200 with the scores. True if not given."
     )
+
+    @model_validator(mode="after")
+    def _something_to_keep(self) -> Self:
+        if not self.store and (unused := [name for name in ("ttl_seconds", "tags") if getattr(self, name)]):
+            raise ValueError(f"store=false keeps no model, so {unused[0]} has nothing to apply to. Send only one")
+        return self
 
 
 def fit_model(service: Service, upload: Upload, options: FitTableOptions) -> Model:
@@ -68,7 +75,7 @@ def _own_scores(
     growth = len(model.columns) / len(model.encoder.inputs)
     scan = replace(scan, table=upload.open(context), context=context)
     scan = scan.selecting(features=features, empty={}, growth=growth)
-    missing = "drop" if model.spec.missing == "error" and not scan.table.is_sparse else model.spec.missing
-    encoder = replace(encoder_for(service, model, missing, summary=fitted.summary), skips_blank_rows=True)
+    missing = "drop" if model.spec.missing == "error" else model.spec.missing
+    encoder = encoder_for(service, model, missing, summary=fitted.summary)
     result = write_table(service, scoring(model, encoder, None, options), scan, upload, answer_format)
     return replace(result, warnings=[*model.record.warnings, *result.writer.notices])

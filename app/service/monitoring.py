@@ -7,7 +7,7 @@ from pydantic import Field
 
 from app.core.anomalies import ControlLimits, calibrated_limits, find_anomalies, leaves_variance_out
 from app.core.drift import DriftTotals, drift_of
-from app.errors import InvalidInput, Notice
+from app.errors import InvalidInput, Notice, listing
 from app.model.encoder import Encoded
 from app.model.inheritance import LASTING_WARNINGS
 from app.model.model import CalibratedLimits, Model
@@ -92,7 +92,7 @@ def measure_drift(service: Service, model: Model, upload: Upload, options: Apply
     def work(block: Block) -> tuple[DriftTotals | None, Gaps]:
         encoded = encoder.encode(block.values, block.labels)
         rows, _ = encoded.rows(encoded.usable)
-        return DriftTotals.of(model.pca, rows) if len(rows) else None, Gaps.of(encoded.gaps)
+        return DriftTotals.of(model.pca, rows) if len(rows) else None, Gaps.of(encoded)
 
     scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
     totals, gaps = None, Gaps()
@@ -104,7 +104,15 @@ def measure_drift(service: Service, model: Model, upload: Upload, options: Apply
         found = drift_of(totals, model.pca, *model.mean_and_deviation)
     if not np.isfinite(found.mean_shift):
         raise InvalidInput("overflow", "The values are so large that their squares overflow. Check their units.")
-    order = np.argsort(-np.nan_to_num(np.abs(found.shifts), nan=-1), kind="stable")[:_TOP_COLUMNS]
+    # A column that was constant has no sd to measure by, but any change in it comes first.
+    mean, deviation = model.mean_and_deviation
+    has_changed = (deviation == 0) & (
+        totals.columns.varies | ~np.isclose(totals.columns.mean, mean, rtol=1e-12, atol=0)
+    )
+    size = np.where(has_changed, np.inf, np.nan_to_num(np.abs(found.shifts), nan=-1))
+    order = np.argsort(-size, kind="stable")[:_TOP_COLUMNS]
     top = [DriftedColumn(model.columns[i], found.shifts[i], found.spread_ratios[i]) for i in order]
     warnings = [*scan.notices, *gaps.notices(encoder, "Left out")]
+    if changed := [model.columns[index] for index in np.flatnonzero(has_changed)]:
+        warnings.append(Notice("constant_columns", f"Constant in the fit, but changed here: {listing(changed)}."))
     return Drift(model.id, totals.columns.count, found.mean_shift, found.retained_variance_ratio, top, warnings)

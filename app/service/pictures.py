@@ -148,8 +148,8 @@ def _scene(model: Model, kind: str, options: PlotOptions) -> Scene:
 def _axes(pca: PCA, options: PlotOptions) -> list[int]:
     """The two components to draw, from 0."""
     if pca.n_components == 1:
-        detail = "This plot needs two components, but the model keeps one. Fit or derive one with n_components=2."
-        raise InvalidInput("too_few_components", detail)
+        remedy = f"{'Fit' if pca.is_partial else 'Fit or derive'} one with n_components=2."
+        raise InvalidInput("too_few_components", f"This plot needs two components, but the model keeps one. {remedy}")
     x = options.x_component or (2 if options.y_component == 1 else 1)
     y = options.y_component or (1 if x == 2 else 2)
     if x == y:

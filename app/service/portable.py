@@ -113,6 +113,11 @@ def import_parameters(service: Service, given: Parameters, components: Any) -> M
             "The columns' own variances were not given, so loadings, drift and sds from the mean rest on estimates."
         )
         record = record.warned(Notice("estimated_deviations", message))
+    if pca.n_components < len(components):
+        message = (
+            f"Left out the last component: {pca.n_samples} centred rows give only {pca.n_components} with variance."
+        )
+        record = record.warned(Notice("empty_component", message))
     marginals = None if pca.center else (pca.mean, pca.deviation)
     model = Model(issued(record, spec), spec, Encoder.of(spec, columns), pca, marginals)
     save_model(service, model, None)

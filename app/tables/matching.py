@@ -127,11 +127,9 @@ def _by_name(names: Names, needed: Sequence[str], schema: Schema) -> dict[str, i
 def _named_vector(names: Names, schema: Schema) -> VectorColumn | None:
     if not schema.vector or (index := names.find(schema.vector)) is None:
         return None
-    column, length = names.columns[index], len(schema.features)
-    if column.kind == "vector" and column.length != length:
-        detail = f"The vectors in {quote(schema.vector)} have {column.length} numbers, but {schema.owner} has {length}."
-        raise InvalidInput("wrong_column_count", f"{detail} Send vectors of that length, from row 1 on.")
-    return VectorColumn(names.all[index], index, length) if column.kind in ("vector", "empty") else None
+    # Whatever the first cells hold, the reader can then name each row that is not a vector of the model's length.
+    is_scalar = names.columns[index].kind == "number"
+    return None if is_scalar else VectorColumn(names.all[index], index, len(schema.features))
 
 
 def _only_vector(names: Names, lengths: range, labels: dict[str, int], name: str | None = None) -> VectorColumn | None:

@@ -114,7 +114,7 @@ def _vector_column(
         raise InvalidInput("conflicting_options", detail)
     [(name, index)] = found.items()
     if columns[index].kind != "vector":
-        detail = f"vector_column names {quote(name)}, whose cells are not vectors of numbers such as [1,2.5,3]."
+        detail = f"vector_column names {quote(name)}, whose cells are not vectors of one length, such as [1,2.5,3]."
         raise InvalidInput("not_a_number", f"{detail} For columns of single numbers, send feature_columns.")
     if name in labels:
         detail = f"vector_column names {quote(name)}, and so does label_columns, categorical_columns or weight_column."

@@ -66,7 +66,7 @@ class ColumnSelection:
     growth: float = 1  # cells answered for each cell read: the more, the smaller the blocks
     vector: VectorColumn | None = None
     exact_labels: bool = False  # also give the labels in their own types, where the format has types
-    sparse: bool = False  # a sparse table may give its blocks as CSR arrays
+    sparse: bool = False  # a sparse table of finite values may give its blocks as CSR arrays
 
     @property
     def width(self) -> int:

@@ -70,3 +70,12 @@ def test_feature_columns_has_an_id_analysed(server):
     frame = FRAME.rename(columns={"hue": "id"})
     pca = RemotePCA(server.url, 2, feature_columns=frame.columns)
     assert_close(pca.fit_transform(frame), oracle(WINE_ROWS)[1][:, :2])
+
+
+@pytest.mark.parametrize(("n_components", "kept"), [(0.9, 8), ("mle", 12)])
+def test_n_components_takes_what_scikit_learns_does(server, n_components, kept):
+    assert RemotePCA(server.url, n_components).fit(WINE_ROWS).n_components_ == kept
+
+
+def test_its_repr_hides_the_key():
+    assert "secret" not in repr(RemotePCA("http://127.0.0.1:1", api_key="secret"))

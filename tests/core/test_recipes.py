@@ -148,3 +148,16 @@ def test_sparse_rows_score_as_their_dense_twin():
     rows[:, 3] += 1e9
     pca = fitted(rows, n_components=4)
     assert_close(pca.transform(csr_array(rows), 3), pca.transform(rows, 3), 1e-12)
+
+
+@pytest.mark.parametrize("width", [4, 64, 300])
+@pytest.mark.parametrize("kind", ["indicators", "ratings", "a wild first row"])
+def test_single_precision_keeps_its_promise_where_roundings_do_not_cancel(kind, width):
+    random = np.random.default_rng(0)
+    rows = {
+        "indicators": lambda: np.eye(width)[random.integers(0, width, 20_000)],
+        "ratings": lambda: random.integers(1, 6, (20_000, width)).astype(float),
+        "a wild first row": lambda: random.normal(size=(2000, width)) + 1e7 * (np.arange(2000) == 0)[:, None],
+    }[kind]()
+    single, double = (fit(summarise(rows, single=each), Recipe(single=each)).pca.eigenvalues for each in (True, False))
+    assert np.abs(single - double).max() < 1e-6 * double[0]

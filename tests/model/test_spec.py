@@ -11,7 +11,8 @@ RANDOM = np.random.default_rng(0)
 NUMBERS = np.exp(RANDOM.normal(size=(300, 2)) @ RANDOM.normal(size=(2, 6)) / 4 + RANDOM.normal(size=(300, 6)) / 8)
 NUMBERS[7] *= [9, 1, 9, 1, 9, 1]
 FRAME = pl.DataFrame(NUMBERS, schema=list("abcdef")).with_columns(
-    kind=pl.Series(RANDOM.choice(["p", "q"], 300)), v=pl.Series([str(row) for row in NUMBERS[:, :3].tolist()])
+    kind=pl.Series(RANDOM.choice(["p", "q"], 300)),
+    v=pl.Series([str(row) for row in NUMBERS[:, :3].tolist()]),
 )
 TABLE = FRAME.write_csv()
 MARKED = {"na_values": [str(NUMBERS[0, 0])], "missing": "drop"}
@@ -38,6 +39,7 @@ TRIALS = {
     "description": ("A trial", {}),
     "tags": (["a trial"], {}),
 }
+WIDER = pl.DataFrame(RANDOM.normal(size=(100, 64))).write_csv()  # narrower tables are always multiplied in float64
 ONLY_KEPT = {"description", "tags"}
 
 
@@ -47,15 +49,16 @@ def test_every_option_has_a_trial():
 
 @pytest.mark.parametrize("name", TRIALS)
 def test_an_option_has_an_effect_and_is_shown_inherited_and_exported(client, name):
+    table = WIDER if name == "precision" else TABLE
     value, others = TRIALS[name]
-    plain, model = client.fit(TABLE, **others), client.fit(TABLE, **others | {name: value})
+    plain, model = client.fit(table, **others), client.fit(table, **others | {name: value})
     assert model[name] == value != plain[name]
-    effects = [(client.scores(each, TABLE), each["growable"], each["expires_at"]) for each in (plain, model)]
+    effects = [(client.scores(each, table), each["growable"], each["expires_at"]) for each in (plain, model)]
     assert (effects[0] == effects[1]) == (name in ONLY_KEPT)
 
     if model["growable"]:
         for child in (
-            client.apply(model, "append", TABLE),
+            client.apply(model, "append", table),
             client.post(f"/v1/models/{model['id']}/derive", json={}),
             client.post("/v1/models/merge", json={"models": [model["id"]] * 2}),
         ):
@@ -64,7 +67,7 @@ def test_an_option_has_an_effect_and_is_shown_inherited_and_exported(client, nam
     document = client.part(model, "export")
     client.delete(f"/v1/models/{model['id']}").raise_for_status()
     assert answer(client.post("/v1/models/import", json=document), 201) == model
-    assert client.scores(model, TABLE) == effects[1][0]
+    assert client.scores(model, table) == effects[1][0]
 
 
 @pytest.mark.parametrize(
@@ -101,6 +104,11 @@ def test_what_shaped_the_summary_cannot_change(client, name):
         client.post("/v1/models/merge", json={"models": [plain, other]}),
     ):
         assert name in problem(response, 422, "conflicting_options")["detail"]
+
+
+def test_a_model_that_is_not_stored_cannot_expire(client):
+    response = client.send_table("/v1/fit-transform", TABLE, store=False, ttl_seconds=5)
+    assert "store=false" in problem(response, 422, "conflicting_options")["detail"]
 
 
 def test_single_precision_marks_every_descendant(client):

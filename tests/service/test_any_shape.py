@@ -77,6 +77,21 @@ def test_a_tiny_file_that_claims_many_rows_is_not_taken_for_light_work():
     assert (is_light(b"1,2\n", "text/csv"), is_light(claim, "text/csv")) == (True, False)
 
 
+@pytest.mark.parametrize("start", [b"\xef\xbb\xbf%%", b"\n%%", b"%"])
+def test_matrix_market_is_never_read_as_rows_of_indexes(client, start):
+    model = client.fit(start + b"MatrixMarket matrix coordinate real general\n4 2 3\n1 1 1.5\n2 2 2\n4 2 7\n", **BYTES)
+    assert (model["n_samples"], model["n_features"]) == (4, 2)
+
+
+def test_the_empty_last_component_of_a_wide_pca_is_left_out(client):
+    pca, scores = oracle(ROWS[:6], "none", n_components=6)
+    given = {"components": pca.components_.tolist(), "explained_variance": pca.explained_variance_.tolist()}
+    given |= {"mean": ROWS[:6].mean(axis=0).tolist(), "total_variance": pca.explained_variance_.sum(), "n_samples": 6}
+    model = answer(client.post("/v1/models/import/parameters", json=given), 201)
+    assert warning_codes(model) == ["empty_component"]
+    assert_close(client.scores(model, ROWS[:6]), scores[:, :5])
+
+
 def parameters(**changes):
     pca = oracle(WINE_ROWS, n_components=3)[0]
     return {

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 
@@ -240,6 +242,14 @@ def test_growing_past_a_limit_is_refused(tmp_path):
         model = server.client.fit(rows)
         problem(server.client.apply(model, "append", rows), 413, "max_rank")
         problem(try_merge(server.client, [model, model]), 413, "max_rank")
+
+
+@pytest.mark.parametrize("count", [6000, 400_000])
+def test_a_code_that_starts_late_in_a_long_table_is_noticed(client, count):
+    rows = np.random.default_rng(0).normal(10, 1, size=(count, 3))
+    rows[count // 2 :: 10, 0] = -9999
+    np.save(content := io.BytesIO(), rows)
+    assert warning_codes(client.fit(content.getvalue(), media_type="application/x-npy")) == ["suspect_value"]
 
 
 def test_a_suspect_value_is_noticed_in_an_append_and_remembered_while_its_column_is_analysed(client):

@@ -160,7 +160,6 @@ def test_estimated_gaps_keep_the_shares_that_the_mean_understates(client):
         ("a,b,w\n1,2,0\n2,1,0\n3,5,1\n", {"weight_column": "w"}, "too_few_rows", ["weight_column"]),
         ("a,b\n1,2\n2,-1\n3,5\n", {"preprocess": "log1p"}, "cannot_preprocess", ["Row 2", "'b'", "na_values"]),
         ("a,b\n1,2\n2,2\n3,5\n", {"preprocess": "snv"}, "cannot_preprocess", ["Row 2", "Remove"]),
-        ("a,b\n1,2\nNA,NA\n3,5\n", {"missing": "estimate"}, "missing_value", ["Row 2", "missing=drop"]),
         ("a,b\n1,\n2,\n3,\n", {"missing": "estimate", "feature_columns": ["a", "b"]}, "missing_value", ["'b'"]),
         ("a,b\n1,\n2,\n3,\n", {"missing": "mean", "categorical_columns": "b"}, "missing_value", ["'b'"]),
         ("b=x,b\n1,x\n2,y\n3,x\n", {"categorical_columns": "b"}, "repeated_name", ["Rename"]),
@@ -183,3 +182,19 @@ def test_after_snv_rows_come_back_in_its_units_and_no_column_can_be_left_out(cli
     assert_close(back["data"], (rows - rows.mean(axis=1, keepdims=True)) / rows.std(axis=1, ddof=1, keepdims=True))
     assert warning_codes(back) == ["preprocessed_units"]
     problem(client.post(f"/v1/models/{model['id']}/derive", json={"label_columns": ["x1"]}), 422)
+
+
+def test_a_row_with_nothing_to_estimate_from_is_left_out_and_named(client):
+    rows = [[1, 2], [2, None], [3, 5], [4, 4], [6, 9]]
+    table = answer(
+        client.send_table("/v1/fit-transform", [*rows[:2], [None, None], *rows[2:]], missing="estimate"), 201
+    )
+    assert (table["model"]["n_rows_dropped"], table["data"].pop(2)[0]) == (1, None)
+    assert "row 3" in table["warnings"][0]["message"]
+    assert_close(table["data"], client.scores(client.fit(rows, missing="estimate"), rows))
+
+
+def test_a_level_is_the_same_whichever_program_wrote_it(client):
+    model = client.fit("a;flag;size\n1;True;1e+05\n2;FALSE;2,0\n4;true;2\n", categorical_columns=["flag", "size"])
+    assert model["columns"] == ["a", "flag=false", "flag=true", "size=100000", "size=2"]
+    assert client.scores(model, [{"a": 1, "flag": True, "size": 100000}])

@@ -98,3 +98,14 @@ def test_drift_names_the_columns_that_moved(client):
     ratio = new[:, 4].std(ddof=1) / old[:, 4].std(ddof=1)
     assert drift["top_columns"][0] == pytest.approx({"column": "x5", "shift": moved[4], "spread_ratio": ratio})
     assert answer(client.apply(model, "drift", new[:1]))["top_columns"][0]["spread_ratio"] is None
+
+
+def test_drift_puts_first_a_column_that_was_constant_and_has_changed(client):
+    old, new = (np.column_stack([plant(100, seed), plant(100, 0), np.full(100, seed)]) for seed in (1, 2))
+    model = client.fit(old)
+    moved, still = (answer(client.apply(model, "drift", rows)) for rows in (new, old))
+    assert (moved["top_columns"][0]["column"], warning_codes(moved), still["warnings"]) == (
+        "x21",
+        ["constant_columns"],
+        [],
+    )

@@ -46,7 +46,6 @@ def test_a_model_finds_its_vectors_by_name_by_length_or_as_a_bare_matrix(client)
     table = answer(client.apply(of_matrix, "transform", renamed))
     assert_close(table["data"], expected)
     assert list(table["labels"]) == ["doc", "tokens"]
-    problem(client.apply(of_vectors, "transform", [{"embedding": [1, 2, 3]}]), 422, "wrong_column_count")
     assert (
         "'embedding'," in problem(client.apply(of_vectors, "transform", [{"doc": 1}]), 422, "missing_column")["detail"]
     )
@@ -107,8 +106,25 @@ def test_a_job_keeps_the_partition_keys_of_its_source(tmp_path):
     with Server(tmp_path / "models", PCA_JOB_ROOTS=tmp_path / "lake") as server:
         model = run(server.client, "fit", source=f"{tmp_path}/lake/in", center=False, n_components=4)["model_id"]
         request = {"source": f"{tmp_path}/lake/in", "destination": f"{tmp_path}/lake/out", "exact_labels": True}
-        run(server.client, "transform", model=model, dtype="float32", **request)
+        run(server.client, "transform", model=model, dtype="float32", label_columns=["day"], **request)
     written = pl.read_parquet(sorted((tmp_path / "lake/out").iterdir()))
     assert written.select("day", "shop").rows() == [("1", "a/b")] * 120 + [("2", None)] * 80
     assert written["doc"].equals(FRAME["doc"], check_dtypes=True)
     assert_close(written["embedding"].to_numpy(), uncentred(VECTORS, 4), 1e-6)
+
+
+def saved_as(kind, cells):
+    frame = pl.DataFrame({"a": [1, 4, 2, 8][: len(cells)], "b": [2, 1, 5, 3][: len(cells)], "v": cells})
+    if kind == "csv":
+        return frame.with_columns(v=pl.Series(list(map(str, cells)))).write_csv()
+    getattr(frame, f"write_{kind}")(content := io.BytesIO())
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "ipc", "json", "ndjson"])
+def test_lists_of_many_lengths_are_a_label_and_one_odd_vector_is_located(client, kind):
+    ragged = [list(range(length)) for length in (3, 4, 5, 6)]
+    assert client.fit(saved_as(kind, ragged), **BYTES)["columns"] == ["a", "b"]
+    model = client.fit(saved_as(kind, [[1, 2, 3], [2, 1, 5], [0, 4, 4]]), **BYTES)
+    for cells, row in (ragged, 2), (ragged[:2], 2), (ragged[1:2], 1), ([True, False], 1):
+        assert problem(client.apply(model, "transform", saved_as(kind, cells), **BYTES), 422)["errors"][0]["row"] == row

@@ -126,6 +126,7 @@ def test_a_name_keeps_a_hash_that_is_part_of_it():
     ("text", "cause"),
     [
         ('the 0.1 0.2\nof 0.3 -0.1\n" 0.2 0.9\nand 0.5 0.1\n" 0.7 0.3\nto 0.1 0.4\n', "Line 3 opens a quote"),
+        ('n,a,b\nq,1,2\n"r,3,5\ns,NA,NA\nt,4,4\nu",5,9\nv,6,3\n', "Line 3 opens a quote"),
         ('a,b,note\n1,2,x\n2,1,"\n3,5,"\n4,4,y\n', "Line 3 opens a quote"),
         ("a,b,c\n" + "1,2,3\n" * 300 + "4;5;6\n" * 900, "Line 301.* is split by ','"),
         ("a,[1,2,3,4]\nb,[2,1,5,4]\n", "vector that the delimiter splits"),

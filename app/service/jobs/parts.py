@@ -88,6 +88,8 @@ def _scanned(plan: Plan, file: Location) -> Iterator[tuple[Scan, Scratch, bool]]
     options = plan.options
     with _opened(file, options.encoding, plan.limits) as (upload, is_in_place):
         if not isinstance(options, FitTableOptions):
+            labels = [name for name in options.label_columns if name not in file.partitions]  # those are labels already
+            options = options.model_copy(update={"label_columns": labels})
             scan = open_for_model(upload.open, plan.model, options, plan.limits)
         elif file == plan.first:
             scan = open_for_fit(upload.open, options, plan.limits)[0]

@@ -1,5 +1,6 @@
 """Arrow columns as numbers: one to a row, or a vector of them."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,6 +17,7 @@ from app.tables.table import VectorColumn
 
 SAMPLE_TEXTS = 100  # the rows that show whether a column of text holds vectors
 
+_SAMPLE_LISTS = 100_000
 _LISTS = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType
 
 
@@ -38,10 +40,10 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def list_length(array: pa.Array) -> int:
-    """The commonest length of the lists that are not empty; 0 if there are none."""
-    lengths = pc.list_value_length(storage_of(array))
-    commonest = pc.mode(lengths.filter(pc.greater(lengths, 0)))
-    return commonest[0]["mode"].as_py() if len(commonest) else 0
+    """The commonest length of the lists that are not empty, the first in a tie; 0 unless half of them have it."""
+    lengths = Counter(pc.list_value_length(storage_of(array)).drop_null()[:_SAMPLE_LISTS].to_pylist())
+    del lengths[0]
+    return next((length for length, count in lengths.most_common(1) if 2 * count >= lengths.total()), 0)
 
 
 def text_length(array: pa.Array, field: pa.Field, markers: Markers) -> int:

@@ -79,7 +79,7 @@ SPARSE = Format(
     "a sparse matrix",
     "sparse",
     ("application/x-npz", "application/x-matrix-market", "text/x-matrix-market"),
-    rb"(?s:PK\x03\x04.{26}\w+\.npy)|(?i:%%MatrixMarket)",
+    rb"(?s:PK\x03\x04.{26}\w+\.npy)|(\xef\xbb\xbf)?\s*(?i:%%?MatrixMarket)",
 )
 WORKBOOK = Format(
     "a workbook",

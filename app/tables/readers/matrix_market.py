@@ -23,7 +23,7 @@ _REAL = rb"-?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+|(?i:nan
 
 def read_matrix_market(source: Source, check_size: Callable[[list[int], int], None]) -> Any:
     """A COO array, or a dense one for the array layout. `check_size` is given the shape and the entries first."""
-    source = _WithLineEnd(source)
+    source = _Tidied(source)
     rows, columns, entries, layout, field, symmetry = scipy.io.mminfo(source.open())
     if field == "complex":
         check_real(np.dtype(complex))
@@ -43,12 +43,15 @@ def read_matrix_market(source: Source, check_size: Callable[[list[int], int], No
     return matrix
 
 
-class _WithLineEnd(Source):
+class _Tidied(Source):
+    """From the banner on, without a byte order mark or blank lines before it, and with a last line end."""
+
     def __init__(self, whole: Source) -> None:
-        self._whole, self.size = whole, whole.size + 1
+        self._whole, self._start = whole, max(whole.read(0, 1 << 16).find(b"%"), 0)
+        self.size = whole.size - self._start + 1
 
     def read(self, offset: int, length: int) -> bytes:
-        return self._whole.read(offset, length) + b"\n" * (offset < self.size <= offset + length)
+        return self._whole.read(self._start + offset, length) + b"\n" * (offset < self.size <= offset + length)
 
 
 def _check_lines(source: Source, fields: list[bytes], *, count: bool) -> int:

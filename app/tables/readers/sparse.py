@@ -40,7 +40,7 @@ class SparseTable(MatrixTable):
         super().__init__([UNNAMED] * matrix.shape[1], matrix.shape[0], lambda *span: self._slice(*span).toarray())
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        if not selected.sparse:
+        if not (selected.sparse and np.isfinite(self._matrix.data).all()):
             yield from super().blocks(selected)
             return
         picked, starts, start = self._picked(selected), self._matrix.indptr, 0

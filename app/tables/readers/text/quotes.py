@@ -14,7 +14,8 @@ def check_quotes(
     own = [line for line in lines[record.line : record.line + record.lines] if not line.isspace()]
     split = [line.split(None if delimiter == BLANKS else delimiter) for line in own]
     rows = [cells for cells in split if len(cells) == width]
-    if len(rows) > max(len(own) / 2, 1) and any(is_number(a) and is_number(b) for a, b in zip(*rows[:2], strict=True)):
+    columns = zip(*rows[:50], strict=True)
+    if len(rows) > max(len(own) / 2, 1) and any(sum(map(is_number, cells)) > 1 for cells in columns):
         line = first_line() + record.line
         raise InvalidInput(
             "unclosed_quote",

@@ -18,6 +18,7 @@ _ELEMENT = rf"(?:{_NUMBER}|null|None|\.\.\.|np\.float[0-9]++\({_NUMBER}\))"
 _VECTOR = re.compile(rf"\s*+\[\s*+{_ELEMENT}(?:(?:\s*+,\s*+{_ELEMENT})++|(?:\s++{_ELEMENT})*+)\s*+\]\s*+", re.ASCII)
 _ELIDED_LENGTH = 1001  # the least for which NumPy prints "..."
 _PROBED_CELLS = 20
+_OR_LABEL = "Correct it, or put the column in label_columns"
 
 
 def is_vector(cell: str) -> bool:
@@ -25,13 +26,13 @@ def is_vector(cell: str) -> bool:
 
 
 def vector_length(cells: Sequence[str]) -> int:
-    """The usual length of a column's vectors, from its first cells that are not missing; 0 unless most are vectors."""
+    """The usual length of a column's vectors, from its first cells that are not missing; 0 unless half have it."""
     probed = cells[:_PROBED_CELLS]
     lengths = Counter(
         _ELIDED_LENGTH if "..." in cell else cell.count(",") + 1 if "," in cell else len(cell.strip()[1:-1].split())
         for cell in filter(is_vector, probed)
     )
-    return lengths.most_common(1)[0][0] if 2 * lengths.total() > len(probed) else 0
+    return next((length for length, count in lengths.most_common(1) if 2 * count >= len(probed)), 0)
 
 
 def read_vectors(cells: Sequence[str | None], vector: VectorColumn, markers: Markers, locate: Locate) -> Matrix:
@@ -79,7 +80,9 @@ def _refuse(rows: list[int], first: str, vector: VectorColumn, locate: Locate) -
     places = [locate(row, vector.name, vector.index) for row in rows[:MAX_PLACES]]
     name = quote(vector.name)
     if not is_vector(first):
-        complaint = f"has {quote(first)} in {name}, which is not a vector such as [1,2.5]. Correct it"
+        complaint = (
+            f"has {quote(first)} in {name}, which is not a vector such as [1,2.5]. Correct it, or list it in na_values"
+        )
         raise RowError("not_a_number", places, complaint)
     if "..." in first:
         complaint = (
@@ -88,4 +91,4 @@ def _refuse(rows: list[int], first: str, vector: VectorColumn, locate: Locate) -
         )
         raise RowError("not_a_number", places, complaint)
     found = counted(vector_length([first]), "number")
-    raise RowError("ragged_row", places, f"has {found} in {name}, but its vectors have {vector.length}. Correct it")
+    raise RowError("ragged_row", places, f"has {found} in {name}, but its vectors have {vector.length}. {_OR_LABEL}")

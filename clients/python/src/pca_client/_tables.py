@@ -60,6 +60,8 @@ class Packed:
 def pack(table: Any) -> Packed:
     if isinstance(table, str | os.PathLike):  # the service knows a format by its first bytes
         return Packed(Body("application/octet-stream", Path(table)))
+    if isinstance(table, bytes):
+        return Packed(Body("application/octet-stream", [table]))
     if (pandas := sys.modules.get("pandas")) and isinstance(table, pandas.DataFrame):
         return _pack_pandas(pandas, table)
     if (polars := sys.modules.get("polars")) and isinstance(table, polars.DataFrame):

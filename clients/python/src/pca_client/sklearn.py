@@ -24,7 +24,7 @@ class RemotePCA(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         url: str,
-        n_components: int | None = None,
+        n_components: float | str | None = None,
         *,
         api_key: str | None = None,
         variance_threshold: float | None = None,
@@ -59,6 +59,11 @@ class RemotePCA(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         options = self.get_params(deep=False)
         with Client(options.pop("url"), options.pop("api_key")) as client:
             options |= options.pop("options") or {}
+            if isinstance(count := self.n_components, str | float):  # as in scikit-learn: "mle", or a share to keep
+                options |= {
+                    "n_components": None,
+                    "selection" if isinstance(count, str) else "variance_threshold": count,
+                }
             model = client.fit(X, **options)
             if left_out := _unanalysed(model, options):
                 model.delete()
@@ -85,6 +90,10 @@ class RemotePCA(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         check_is_fitted(self)
         return np.array([f"PC{number}" for number in range(1, self.n_components_ + 1)], object)
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        shown: str = super().__repr__(N_CHAR_MAX)
+        return shown.replace(self.api_key, "…") if self.api_key else shown
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
