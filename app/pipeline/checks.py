@@ -1,6 +1,6 @@
 """Checks on a fit's numbers, for signs that the table was misread or holds codes. Each gives a warning.
 
-They read only the rows at either end, a few from between, and the columns' moments, so their cost does not grow with the table.
+They read only the rows at either end, a few from between, and the columns' moments, so they cost little.
 """
 
 import re

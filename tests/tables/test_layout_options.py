@@ -131,7 +131,7 @@ def test_a_name_keeps_a_hash_that_is_part_of_it():
         ("a,b,c\n" + "1,2,3\n" * 300 + "4;5;6\n" * 900, "Line 301.* is split by ','"),
         ("a,[1,2,3,4]\nb,[2,1,5,4]\n", "vector that the delimiter splits"),
     ],
-    ids=["words", "ditto marks", "a change of delimiter", "split vectors"],
+    ids=["words", "quotes around a gap", "ditto marks", "a change of delimiter", "split vectors"],
 )
 def test_rows_are_not_lost_to_quotes_or_delimiters(text, cause, options):
     with pytest.raises(InvalidInput, match=cause):
