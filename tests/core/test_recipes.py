@@ -111,7 +111,7 @@ def test_float32_rows_lose_nothing_more(shape):
     ],
 )
 def test_single_precision_is_good_to_a_millionth_of_the_first_eigenvalue(dtype, unit, offset, weighted):
-    rows = (correlated(20_000, 12) * unit + offset).astype(dtype)
+    rows = (correlated(5000, 64) * unit + offset).astype(dtype)
     weights, recipe = weights_for(len(rows)) if weighted else None, Recipe(n_components=3, single=True, whiten=True)
     exact = fit(summarise(rows, weights), replace(recipe, single=False)).pca
     summary = summarise(rows, weights, single=True)
@@ -124,7 +124,7 @@ def test_single_precision_is_good_to_a_millionth_of_the_first_eigenvalue(dtype, 
 
 
 def test_single_precision_takes_its_rounding_for_no_variance():
-    rows = correlated(5000, 3) @ correlated(3, 30)
+    rows = correlated(5000, 3) @ correlated(3, 64)
     summary = summarise(rows, single=True)
     assert not np.array_equal(summary.spread, summarise(rows).spread)
     pca = fit(summary, recipe := Recipe(n_components=5, single=True)).pca

@@ -127,4 +127,5 @@ def test_lists_of_many_lengths_are_a_label_and_one_odd_vector_is_located(client,
     assert client.fit(saved_as(kind, ragged), **BYTES)["columns"] == ["a", "b"]
     model = client.fit(saved_as(kind, [[1, 2, 3], [2, 1, 5], [0, 4, 4]]), **BYTES)
     for cells, row in (ragged, 2), (ragged[:2], 2), (ragged[1:2], 1), ([True, False], 1):
-        assert problem(client.apply(model, "transform", saved_as(kind, cells), **BYTES), 422)["errors"][0]["row"] == row
+        typed = {"media_type": "application/x-ndjson"} if kind == "ndjson" else BYTES  # one line alone is also JSON
+        assert problem(client.apply(model, "transform", saved_as(kind, cells), **typed), 422)["errors"][0]["row"] == row

@@ -36,7 +36,7 @@ def as_text(cell: object) -> str | None:
 
 
 def column_of_values(name: str | None, cells: Sequence[Any], markers: Markers) -> Column:
-    """A column holds vectors if at least half of its values are vectors of one length."""
+    """A column holds vectors if most of its values are vectors, and at least half have one length."""
     numbers = sum(map(_NUMBERS.__contains__, map(type, cells)))
     others = [
         cell
@@ -44,9 +44,10 @@ def column_of_values(name: str | None, cells: Sequence[Any], markers: Markers) -
         if not (cell is None or is_number(cell) or (isinstance(cell, str) and markers.says_nothing(cell)))
     ]
     if others:
+        half = (numbers + len(others)) / 2
         lengths = Counter(len(elements) for elements in map(_elements, others) if elements is not None)
         for length, count in lengths.most_common(1):
-            if length and 2 * count >= numbers + len(others):
+            if length and lengths.total() > half and count >= half:
                 return Column(name, "vector", length=length)
     return Column(name, kind_of(numbers, len(others)))
 
