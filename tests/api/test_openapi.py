@@ -156,7 +156,7 @@ def test_there_are_no_tuples_and_no_unions_but_with_null():
     ("name", "kinds"),
     [
         ("getPlot", {"scree", "cumulative", "loadings", "correlation-circle"}),
-        ("plotRows", {"scores", "biplot", "anomalies"}),
+        ("plotRows", {"scores", "biplot", "correlation-circle", "anomalies", "t2-q"}),
     ],
 )
 def test_the_kinds_of_plot_are_named(name, kinds):

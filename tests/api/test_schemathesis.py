@@ -35,11 +35,14 @@ def server(tmp_path_factory, job_root):
 @pytest.fixture
 def sound(server, job_root, operation_id):
     """Values that work, by name. Chance alone would never get past a 404 or a table of the wrong width."""
-    client, rows = server.client, WINE_ROWS[:20, :4]
+    client, rows = server.client, WINE_ROWS[:100, :4]  # just enough to calibrate
     model, aliased = (client.fit(rows, n_components=4)["id"] for _ in range(2))
     answer(client.put("/v1/aliases/wine", json={"model_id": aliased}))
     if operation_id == "importModel":
         return answer(client.get(f"/v1/models/{model}/export"))
+    if operation_id == "importParameters":
+        sizes = {"explained_variance": [2], "total_variance": 3, "n_samples": 9}
+        return {"mean": [0, 0], "scale": [1, 2], "components": [[0.6, 0.8]], "columns": ["a", "b"], **sizes}
     source = str(job_root / "wine.csv")
     return {
         "model": model,

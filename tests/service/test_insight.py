@@ -70,7 +70,7 @@ def test_extreme_magnitudes_give_numbers_in_every_route(client, unit, scaling):
     assert nulls_in(diagnostics) == len(diagnostics["warnings"])
     assert diagnostics["rank"] == 4
     anomalies = answer(client.apply(model, "anomalies", rows, alpha=1e-15))
-    assert nulls_in(anomalies) == len(anomalies["warnings"])
+    assert nulls_in(anomalies) == warning_codes(anomalies).count("no_q_limit")
     assert answer(client.post("/v1/models/import", json=client.part(model, "export"))) == model
 
 
@@ -149,7 +149,7 @@ def test_undefined_diagnostics_are_null_with_a_reason(client, rows, rank, reason
 
 
 def test_a_rule_that_cannot_be_applied_is_null_with_a_reason(client):
-    diagnostics = client.part(client.fit(correlated(30, 14_000).round(1)), "diagnostics")
+    diagnostics = client.part(client.fit(np.random.default_rng(0).integers(0, 9, (500, 2100))), "diagnostics")
     assert [rule for rule, count in diagnostics["suggested_components"].items() if not count] == ["parallel", "mle"]
     assert warning_codes(diagnostics)[1:] == ["rule_too_costly", "rule_undefined"]
 
@@ -175,7 +175,7 @@ def test_any_alpha_gives_limits(client, alpha):
 
 def test_q_has_no_limit_when_no_variance_is_left_out(client):
     found = answer(client.apply(client.fit(WINE, variance_threshold=1), "anomalies", WINE))
-    assert (found["q_limit"], warning_codes(found)) == (None, ["no_q_limit"])
+    assert (found["q_limit"], warning_codes(found)) == (None, ["uncalibrated_limits", "no_q_limit"])
     assert found["is_anomaly"] == [t2 > found["t2_limit"] for t2 in found["t2"]]
 
 
