@@ -27,7 +27,7 @@ def test_the_readmes_commands_do_the_main_job(server, tmp_path):
     assert lost == pytest.approx(1 - model["retained_variance_ratio"])
     assert "PC1,4.7324" in printed
     assert [len(json.loads(line)["v"]) for line in printed.splitlines() if line.startswith("{")] == [2, 2, 2]
-    assert printed.splitlines()[-1].startswith("class_")
+    assert re.fullmatch(r"\d+:class_\d,[\d.]+,[\d.]+,true,[a-z_]+", printed.splitlines()[-1])
 
 
 def test_the_readmes_python_prints_scores(server):
