@@ -20,6 +20,7 @@ class Request:
     path: str
     body: bytes | Path | None = None  # a file is for a body too large to hold
     media_type: str = "application/json"
+    bytes_per_second: float | None = None  # to stand for a network
 
     @property
     def head(self):
@@ -35,6 +36,8 @@ class Request:
             if isinstance(self.body, Path):
                 with self.body.open("rb") as file:
                     connection.sendfile(file)
+            elif self.bytes_per_second:
+                self._send_paced(connection)
             else:
                 connection.sendall(self.body or b"")
             with http.client.HTTPResponse(connection) as response:
@@ -43,6 +46,12 @@ class Request:
         if response.status >= 300:
             raise http.client.HTTPException(f"{self.path} answered {response.status}: {answer[:500]}")
         return answer
+
+    def _send_paced(self, connection):
+        start, body = time.perf_counter(), memoryview(self.body)
+        for offset in range(0, len(body), 1 << 20):
+            time.sleep(max(start + offset / self.bytes_per_second - time.perf_counter(), 0))
+            connection.sendall(body[offset : offset + (1 << 20)])
 
     def json(self):
         return orjson.loads(self.send())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from app.cancellation import check_cancelled
 from app.errors import Unavailable
@@ -45,6 +45,18 @@ class Capacity(ThreadPoolExecutor):
     def __init__(self, active: int, queue: int) -> None:
         super().__init__(active, "request")
         self._places = threading.BoundedSemaphore(active + queue)
+        self._active = active
+        self._unfinished: set[Future[Any]] = set()
+
+    def submit(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future = super().submit(work, *args, **kwargs)
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return future
+
+    def has_queue(self) -> bool:
+        """Whether any work is waiting for its turn."""
+        return len(self._unfinished) > self._active
 
     def admit(self) -> None:
         if not self._places.acquire(blocking=False):

@@ -21,6 +21,14 @@ class Source(ABC):
     def read(self, offset: int, length: int) -> bytes:
         """Up to `length` bytes; fewer only at the end."""
 
+    @property
+    def is_whole(self) -> bool:
+        """False of an upload that is still arriving."""
+        return True
+
+    def wait_for(self, stop: int) -> None:  # noqa: B027  (most sources never wait)
+        """Return once the bytes before `stop` have arrived. Call it before handing their block to a shared thread."""
+
     def view(self) -> bytes | mmap.mmap:
         """All the bytes, as a map where that saves memory."""
         return self.read(0, self.size)

@@ -16,13 +16,13 @@ WIDTH = 100
 
 
 def formats(plan):
-    def race(name, kind, count, take_in):
-        """The row's title, and the seconds of our fit, of taking the table in, and of XᵀX."""
+    def race(name, kind, count, *intakes):
+        """The row's title, and the seconds of our fit, of each way to take the table in, and of XᵀX."""
         body, rows = table_file(count, WIDTH, kind).read_bytes(), make_rows(count, WIDTH)
         expected = pipeline().fit(rows)[-1].explained_variance_
         sides = {
             "ours": timed(ours.fit(body, MEDIA_TYPES[kind]).send, eigenvalues_in),
-            "intake": timed(partial(take_in, body), lambda _: None),
+            **{f"intake {n}": timed(partial(take_in, body), lambda _: None) for n, take_in in enumerate(intakes)},
             "product": timed(lambda: np.dot(rows.T, rows), lambda _: expected),
         }
         return f"Fit {count:,} × {WIDTH}, {name} ({len(body) / 1e6:.0f} MB)", *plan.race(sides, rounds=5).values()
@@ -35,10 +35,10 @@ def formats(plan):
         yield Row(work, took, "pyarrow's reader alone", read, "s", within(2), within(1.3))
         work, took, received, product = race("`.npy`", "npy", plan.sized(400_000), receive)
         yield Row(work, took, "receiver + XᵀX", received + product, "s", within(1.4), within(1.1))
-        work, took, read, product = race(
-            "Parquet", "parquet", plan.sized(400_000), _reading(pyarrow.parquet.read_table)
-        )
+        read_table = _reading(pyarrow.parquet.read_table)
+        work, took, read, received, product = race("Parquet", "parquet", plan.sized(400_000), read_table, receive)
         yield Row(work, took, "pyarrow's reader + XᵀX", read + product, "s", within(1.4), within(1.2))
+        yield Row(work, took, "receiver + pyarrow's reader + XᵀX", received + read + product, "s", within(1.4))
 
 
 def _reading(read):

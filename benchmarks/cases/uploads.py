@@ -1,5 +1,6 @@
 """Fitting an uploaded table: its time, its memory, and how both grow with the rows."""
 
+from dataclasses import replace
 from functools import partial
 
 import orjson
@@ -36,9 +37,12 @@ def fit(plan):
             sides[name] = timed(server.fit(body, "text/csv").send, eigenvalues_in)
             as_form = server.fit(form, "multipart/form-data; boundary=edge", "/v1/models/file")
             sides[f"{name}, form"] = timed(as_form.send, eigenvalues_in)
+        pair = {"ours": ours, "released": released}
+        for name, server in pair.items():
+            paced = replace(server.fit(body, "text/csv"), bytes_per_second=125e6)
+            sides[f"{name}, paced"] = timed(paced.send, eigenvalues_in)
         took = plan.race(sides, rounds=5)
         small = encode(make_rows(1_000, 20), "csv")
-        pair = {"ours": ours, "released": released}
         sides = {name: timed(server.fit(small, "text/csv").send, eigenvalues_in) for name, server in pair.items()}
         took_small = plan.race(sides, rounds=300, pause=0)
     work = f"Fit a {count:,} × 100 CSV ({len(body) / 1e6:.0f} MB)"
@@ -47,6 +51,7 @@ def fit(plan):
     yield Row(work, took["ours"], "pandas + scikit-learn in process", took["pandas"], "s", aim=faster(1))
     yield Row(work, took["ours"], 'the same with `engine="pyarrow"`', took["pyarrow"], "s")
     yield Row(work, took["ours"], "released", took["released"], "s", faster(1.1), faster(1.5))
+    yield Row(f"{work}, sent at 1 Gbit/s", took["ours, paced"], "released", took["released, paced"], "s")
     yield Row("Fit a 1,000 × 20 CSV", took_small["ours"], "released", took_small["released"], "s", NO_SLOWER)
 
 

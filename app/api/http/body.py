@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from fastapi import Request
@@ -28,6 +28,15 @@ async def receive_body(
 ) -> Spool:
     if operation.body is None and "expect" not in request.headers:  # whose sender waits until its body is asked for
         return scratch.spool()
+    spool, filling = expect_body(request, operation, settings, scratch, when_large)
+    await filling
+    return spool
+
+
+def expect_body(
+    request: Request, operation: Operation, settings: Settings, scratch: Scratch, when_large: Callable[[], None]
+) -> tuple[Spool, Coroutine[None, None, None]]:
+    """Refuse what the headers rule out. Gives the spool, and the coroutine that fills it."""
     if (coding := request.headers.get("content-encoding", "identity").lower()) not in ("identity", "gzip", "x-gzip"):
         raise UnsupportedFormat(
             "unsupported_format", f"The Content-Encoding {quote(coding)} is not read. Use gzip, or none."
@@ -43,20 +52,26 @@ async def receive_body(
         if size > LIGHT_BYTES:
             when_large()
 
-    declared = int(request.headers.get("content-length", 0))
-    admit(declared)
-    started, spool = time.perf_counter(), scratch.spool()
+    async def fill() -> None:
+        started = time.perf_counter()
+        try:
+            await _receive(request, spool, declared, admit, settings.body_timeout_seconds)
+        except TimeoutError:
+            detail = "The body stalled for longer than PCA_BODY_TIMEOUT_SECONDS. Send it again."
+            raise Stalled("body_stalled", detail) from None
+        except ConnectionError:
+            raise Cancelled("client_gone", "The client went away.") from None
+        telemetry.record_timing(request.scope, "receive", since=started)
+
+    admit(declared := declared_size(request))
+    spool = scratch.spool()
     if declared > MEMORY_BYTES:
         spool.move_to_disk()
-    try:
-        await _receive(request, spool, declared, admit, settings.body_timeout_seconds)
-    except TimeoutError:
-        detail = "The body stalled for longer than PCA_BODY_TIMEOUT_SECONDS. Send it again."
-        raise Stalled("body_stalled", detail) from None
-    except ConnectionError:
-        raise Cancelled("client_gone", "The client went away.") from None
-    telemetry.record_timing(request.scope, "receive", since=started)
-    return spool
+    return spool, fill()
+
+
+def declared_size(request: Request) -> int:
+    return int(request.headers.get("content-length", 0))
 
 
 async def _receive(request: Request, spool: Spool, declared: int, admit: Callable[[int], None], seconds: float) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from asyncio import Task
 from typing import Any
 
 from fastapi import Request, Response
@@ -9,7 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from app.api.http.access import require_full_key
 from app.api.http.answers import respond
-from app.api.http.body import content_type, receive_body
+from app.api.http.body import content_type, declared_size, expect_body, receive_body
 from app.api.http.idempotency import answer_once, request_digest
 from app.api.http.intake import is_light_body, is_plain_json, take_in
 from app.api.http.operations import Call, Handler, Operation
@@ -20,7 +21,8 @@ from app.service.context import Service
 from app.service.idempotency import KeyInUse
 from app.settings import Settings
 from app.store.idempotency import LEASE_SECONDS
-from app.tables.source import Scratch, Spool
+from app.tables.arriving import Arriving, StartAgain
+from app.tables.source import MEMORY_BYTES, Scratch, Source, Spool
 
 _LIGHT_CELLS = 20_000
 _LIGHT_PRODUCTS = 1_000_000
@@ -88,7 +90,7 @@ class Endpoint:
         # Refuse an unknown model before the upload, unless this may be a retry that has outlived its parent.
         if self._loads_model and not call.idempotency_key and content_type(request)[0] != "multipart/form-data":
             await asyncio.to_thread(find_light_model, service, call.path["model"], fresh=True)
-        body = await receive_body(request, operation, service.settings, call.scratch, slot.take)
+        body, receiving = await self._start_body(request, call, slot)
 
         def handle() -> Response:
             if self._loads_model:
@@ -111,12 +113,25 @@ class Endpoint:
         is_quick, deadline = is_light and operation.work == "quick", None
         while True:
             try:
-                return await (asyncio.to_thread(attempt) if is_quick else slot.run(attempt, request))
+                return await (asyncio.to_thread(attempt) if is_quick else slot.run(attempt, request, receiving))
+            except StartAgain:
+                continue
             except KeyInUse:
                 deadline = deadline or time.monotonic() + _KEY_WAIT_SECONDS
                 if time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(0.2)
+            finally:
+                if receiving:
+                    await receiving  # a client hears nothing until it has sent all, and a body's fault comes first
+
+    async def _start_body(self, request: Request, call: Call[Any], slot: Slot) -> tuple[Source, Task[None] | None]:
+        """The body and, if it is a table worth reading while it arrives, the task that receives it."""
+        arguments = request, self._operation, call.service.settings, call.scratch, slot.take
+        if self._operation.body != "table" or (size := declared_size(request)) <= MEMORY_BYTES:
+            return await receive_body(*arguments), None
+        spool, filling = expect_body(*arguments)
+        return Arriving(spool, size, call.service.capacity.has_queue), asyncio.create_task(filling)
 
     def _handle(self, call: Call[Any]) -> Response:
         """If the alias is moved and its old model deleted while the handler runs, start again with the new one."""

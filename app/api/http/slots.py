@@ -5,6 +5,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -41,8 +42,8 @@ class Slot:
             self._capacity.leave()
             telemetry.HEAVY.dec()
 
-    async def run(self, work: Callable[[], T], request: Request) -> T:
-        """Do the work in its turn, and stop it if the client goes away."""
+    async def run(self, work: Callable[[], T], request: Request, receiving: asyncio.Future[None] | None = None) -> T:
+        """Do the work in its turn, and stop it if the client goes away or the body, if still `receiving`, fails."""
         self.take()
         stop, queued = threading.Event(), time.perf_counter()
 
@@ -51,8 +52,8 @@ class Slot:
             telemetry.record_timing(request.scope, "queue", since=queued)
             return work()
 
-        future = self._capacity.submit(copy_context().run, start)
-        done, gone = asyncio.wrap_future(future), asyncio.create_task(_disconnection(request))
+        future: Future[T] = self._capacity.submit(copy_context().run, start)
+        done, gone = asyncio.wrap_future(future), asyncio.create_task(_disconnection(request, receiving))
         try:
             either: list[asyncio.Future[Any]] = [done, gone]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -67,7 +68,11 @@ class Slot:
         raise Cancelled("client_gone", "The client went away.")
 
 
-async def _disconnection(request: Request) -> None:
+async def _disconnection(request: Request, receiving: asyncio.Future[None] | None) -> None:
+    if receiving:
+        await asyncio.wait([receiving])
+        if receiving.exception():
+            return
     while (await request.receive())["type"] != "http.disconnect":
         pass
 

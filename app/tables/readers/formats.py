@@ -97,6 +97,7 @@ CSV = Format(
 )
 
 _FORMATS = (PARQUET, ARROW, NPY, SPARSE, WORKBOOK, JSON_LINES, JSON, CSV)
+_READ_IN_ORDER = (NPY, JSON_LINES, CSV)  # and so while they arrive
 _BY_MEDIA_TYPE = {media_type: kind for kind in _FORMATS for media_type in kind.media_types}
 _SAYS_NOTHING = {"", "text/plain", FORM_TYPE, "application/vnd.ms-excel", "application/gzip", "application/x-gzip"}
 _SAYS_NOTHING |= {"application/zip", "application/x-zip-compressed"}
@@ -221,6 +222,8 @@ def recognise(
     check_media_type(media_type)
     declared = None if _NEVER_TEXT.match(head) else _BY_MEDIA_TYPE.get(media_type)
     kind = declared or _by_first_bytes(head)
+    if kind not in _READ_IN_ORDER:
+        source.wait_for(source.size)
     if "encoding" in kind.options and encoding and encoding.lower() not in ("utf-8", "utf8"):
         source = _as_utf8(source, encoding, scratch, limits)
         kind = declared or _by_first_bytes(source.read(0, 1 << 16))

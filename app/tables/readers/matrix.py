@@ -17,7 +17,10 @@ UNNAMED = Column(None, "number")
 
 
 class MatrixTable(Table):
-    """`rows(start, stop)` gives the first columns, and `labels` holds the cells of the rest."""
+    """`rows(start, stop)` gives the first columns, and `labels` holds the cells of the rest.
+
+    `wait_for(stop)` returns once the rows before `stop` can be had.
+    """
 
     row_count: int
 
@@ -27,16 +30,19 @@ class MatrixTable(Table):
         row_count: int,
         rows: Callable[[int, int], NDArray[Any]],
         labels: Sequence[Sequence[Any]] = (),
+        wait_for: Callable[[int], None] = lambda _: None,
     ) -> None:
         self.columns = columns
         self.row_count = row_count
         self._rows = rows
         self._labels = labels
+        self._wait_for = wait_for
         self._width = len(columns) - len(labels)
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         picked, step = self._picked(selected), selected.block_rows(self._width)
         for start in range(0, self.row_count, step):
+            self._wait_for(start + step)
             yield partial(self._block, selected, picked, start, min(start + step, self.row_count))
 
     def _picked(self, selected: ColumnSelection) -> list[int] | None:

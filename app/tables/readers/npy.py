@@ -38,7 +38,10 @@ def open_table(source: Source, context: ReadContext) -> Table:
         # With so few rows to a block, a read for each column would cost more than mapping the file.
         return np.ndarray((count, width), dtype, source.view(), start, order="F")[first:stop].copy()
 
-    return MatrixTable([UNNAMED] * width, count, rows)
+    def wait_for(stop: int) -> None:
+        source.wait_for(source.size if by_columns else start + stop * width * dtype.itemsize)
+
+    return MatrixTable([UNNAMED] * width, count, rows, wait_for=wait_for)
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

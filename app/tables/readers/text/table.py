@@ -5,6 +5,7 @@ from functools import partial
 from itertools import islice, pairwise, takewhile
 
 from app.errors import Notice, RowError
+from app.tables.arriving import StartAgain
 from app.tables.readers.text.cutting import line_at, pieces
 from app.tables.readers.text.footer import end_of_content, last_lines
 from app.tables.readers.text.layout import detect_layout, is_total
@@ -28,9 +29,10 @@ class TextTable(Table):
         sample = take_sample(source, context)
         self._layout = detect_layout(sample, context)
         self.columns, self.notices = self._layout.columns, self._layout.notices
-        self._end_at(range(sample.offsets[self._layout.lines_above], sample.stop))
+        self._span = range(sample.offsets[self._layout.lines_above], sample.stop)
         self._lines_below = context.options.skip_footer or 0
-        total = self._start_of_total() if self._layout.may_end_in_total else None
+        self._has_seen_end = False
+        total = self._trim_end() if source.is_whole else None
         if total and context.every_row:
             self.notices = [*self.notices, Notice("total_row", "The last row is labelled Total, but got a result too.")]
         elif total:
@@ -41,7 +43,8 @@ class TextTable(Table):
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         span = range(section.start, section.stop) if section else self._span
-        for offset, data in self._pieces(span, max(int(self.piece_bytes / selected.growth), 1)):
+        cut = self._pieces if self._has_seen_end else self._arriving_pieces
+        for offset, data in cut(span, max(int(self.piece_bytes / selected.growth), 1)):
             yield partial(self._read, Piece(self._source, offset, data, self._layout, self._context), selected)
 
     def sections(self, size: int) -> Sequence[Section | None]:
@@ -57,6 +60,8 @@ class TextTable(Table):
 
     def explain(self, error: RowError) -> RowError:
         """A fault among lines at either end that do not look like rows is told how to leave those lines out."""
+        if not self._has_seen_end:
+            raise StartAgain
         line, longer = error.places[0].line or 0, self._layout.longer_header
         if longer and line in longer.lines:
             return advised(error, longer.advice)
@@ -69,12 +74,31 @@ class TextTable(Table):
     def _pieces(self, span: range, size: int) -> Iterator[tuple[int, bytes]]:
         return pieces(self._source, span, size, self._layout.delimiter, self._context)
 
+    def _arriving_pieces(self, span: range, size: int) -> Iterator[tuple[int, bytes]]:
+        """The pieces, on the guess that the file ends in an ordinary row, which is checked once the end is there."""
+        for offset, data in self._pieces(span, size):
+            if self._source.is_whole:
+                if self._trim_end() or self._span.stop < offset:
+                    raise StartAgain
+                yield from self._pieces(range(offset, self._span.stop), size)
+                return
+            yield offset, data
+
     def _read(self, piece: Piece, selected: ColumnSelection) -> Block:
         if self._source.size <= self.small_bytes:
             return piece.read(selected)
         from app.tables.readers.text.fast import read_quickly  # pyarrow is slow to load
 
         return read_quickly(piece, selected) or piece.read(selected)
+
+    def _trim_end(self) -> int | None:
+        """Leave out the blank lines at the end. Gives the offset of the last row, if that is a total."""
+        self._end_at(self._span)
+        self._has_seen_end = True
+        if not self._layout.may_end_in_total:
+            return None
+        last = next(self._last_lines(), self._span)
+        return last.start if last.start > self._span.start and is_total(self._cells(last) or [""]) else None
 
     def _end_at(self, span: range) -> None:
         self._span = range(span.start, end_of_content(self._source, span, self._layout.delimiter))
@@ -93,10 +117,6 @@ class TextTable(Table):
     def _is_note(self, line: range) -> bool:
         cells = self._cells(line)
         return not self._layout.could_be_row(cells) if cells else len(line) < 1000
-
-    def _start_of_total(self) -> int | None:
-        last = next(self._last_lines(), self._span)
-        return last.start if last.start > self._span.start and is_total(self._cells(last) or [""]) else None
 
 
 def advised(error: RowError, advice: str) -> RowError:

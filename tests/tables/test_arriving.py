@@ -1,0 +1,38 @@
+import contextlib
+import io
+
+import numpy as np
+import pytest
+
+from app.pipeline.opening import FitTableOptions, open_for_fit
+from app.tables.arriving import Arriving
+from app.tables.readers.formats import recognise
+from app.tables.source import Scratch
+from tests.tables.support import LIMITS
+
+ROWS = np.tile(np.random.default_rng(0).normal(size=(500, 50)), (60, 1))
+WRITERS = {
+    "csv": lambda file: file.write("".join(f"{str(row)[1:-1]}\n" for row in ROWS[:500].tolist()).encode() * 60),
+    "jsonl": lambda file: file.write("".join(f"{row}\n" for row in ROWS[:500].tolist()).encode() * 60),
+    "npy": lambda file: np.save(file, ROWS),
+}
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_the_first_rows_are_read_before_the_last_have_arrived(kind):
+    WRITERS[kind](sender := io.BytesIO())
+    size = sender.tell()
+    sender.seek(0)
+
+    def receive_more():
+        spool.write(sender.read(1_000_003))
+        return False
+
+    with contextlib.closing(Scratch()) as scratch:
+        spool = scratch.spool()
+        spool.move_to_disk()
+        upload = recognise(Arriving(spool, size, receive_more), scratch, LIMITS)
+        scan, _ = open_for_fit(upload.open, FitTableOptions(), LIMITS)
+        arrived, blocks = zip(*scan.map(lambda block: (spool.size, block.values), workers=None), strict=True)
+    assert arrived[0] < size / 2
+    np.testing.assert_array_equal(np.concatenate(blocks), ROWS)
