@@ -12,7 +12,7 @@ import numpy as np
 from app.core.arrays import EPSILON, Indexes, Mask, Matrix, Vector
 from app.core.imputation import Imputer
 from app.errors import MAX_PLACES
-from app.model.levels import UNSEEN, Levels, codes_of, levels_of
+from app.model.levels import UNSEEN, Levels, NewLevel, codes_of, levels_of
 from app.model.markers import Markers
 from app.model.spec import Missing, Preprocess, Spec
 
@@ -68,6 +68,7 @@ class Encoder:
     missing: Missing = "error"
     fill: Vector | Imputer | None = None  # without one, gaps stay in the matrix
     for_fit: bool = False
+    may_lack_levels: bool = False  # then another level raises NewLevel, and is no gap
     weight_column: str | None = None  # the block's last column of values; only a fit reads it
 
     @classmethod
@@ -141,6 +142,8 @@ class Encoder:
         values, gaps = self._marked(values)
         codes = [codes_of(labels[name], levels, self.markers) for name, levels in self.levels.items()]
         if any(column.min() < 0 for column in codes):
+            if self.may_lack_levels and any((column == UNSEEN).any() for column in codes):
+                raise NewLevel
             gaps = np.column_stack([np.isnan(values), *(column < 0 for column in codes)])
         elif codes and gaps is not None:
             gaps = np.hstack([gaps, np.zeros((len(gaps), len(codes)), bool)])

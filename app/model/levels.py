@@ -15,6 +15,10 @@ MISSING, UNSEEN = -1, -2
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-][0-9]+)?|[+-]?[0-9]+(,00?)")
 
 
+class NewLevel(Exception):
+    """A row has a level that the table's first rows lack."""
+
+
 def level_of(cell: str | None, markers: Markers) -> str | None:
     """None if the cell is missing. Programs spell some values in several ways, which are one level.
 

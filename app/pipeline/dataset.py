@@ -24,6 +24,9 @@ class Dataset(Protocol):
     def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
         """One pass. `merge` takes the results in the rows' order, and may be given none. Both may be pickled."""
 
+    def peek(self, work: Callable[[Block], T]) -> T | None:
+        """`work` done on the first block, where that is cheap to get."""
+
     def selecting(self, **changes: Any) -> "Dataset":
         """The same rows, read under a changed ColumnSelection."""
 
@@ -42,6 +45,9 @@ class Uploaded:
 
     def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
         return merge(self.scan.map(work, self.workers))
+
+    def peek(self, work: Callable[[Block], T]) -> T | None:
+        return next(self.scan.map(work, workers=None), None)
 
     def selecting(self, **changes: Any) -> "Uploaded":
         return replace(self, scan=self.scan.selecting(**changes))

@@ -1,6 +1,7 @@
 """From rows, or from their summary, to a model that is ready to store."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,13 +15,14 @@ from app.core.summary import Summary
 from app.core.truncated import EXTRA_VECTORS, fit_truncated, scatter_product
 from app.errors import InvalidInput, Notice, TooLarge, listing
 from app.model.encoder import Encoder
+from app.model.levels import NewLevel
 from app.model.model import Draft, Model
 from app.model.spec import check_compatible
 from app.pipeline.checks import suspicions
 from app.pipeline.dataset import Dataset
 from app.pipeline.scan import Scan, no_rows
 from app.pipeline.summarise import Summariser, Totals, check_shape
-from app.pipeline.training import summarise_rows, training_encoder, with_levels, with_totals
+from app.pipeline.training import summarise_rows, training_encoder, with_first_levels, with_levels, with_totals
 from app.settings import Limits
 from app.store.ids import issued
 from app.tables.table import Block, Column
@@ -52,9 +54,16 @@ class TableInfo:
 
 
 def fit_rows(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) -> Fitted:
-    dataset, draft = with_levels(dataset, draft, limits)
+    if guess := with_first_levels(dataset, draft, limits):
+        with suppress(NewLevel):
+            return _fit(*guess, info, limits, may_lack_levels=True)
+    return _fit(*with_levels(dataset, draft, limits), info, limits)
+
+
+def _fit(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits, *, may_lack_levels: bool = False) -> Fitted:
     dataset, draft = _with_solver(dataset, draft, info, limits)
-    encoder, is_exact = training_encoder(draft), draft.spec.solver == "exact"
+    encoder = replace(training_encoder(draft), may_lack_levels=may_lack_levels)
+    is_exact = draft.spec.solver == "exact"
     is_single = draft.spec.precision == "single"
     if not is_exact:
         count = draft.spec.n_components or 0

@@ -30,7 +30,17 @@ def with_levels(dataset: Dataset, draft: Draft, limits: Limits) -> tuple[Dataset
     if not draft.encoder.levels:
         return dataset, draft
     work = partial(_levels_in, training_encoder(draft), limits)
-    draft = adding_levels(draft, dataset.reduce(work, partial(_all_levels, draft.encoder.levels, limits)), limits)
+    return _widened(dataset, draft, dataset.reduce(work, partial(_all_levels, draft.encoder.levels, limits)), limits)
+
+
+def with_first_levels(dataset: Dataset, draft: Draft, limits: Limits) -> tuple[Dataset, Draft] | None:
+    """As `with_levels`, but going by the first block alone, which as a rule shows them all."""
+    levels = draft.encoder.levels and dataset.peek(partial(_levels_in, training_encoder(draft), limits))
+    return _widened(dataset, draft, levels, limits) if levels and all(levels.values()) else None
+
+
+def _widened(dataset: Dataset, draft: Draft, levels: Levels, limits: Limits) -> tuple[Dataset, Draft]:
+    draft = adding_levels(draft, levels, limits)
     return dataset.selecting(growth=max(len(draft.columns) / len(draft.encoder.inputs), 1)), draft
 
 

@@ -64,7 +64,7 @@ def _part(size, seed):
 
 def _by_upload(stream):
     """For a fit and then a transform: its name, its seconds, the server's peak so far, and its answer."""
-    with servers.ours() as server:
+    with servers.ours(PCA_MAX_UPLOAD_BYTES=str(8 << 30)) as server:
         seconds, model = timed(server.fit(stream, MEDIA_TYPES["arrow"], **FIT).json)()
         yield "Uploaded fit", seconds, server.peak_mb, model["explained_variance"]
         seconds, scores = timed(_transform(server, model, stream, "arrow").send, _vectors_in)()

@@ -198,3 +198,14 @@ def test_a_level_is_the_same_whichever_program_wrote_it(client):
     model = client.fit("a;flag;size\n1;True;1e+05\n2;FALSE;2,0\n4;true;2\n", categorical_columns=["flag", "size"])
     assert model["columns"] == ["a", "flag=false", "flag=true", "size=100000", "size=2"]
     assert client.scores(model, [{"a": 1, "flag": True, "size": 100000}])
+
+
+@pytest.mark.parametrize("missing", ["error", "drop", "mean", "estimate"])
+@pytest.mark.parametrize("last_site", ["north", "west"])
+def test_a_level_that_only_the_last_row_of_a_long_table_has_is_analysed(client, missing, last_site):
+    frame = survey(30_000)
+    frame[-1, "site"] = last_site
+    model = client.fit(frame.write_csv(), **options_for(["site"], missing=missing))
+    assert ("site=west" in model["columns"]) == (last_site == "west")
+    assert model["n_samples"] == len(frame)
+    assert_close(eigenvalues(client, model), by_hand(frame, ["site"])[1][:3])

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+import numpy as np
+from numpy.typing import NDArray
+
 from app.errors import InvalidInput, Place
 from app.tables.readers.text.lines import BLANKS, longest_record, refuse_long_record
 from app.tables.source import Source
@@ -49,10 +52,18 @@ def _after_last_line_end(data: bytes, stop: int) -> int:
 
 def _before_open_quote(data: bytes, stop: int, delimiter: str) -> int:
     """`stop`, or the start of the quoted field that is still open there."""
-    if data.find(b'"', 0, stop) < 0:
+    if data.find(b'"', 0, stop) < 0 or _quotes_pair_up(np.frombuffer(data, np.uint8, stop), delimiter):
         return stop
     closed = _closed_fields(delimiter).match(data, 0, stop)
     return closed.end() if closed else 0
+
+
+def _quotes_pair_up(codes: NDArray[np.uint8], delimiter: str) -> bool:
+    """Whether the quotes are as RFC 4180 has them: by turns they open a field and close it, unless doubled."""
+    quotes = np.flatnonzero(codes == ord('"'))
+    outside = codes.take(quotes[::2] - 1, mode="clip"), codes.take(quotes[1::2] + 1, mode="clip")
+    allowed = f'{delimiter}"\r\n'.encode()
+    return len(quotes) % 2 == 0 and not any(side.tobytes().translate(None, allowed) for side in outside)
 
 
 @cache
