@@ -63,8 +63,8 @@ def _wide(plan, rows, workers):
     yield Row(work, took["ours"], "StandardScaler + PCA, full SVD", took["scikit-learn"], "s", faster(3), faster(6))
 
 
-def blocks_of(rows):
-    step = ColumnSelection({}).block_rows(rows.shape[1])
+def blocks_of(rows, growth=1):
+    step = ColumnSelection({}, growth=growth).block_rows(rows.shape[1])
     return [rows[start : start + step] for start in range(0, len(rows), step)]
 
 

@@ -42,14 +42,14 @@ def single(plan):
     pca = fit(summarise(rows), Recipe(n_components=SHRUNK, scaling="none")).pca
     with threads() as workers, _saved(rows) as path:
         blocks = blocks_of(rows)
-        ours = partial(fit_blocks, workers, blocks, recipe)
+        ours = partial(fit_blocks, workers, blocks_of(rows, growth=0.5), recipe)  # as the service cuts them
         sides = {
             "ours": timed(ours),
             "Faiss": _peer("faiss-fit", path, SHRUNK),
             "oneDAL": _peer("onedal-fit", path, SHRUNK),
             "scikit-learn": timed(lambda: PCA(SHRUNK, svd_solver="covariance_eigh").fit(rows).explained_variance_),
         }
-        took, work = plan.race(sides, rounds=3, tolerance=1e-4), f"Fit {len(rows):,} × {EMBEDDING} float32"
+        took, work = plan.race(sides, rounds=5, tolerance=1e-4), f"Fit {len(rows):,} × {EMBEDDING} float32"
         yield Row(work, took["ours"], "Faiss", took["Faiss"], "s", faster(1.5))
         for peer in "oneDAL", "scikit-learn":
             yield Row(work, took["ours"], peer, took[peer], "s", faster(0.9), faster(1))
