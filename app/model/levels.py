@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.core.arrays import Indexes
 from app.model.markers import Markers
@@ -13,6 +16,20 @@ Levels = dict[str, list[str]]  # for each categorical column, sorted
 MISSING, UNSEEN = -1, -2
 
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-][0-9]+)?|[+-]?[0-9]+(,00?)")
+
+
+@dataclass(frozen=True, eq=False)
+class Coded(Sequence[str]):
+    """A dictionary-encoded column: each cell is a place among the distinct ones, and no Python object."""
+
+    distinct: list[str]
+    places: NDArray[np.int32]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self.distinct[self.places[row]]
 
 
 class NewLevel(Exception):
@@ -35,11 +52,14 @@ def level_of(cell: str | None, markers: Markers) -> str | None:
 
 
 def levels_of(cells: Iterable[str | None], markers: Markers) -> list[str]:
-    return sorted(filter(None, {level_of(cell, markers) for cell in set(cells)}))
+    distinct = cells.distinct if isinstance(cells, Coded) else set(cells)
+    return sorted(filter(None, {level_of(cell, markers) for cell in distinct}))
 
 
 def codes_of(cells: Sequence[str | None], levels: list[str], markers: Markers) -> Indexes:
     """(n,): each cell's place among the levels, or MISSING, or UNSEEN."""
+    if isinstance(cells, Coded):
+        return codes_of(cells.distinct, levels, markers)[cells.places]
     places = {None: MISSING} | {level: place for place, level in enumerate(levels)}
     codes = {cell: places.get(level_of(cell, markers), UNSEEN) for cell in set(cells)}
     return np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells))

@@ -52,7 +52,7 @@ class Sampler:
             return None
         order = np.argsort(-self._kept[1], kind="stable")
         _, _, numbers, values, *cells = (part[order] for part in self._kept)
-        labels: Labels = {
+        labels: dict[str, list[str | None]] = {
             name: [cell and clip(cell, LABEL_LENGTH) for cell in column]
             for name, column in zip(self._label_columns, cells, strict=True)
         }

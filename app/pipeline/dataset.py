@@ -60,7 +60,7 @@ class Uploaded:
 
 def analysed_only(scan: Scan, categorical: Iterable[str]) -> Scan:
     """The scan without the labels that a fit has no use for."""
-    return scan.selecting(labels={name: scan.selected.labels[name] for name in categorical})
+    return scan.selecting(labels={name: scan.selected.labels[name] for name in categorical}, coded_labels=True)
 
 
 class _Parsed(Table):

@@ -15,7 +15,7 @@ BLOCK_CELLS = 1 << 18
 SAMPLE_ROWS = 1000
 
 Kind = Literal["number", "text", "empty", "vector"]
-Labels = dict[str, list[str | None]]
+Labels = dict[str, Sequence[str | None]]
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,7 @@ class ColumnSelection:
     growth: float = 1  # cells answered for each cell read: the more, the smaller the blocks
     vector: VectorColumn | None = None
     exact_labels: bool = False  # also give the labels in their own types, where the format has types
+    coded_labels: bool = False  # the labels are categories, and may come as `Coded`
     sparse: bool = False  # a sparse table of finite values may give its blocks as CSR arrays
 
     @property

@@ -26,7 +26,7 @@ from app.tables.readers.arrow_numbers import (
 from app.tables.readers.cells import Locate, read_cells
 from app.tables.readers.text.vectors import read_vectors
 from app.tables.readers.values import value_reader
-from app.tables.table import Block, Column, ColumnSelection, Kind, VectorColumn
+from app.tables.table import Block, Column, ColumnSelection, Kind, Labels, VectorColumn
 
 
 @contextlib.contextmanager
@@ -120,7 +120,7 @@ class BlockMaker:
             if selected.features:
                 parts.append(self._feature_values(batch, locate))
             values: Matrix = parts[0] if len(parts) == 1 else np.hstack(parts or [np.empty((len(batch), 0))])
-            labels = {name: self._texts(batch, index) for name, index in selected.labels.items()}
+            labels: Labels = {name: self._texts(batch, index) for name, index in selected.labels.items()}
         typed = selected.labels.items() if selected.exact_labels else ()
         return Block(values, labels, locate, {name: self._column(batch, index) for name, index in typed})
 

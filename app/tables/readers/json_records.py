@@ -48,7 +48,9 @@ class RecordReader:
             return None
         if selected.features:
             parts.append(batch.select(list(selected.features.values())).to_tensor(null_to_nan=True).to_numpy())
-        labels = {name: list(map(as_text, batch.column(index).to_pylist())) for name, index in selected.labels.items()}
+        labels: Labels = {
+            name: list(map(as_text, batch.column(index).to_pylist())) for name, index in selected.labels.items()
+        }
         return parts[0] if len(parts) == 1 else np.hstack([np.empty((count, 0)), *parts]), labels
 
     def _vectors(self, column: pa.Array, vector: VectorColumn) -> Matrix:

@@ -51,8 +51,8 @@ def _read(piece: Piece, data: bytes, delimiter: bytes, selected: ColumnSelection
     numbers = [index for index in selected.features.values() if index not in texts]
     missing = {form for word in piece.context.markers.spellings for form in (word, word.lower(), word.upper())}
     task = data, delimiter, len(notations), numbers, sorted(texts), decimal, missing
-    if not (parsed := parse_grid(*task)):
-        if not (parsed := _parse_as_csv(*task)):
+    if not (parsed := parse_grid(*task, coded=set(selected.labels.values() if selected.coded_labels else ()))):
+        if _has_blank_before_quote(data, piece.layout.delimiter) or not (parsed := _parse_as_csv(*task)):
             return None
         piece.check_quotes()
     values, cells = parsed
@@ -94,13 +94,22 @@ def _parse_as_csv(
 
 
 def _has_blanks_that_matter(data: bytes, delimiter: str) -> bool:
-    """pyarrow neither joins a run of blanks nor opens a quote after one, and it drops a byte order mark."""
+    """Neither parser joins a run of blanks, and pyarrow drops a byte order mark."""
     if data.startswith(b"\xef\xbb\xbf"):
         return True
     if delimiter == BLANKS:
         runs = b"  ", b"\t", b" \n", b" \r", b"\n ", b"\r "
         return data.startswith(b" ") or data.endswith(b" ") or any(run in data for run in runs)
-    return b'"' in data and b' "' in data and bool(re.search(rf'(?<![^{re.escape(delimiter)}\r\n]) +"'.encode(), data))
+    return False
+
+
+def _has_blank_before_quote(data: bytes, delimiter: str) -> bool:
+    """pyarrow opens no quote after a blank."""
+    return (
+        delimiter != BLANKS
+        and b' "' in data
+        and bool(re.search(rf'(?<![^{re.escape(delimiter)}\r\n]) +"'.encode(), data))
+    )
 
 
 def _may_have_bare_row(block: Block) -> bool:

@@ -1,6 +1,6 @@
 """The quickest way to read a piece: find every field's ends with NumPy, and convert all the numbers where they lie."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 import numpy as np
 import pyarrow as pa
@@ -8,15 +8,23 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from app.core.arrays import Mask, Matrix
+from app.model.levels import Coded
 
 Spans = NDArray[np.int32]  # (rows, columns, 2): where each field starts and stops
-Parsed = tuple[Matrix, dict[int, list[str]]]
+Parsed = tuple[Matrix, dict[int, Sequence[str]]]
 
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 
 
 def parse_grid(
-    data: bytes, delimiter: bytes, width: int, numbers: list[int], texts: list[int], decimal: str, missing: Set[str]
+    data: bytes,
+    delimiter: bytes,
+    width: int,
+    numbers: list[int],
+    texts: list[int],
+    decimal: str,
+    missing: Set[str],
+    coded: Set[int] = frozenset(),
 ) -> Parsed | None:
     """The columns of numbers and of text, or None unless each delimiter and each line end separates two fields."""
     if b"\r" in data and b"\n" not in data:
@@ -28,8 +36,19 @@ def parse_grid(
     in_order = spans[:, numbers[0] : numbers[-1] + 1] if is_run else spans[:, sorted(numbers)]
     if (values := _numbers(data, in_order, decimal, missing)) is None:
         return None
-    cells = {index: _fields(data, spans[:, index]).drop_null().to_pylist() for index in texts}
+    cells = {index: (_coded if index in coded else _listed)(_fields(data, spans[:, index])) for index in texts}
     return values if is_run else values[:, np.argsort(np.argsort(numbers))], cells
+
+
+def _listed(fields: pa.Array) -> Sequence[str]:
+    cells: list[str] = fields.drop_null().to_pylist()
+    return cells
+
+
+def _coded(fields: pa.Array) -> Sequence[str]:
+    encoded = fields.dictionary_encode()
+    places = np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(encoded))[::2]
+    return Coded(list(map(str.strip, encoded.dictionary.to_pylist())), places)
 
 
 def _field_spans(data: bytes, delimiter: int, width: int) -> Spans | None:

@@ -1,5 +1,6 @@
 """One piece of a text file, and the careful reader that cleans its numbers and locates its errors."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from app.core.arrays import Matrix
 from app.errors import MAX_PLACES, Place, RowError, clip, counted
+from app.model.levels import Coded
 from app.tables.readers.cells import CellReader, check_still_empty, read_cells
 from app.tables.readers.text.cutting import line_at
 from app.tables.readers.text.layout import Layout
@@ -20,6 +22,10 @@ from app.tables.table import Block, ColumnSelection, Labels, ReadContext
 
 def text_places(selected: ColumnSelection) -> set[int]:
     return {*selected.labels.values(), *([selected.vector.index] if selected.vector else [])}
+
+
+def _stripped(cells: Sequence[str]) -> Sequence[str]:
+    return cells if isinstance(cells, Coded) else list(map(str.strip, cells))
 
 
 @dataclass(frozen=True)
@@ -37,13 +43,13 @@ class Piece:
         texts = {index: [row[index] for row in rows] for index in text_places(selected)}
         return self.block(values, texts, selected)
 
-    def block(self, features: Matrix, texts: dict[int, list[str]], selected: ColumnSelection) -> Block:
+    def block(self, features: Matrix, texts: Mapping[int, Sequence[str]], selected: ColumnSelection) -> Block:
         """`texts` has the cells of the columns at `text_places`."""
         values = features
         if vector := selected.vector:
             values = read_vectors(texts[vector.index], vector, self.context.markers, self.locate)
             values = np.hstack([values, features]) if selected.features else values
-        labels: Labels = {name: list(map(str.strip, texts[index])) for name, index in selected.labels.items()}
+        labels: Labels = {name: _stripped(texts[index]) for name, index in selected.labels.items()}
         return Block(values, labels, self.locate)
 
     def reader(self, column: int) -> CellReader:
