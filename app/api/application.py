@@ -7,7 +7,7 @@ from functools import cache, partial
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.routing import Route
+from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api.http.access import Access
@@ -51,13 +51,13 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.openapi = cache(partial(describe, ROUTERS))  # type: ignore[method-assign]
     declared = [route for router in ROUTERS for route in router.routes]
-    # Routes are tried in order, so those that can answer in microseconds go first.
-    declared.sort(key=lambda route: route[0].work != "by_size")
-    app.router.routes[:0] = [
-        Route(path, Endpoint(path, operation, handler), methods=[operation.method], name=operation.id)
+    routes = [
+        (operation, Route(path, Endpoint(path, operation, handler), methods=[operation.method], name=operation.id))
         for operation, handler in declared
         for path in operation.paths
     ]
+    app.router.routes[:0] = [route for _, route in routes]
+    app.add_middleware(_directly, routes=[route for operation, route in routes if operation.work == "by_size"])
     public = ["/docs", "/openapi.json", *(operation.path for operation, _ in declared if operation.access == "public")]
     app.add_middleware(Access, settings=settings, public_paths=public, public_folders=("/docs/static/",))
     app.add_middleware(Problems)
@@ -65,6 +65,20 @@ def create_app(settings: Settings) -> FastAPI:
     if settings.root_path:
         app.add_middleware(_under_root_path, root=settings.root_path)
     return app
+
+
+def _directly(app: ASGIApp, routes: list[Route]) -> ASGIApp:
+    """Middleware that spares the routes that can answer in microseconds the time of FastAPI's inner layers."""
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        for route in routes:
+            match, found = route.matches(scope)
+            if match is Match.FULL:
+                scope.update(found)
+                return await route.app(scope, receive, send)
+        return await app(scope, receive, send)
+
+    return dispatch
 
 
 def _under_root_path(app: ASGIApp, root: str) -> ASGIApp:

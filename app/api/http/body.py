@@ -37,17 +37,21 @@ def expect_body(
     request: Request, operation: Operation, settings: Settings, scratch: Scratch, when_large: Callable[[], None]
 ) -> tuple[Spool, Coroutine[None, None, None]]:
     """Refuse what the headers rule out. Gives the spool, and the coroutine that fills it."""
-    if (coding := request.headers.get("content-encoding", "identity").lower()) not in ("identity", "gzip", "x-gzip"):
+    headers = dict(request.scope["headers"])  # several times quicker to ask than request.headers
+    coding = headers.get(b"content-encoding", b"identity").decode("latin-1").lower()
+    if coding not in ("identity", "gzip", "x-gzip"):
         raise UnsupportedFormat(
             "unsupported_format", f"The Content-Encoding {quote(coding)} is not read. Use gzip, or none."
         )
-    is_json = operation.body == "options" or (
-        operation.body == "table" and content_type(request)[0] in JSON.media_types
-    )
+
+    def is_json() -> bool:
+        return operation.body == "options" or (
+            operation.body == "table" and content_type(request)[0] in JSON.media_types
+        )
 
     def admit(size: int) -> None:
         settings.check("max_upload_bytes", size, "The body")
-        if is_json:
+        if size > settings.max_json_bytes and is_json():
             settings.check("max_json_bytes", size, "The JSON body", "Send the table as CSV, JSON Lines or Parquet")
         if size > LIGHT_BYTES:
             when_large()
@@ -63,15 +67,11 @@ def expect_body(
             raise Cancelled("client_gone", "The client went away.") from None
         telemetry.record_timing(request.scope, "receive", since=started)
 
-    admit(declared := declared_size(request))
+    admit(declared := int(headers.get(b"content-length", 0)))
     spool = scratch.spool()
     if declared > MEMORY_BYTES:
         spool.move_to_disk()
     return spool, fill()
-
-
-def declared_size(request: Request) -> int:
-    return int(request.headers.get("content-length", 0))
 
 
 async def _receive(request: Request, spool: Spool, declared: int, admit: Callable[[int], None], seconds: float) -> None:

@@ -10,7 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from app.api.http.access import require_full_key
 from app.api.http.answers import respond
-from app.api.http.body import content_type, declared_size, expect_body, receive_body
+from app.api.http.body import content_type, expect_body, receive_body
 from app.api.http.idempotency import answer_once, request_digest
 from app.api.http.intake import is_light_body, is_plain_json, take_in
 from app.api.http.operations import Call, Handler, Operation
@@ -128,7 +128,8 @@ class Endpoint:
     async def _start_body(self, request: Request, call: Call[Any], slot: Slot) -> tuple[Source, Task[None] | None]:
         """The body and, if it is a table worth reading while it arrives, the task that receives it."""
         arguments = request, self._operation, call.service.settings, call.scratch, slot.take
-        if self._operation.body != "table" or (size := declared_size(request)) <= MEMORY_BYTES:
+        size = int(request.headers.get("content-length", 0))
+        if self._operation.body != "table" or size <= MEMORY_BYTES:
             return await receive_body(*arguments), None
         spool, filling = expect_body(*arguments)
         return Arriving(spool, size, call.service.capacity.has_queue), asyncio.create_task(filling)
