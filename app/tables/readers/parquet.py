@@ -57,7 +57,9 @@ class ParquetTable(Table):
         limits.check("max_cells", longest, "A column of lists", "Leave it out")
         make_block = BlockMaker(self.columns, places, selected, self._context.markers)
         rows = rows_per_block(self.columns, selected)
-        if not longest:  # each column's decoder costs least when it runs for long
+        if longest:  # decoding a list takes several times the memory of its values
+            rows = min(rows, max(_MOST_CELLS // longest, 1))
+        else:  # each column's decoder costs least when it runs for long
             rows = max(rows, int(min(_COLUMN_ROWS, _MOST_CELLS // len(names)) / selected.growth))
 
         def block(decode: Decode) -> Block:

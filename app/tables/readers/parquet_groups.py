@@ -80,7 +80,7 @@ class RowGroups:
     def _reader(self, coded: list[str], columns: int) -> pq.ParquetFile:
         if self._view:
             return _open(pa.BufferReader(self._view), metadata=self._metadata, read_dictionary=coded)
-        buffer = max((16 << 20) // columns, 1 << 12)
+        buffer = min(max((16 << 20) // columns, 1 << 12), 1 << 20)
         return _open(self._source.cursor(), metadata=self._metadata, read_dictionary=coded, buffer_size=buffer)
 
     def _guard_text(self, group: int, unsized: set[str], rows: int) -> tuple[list[str], int]:

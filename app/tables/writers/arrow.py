@@ -16,7 +16,7 @@ from app.tables.source import Spool
 from app.tables.writers.writer import Answer, Heading, Rows, Writer
 
 _TYPES = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
-_ROW_GROUP_BYTES = 16 << 20
+_ROW_GROUP_BYTES = 8 << 20
 
 
 class _Sink(io.RawIOBase):
