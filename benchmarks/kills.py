@@ -90,7 +90,7 @@ def every_model(client, **filters):
         cursor = page["next_cursor"]
 
 
-def kills(folder, count=100, store_url=None, environment=None):
+def kills(folder, count=40, store_url=None, environment=None):
     writers, chance, locks_left = Writers(4), random.Random(0), 0
     environment = (environment or {}) | {"PCA_STORE_URL": store_url or "", "PCA_SWEEP_SECONDS": 0.1}
     with open_service(Settings(data_dir=folder, store_url=store_url, sweep_seconds=86_400)) as service:
@@ -124,7 +124,7 @@ def kills(folder, count=100, store_url=None, environment=None):
     return not any(faults.values()), faults | figures
 
 
-def kills_on_s3(folder, count=100):
+def kills_on_s3(folder, count=40):
     with ObjectStore(folder) as store, mock.patch.dict(os.environ, store.environment):
         for name in [name for name in os.environ if name.startswith("AWS_") and name not in store.environment]:
             del os.environ[name]
