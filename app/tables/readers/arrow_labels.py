@@ -84,8 +84,8 @@ def _periods(parameters: str, array: pa.Array) -> Texts:
     if unit == "Q":
         texts = [f"{1970 + count // 4}Q{count % 4 + 1}" for count in counts.tolist()]
     elif unit == "W":  # week 1 ends on the first such weekday from Sunday 4 January 1970 on
-        last = np.datetime64("1970-01-04") + 7 * (counts - 1) + _WEEKDAYS.index(end or "SUN")
-        texts = [f"{day - 6}/{day}" for day in last]
+        last = (3 + 7 * (counts - 1) + _WEEKDAYS.index(end or "SUN")).astype("datetime64[D]")
+        texts = [f"{day - np.timedelta64(6, 'D')}/{day}" for day in last]
     elif unit == "B":  # weekdays, from Thursday 1 January 1970
         texts = [str(day) for day in np.busday_offset(["1970-01-01"], counts, roll="forward")]
     else:
