@@ -16,7 +16,7 @@ SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
 
 class SparseRows(Protocol):
-    """A SciPy `csr_array` with no cell stored twice. It is described here so that SciPy need not be loaded."""
+    """A SciPy `csc_array` with no cell stored twice. It is described here so that SciPy need not be loaded."""
 
     shape: tuple[int, int]
     data: Rows

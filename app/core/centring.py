@@ -41,8 +41,8 @@ def centred_where_full(rows: SparseRows, centre: Vector) -> tuple[SparseRows, Ve
     The rest is subtracted after a product, which cancels few digits: a column with a zero in it has a mean of at
     most √n times its sd.
     """
-    full = np.bincount(rows.indices, minlength=len(centre)) == rows.shape[0]
-    if full.any():
-        data = rows.data - (centre * full)[rows.indices]
+    stored = np.diff(rows.indptr)
+    if (full := stored == rows.shape[0]).any():
+        data = rows.data - np.repeat(centre * full, stored)
         rows = type(rows)((data, rows.indices, rows.indptr), shape=rows.shape)
     return rows, centre * ~full

@@ -98,14 +98,15 @@ def moments_of(rows: Rows | SparseRows, weights: Vector | None = None) -> Moment
     else:
         first = rows[heaviest : heaviest + 1].toarray()[0].astype(np.float64)
         rows, left = centred_where_full(rows, first)
-        origin, stored = first - left, np.repeat(each, np.diff(rows.indptr))
+        origin, stored = first - left, each[rows.indices]
+        columns = np.repeat(np.arange(len(first)), np.diff(rows.indptr))
 
         def by_column(values: Vector) -> Vector:
-            return np.bincount(rows.indices, values, len(first)).astype(np.float64)
+            return np.bincount(columns, values, len(first)).astype(np.float64)
 
         offset = by_column(stored * rows.data) / total
         zeros = np.maximum(total - by_column(stored), 0) * (origin == 0)  # the weight of the cells that are not stored
-        squares = by_column(stored * (rows.data - offset[rows.indices]) ** 2) + zeros * offset**2
+        squares = by_column(stored * (rows.data - offset[columns]) ** 2) + zeros * offset**2
     return Moments(rows.shape[0], origin, offset, squares, *weight_sums(weights))
 
 

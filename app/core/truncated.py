@@ -16,7 +16,6 @@ MAX_PASSES = 50
 PRODUCT_ROWS = 128  # fewer dense rows than this do not repay reading the vectors and adding up their product
 
 EXTRA_VECTORS = 12  # the kth vector converges by its gap to the (k + 13)th eigenvalue, however near the next one is
-_CACHED_CELLS = 1 << 17  # a megabyte, about what a core's own cache holds
 _ANGLE = 1e-6  # the error sought in an axis; that of its eigenvalue is of the order of the square
 
 # Shares of the first eigenvalue:
@@ -43,13 +42,10 @@ def scatter_product(
 
 
 def _sparse_product(centre: Vector, vectors: Matrix, rows: SparseRows, weights: Vector | None) -> Matrix:
-    """A few vectors at a time, since each stored cell reaches into them at random, which is quick only in the cache."""
     rows, rest = centred_where_full(rows, centre)
-    product, step = np.empty(vectors.shape), max(_CACHED_CELLS // len(vectors), 8)
-    for start in range(0, vectors.shape[1], step):
-        some = np.ascontiguousarray(vectors[:, start : start + step])
-        scores = _weighted(rows @ some - rest @ some, weights)
-        product[:, start : start + step] = rows.transpose() @ scores - np.outer(rest, scores.sum(axis=0))
+    scores = _weighted(rows @ vectors - rest @ vectors, weights)
+    product = rows.transpose() @ scores
+    product -= np.outer(rest, scores.sum(axis=0))
     return product
 
 

@@ -36,7 +36,7 @@ class BadCells(Exception):
 @dataclass(frozen=True, eq=False)
 class Encoded:
     values: Matrix  # (n, numeric columns) as they were sent, with NaN for gaps
-    matrix: Matrix  # (n, d), with NaN in each gap that was not filled; a CSR array if the block was one
+    matrix: Matrix  # (n, d), with NaN in each gap that was not filled; a CSC array if the block was one
     weights: Vector | None = None  # (n,)
     gaps: Mask | None = None  # (n, inputs), or None if there are none
     unfilled: Mask | None = None  # (n,): the rows that still have a gap, or None if none has

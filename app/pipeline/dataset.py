@@ -53,9 +53,9 @@ class Uploaded:
         return replace(self, scan=self.scan.selecting(**changes))
 
     def for_many_passes(self) -> "Uploaded":
-        if not self.scan.table.is_text:
+        if not (self.scan.table.is_text or (self.scan.table.is_sparse and self.scan.selected.sparse)):
             return self
-        return replace(self, scan=replace(self.scan, table=_Parsed(self.scan, self.workers, self.scratch.spool())))
+        return replace(self, scan=replace(self.scan, table=_Spooled(self.scan, self.workers, self.scratch.spool())))
 
 
 def analysed_only(scan: Scan, categorical: Iterable[str]) -> Scan:
@@ -63,8 +63,8 @@ def analysed_only(scan: Scan, categorical: Iterable[str]) -> Scan:
     return scan.selecting(labels={name: scan.selected.labels[name] for name in categorical}, coded_labels=True)
 
 
-class _Parsed(Table):
-    """A text table whose blocks are parsed once, and read from a spool after that. The selection is the scan's."""
+class _Spooled(Table):
+    """A table whose blocks are parsed or converted once, and read from a spool after that. The selection is the scan's."""
 
     def __init__(self, scan: Scan, workers: Workers | None, spool: Spool) -> None:
         self.columns, self.row_count = scan.table.columns, 0
@@ -82,13 +82,13 @@ class _Parsed(Table):
 
     def _block(self, number: int) -> Block:
         @cache
-        def original() -> Block:  # only an error needs the text again
+        def original() -> Block:  # only an error needs the table again
             blocks = (read() for read in self._scan.table.blocks(self._scan.selected))
-            return next(islice((block for block in blocks if len(block.values)), number, None))
+            return next(islice((block for block in blocks if block.values.shape[0]), number, None))
 
         values, labels = pickle.loads(self._spool.read(*self._spans[number]))
         return Block(values, labels, lambda *cell: original().locate(*cell))
 
 
 def _pickled(block: Block) -> tuple[int, bytes]:
-    return len(block.values), pickle.dumps((block.values, block.labels), protocol=5)
+    return block.values.shape[0], pickle.dumps((block.values, block.labels), protocol=5)

@@ -75,7 +75,7 @@ def _fit(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits, *, may
             what,
             "Send a smaller n_components",
         )
-        dataset = _for_truncated(dataset, encoder).selecting(sparse=encoder.keeps_zeros)
+        dataset = _for_truncated(dataset.selecting(sparse=encoder.keeps_zeros), encoder)
     elif is_single and not encoder.levels:
         # Twice the rows take the same bytes in float32, and halve the d × d work between blocks.
         dataset = dataset.selecting(growth=0.5)

@@ -67,7 +67,7 @@ class ColumnSelection:
     vector: VectorColumn | None = None
     exact_labels: bool = False  # also give the labels in their own types, where the format has types
     coded_labels: bool = False  # the labels are categories, and may come as `Coded`
-    sparse: bool = False  # a sparse table of finite values may give its blocks as CSR arrays
+    sparse: bool = False  # a table that `is_sparse` may give its blocks as CSC arrays
 
     @property
     def width(self) -> int:
@@ -112,7 +112,7 @@ class Table(ABC):
     row_count: int | None = None  # where it is known before the rows are read
     model_id: str | None = None  # of the model that wrote it, where the format says so
     end_remedies: tuple[str | None, str | None] = (None, None)  # the option=value that omits its first row; its last
-    is_sparse = False
+    is_sparse = False  # and holds only finite values
     is_text = False  # so that reading it again costs far more than copying its numbers
 
     @abstractmethod

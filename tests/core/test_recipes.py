@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from app.core.consistency import inconsistency
 from app.core.fitting import Recipe, fit
@@ -147,7 +147,7 @@ def test_sparse_rows_score_as_their_dense_twin():
     rows = np.maximum(correlated(50, 12), 0)
     rows[:, 3] += 1e9
     pca = fitted(rows, n_components=4)
-    assert_close(pca.transform(csr_array(rows), 3), pca.transform(rows, 3), 1e-12)
+    assert_close(pca.transform(csc_array(rows), 3), pca.transform(rows, 3), 1e-12)
 
 
 @pytest.mark.parametrize("width", [4, 64, 300])

@@ -2,7 +2,7 @@ import threading
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from app.cancellation import stop_signal
 from app.core import lanczos
@@ -44,7 +44,7 @@ def assert_equals_exact(rows, weights=None, *, kind=np.asarray, **options):
     return found
 
 
-@pytest.mark.parametrize("kind", [np.asarray, csr_array])
+@pytest.mark.parametrize("kind", [np.asarray, csc_array])
 @pytest.mark.parametrize("scaling", SCALINGS)
 @pytest.mark.parametrize("name", HARD)
 def test_all_the_components_of_a_hard_table_equal_the_exact_ones(name, scaling, kind):
@@ -109,9 +109,9 @@ def test_sparse_rows_with_weights_indicators_and_odd_columns_equal_the_exact_fit
     counts = np.maximum(correlated(300, 90) - 8, 0)
     counts[:, 0], counts[:, 1], counts[:, 2] = 0, 7, counts[:, 2] + correlated(300, 1)[:, 0] + 1e8
     rows = np.column_stack([counts, np.eye(5)[np.arange(300) % 5]])
-    found = assert_equals_exact(rows, weights_for(300), kind=csr_array, n_components=5, indicators=5, variables=1)
+    found = assert_equals_exact(rows, weights_for(300), kind=csc_array, n_components=5, indicators=5, variables=1)
     assert not found.pca.components[:, :2].any()
-    assert_equals_exact(np.delete(counts, 2, axis=1), kind=csr_array, n_components=5, center=False)
+    assert_equals_exact(np.delete(counts, 2, axis=1), kind=csc_array, n_components=5, center=False)
 
 
 @pytest.mark.parametrize("scaling", ["standard", "none"])
@@ -133,7 +133,7 @@ def test_float32_rows_at_an_offset_keep_their_digits(single, tolerance):
 
 def test_a_flat_spectrum_stops_and_gives_its_accuracy():
     variances = np.linspace(1, 0.001, 6000) ** 0.1
-    rows = csr_array((np.sqrt(variances), np.arange(6000), np.arange(6001)))
+    rows = csc_array((np.sqrt(variances), np.arange(6000), np.arange(6001)))
     recipe = Recipe(n_components=3, center=False)
     found = fit_truncated(moments_of(rows), recipe, lambda centre, vectors: scatter_product(centre, vectors, rows))
     error = np.abs(found.pca.singular_values**2 / variances[:3] - 1).max()
@@ -147,7 +147,7 @@ def test_the_same_rows_give_the_same_bits():
 
 
 def test_it_stops_when_cancelled():
-    rows, signal = csr_array(DECAYING), threading.Event()
+    rows, signal = csc_array(DECAYING), threading.Event()
 
     def multiply(centre, vectors):
         assert not signal.is_set()

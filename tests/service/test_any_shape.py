@@ -154,3 +154,12 @@ def test_a_model_without_a_summary_does_all_else(client, partial):
 def test_unsound_parameters_are_refused_by_name(client, change):
     response = client.post("/v1/models/import/parameters", json=parameters(**change))
     assert next(iter(change)) in problem(response, 422, "invalid_parameters")["detail"]
+
+
+def test_a_bad_cell_far_down_a_sparse_matrix_is_located(client):
+    rows = scipy.sparse.random_array((20_000, 6), density=0.3, format="lil", rng=0)
+    rows[18_000, 4] = rows[18_001, 1] = -3
+    table = saved(scipy.sparse.save_npz, rows.tocsr())
+    refusal = client.try_fit(table, **BYTES, solver="truncated", n_components=1, preprocess="log1p")
+    places = problem(refusal, 422, "cannot_preprocess")["errors"]
+    assert [(place["row"], place["column"]) for place in places] == [(18_001, "x5"), (18_002, "x2")]

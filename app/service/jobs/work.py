@@ -64,7 +64,7 @@ class _Files:
         return replace(self, plan=replace(self.plan, selecting=self.plan.selecting | changes))
 
     def peek(self, work: Callable[[Block], T]) -> None:
-        """Only the workers need be able to read the files."""
+        """Always None, since only the workers need be able to read the files."""
 
     def for_many_passes(self) -> "_Files":
         return replace(self, share=0.15)

@@ -19,7 +19,10 @@ from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 _BLOCK_ENTRIES = 1 << 21
-_BLOCK_ROWS = 1 << 14
+# A product goes through a block by columns, and reaches into its rows' scores at random. The scores of the fewer rows
+# stay in the cache; a table that is very sparse needs more, to repay the work that each block does on every column.
+_BLOCK_ROWS = 1 << 12, 1 << 14
+_COLUMN_ENTRIES = 16
 _DAMAGE = (
     *HEADER_ERRORS,
     ArithmeticError,
@@ -33,25 +36,24 @@ _DAMAGE = (
 
 
 class SparseTable(MatrixTable):
-    is_sparse = True
-
     def __init__(self, matrix: scipy.sparse.csr_array) -> None:
-        self._matrix = matrix
+        self._matrix, self.is_sparse = matrix, bool(np.isfinite(matrix.data).all())
         super().__init__([UNNAMED] * matrix.shape[1], matrix.shape[0], lambda *span: self._slice(*span).toarray())
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        if not (selected.sparse and np.isfinite(self._matrix.data).all()):
+        if not (selected.sparse and self.is_sparse):
             yield from super().blocks(selected)
             return
         picked, starts, start = self._picked(selected), self._matrix.indptr, 0
+        rows = int(np.clip(_COLUMN_ENTRIES * len(self.columns) * self.row_count / max(starts[-1], 1), *_BLOCK_ROWS))
         while start < self.row_count:
             stop = int(np.searchsorted(starts, min(int(starts[start]) + _BLOCK_ENTRIES, starts[-1]), "right")) - 1
-            stop = min(max(stop, start + 1), start + _BLOCK_ROWS)
+            stop = min(max(stop, start + 1), start + rows)
             yield partial(self._sparse_block, selected, picked, start, stop)
             start = stop
 
     def _sparse_block(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
-        rows = self._slice(start, stop)
+        rows = self._slice(start, stop).tocsc()
 
         def locate(row: int, name: str, index: int) -> Place:
             return Place(row + 1, column=clip(name), value=str(rows[row, index]))
@@ -59,7 +61,7 @@ class SparseTable(MatrixTable):
         labels = {
             name: rows[:, [index]].toarray()[:, 0].astype(str).tolist() for name, index in selected.labels.items()
         }
-        return Block(rows if picked is None else rows[:, picked].sorted_indices(), labels, locate)
+        return Block(rows if picked is None else rows[:, picked], labels, locate)
 
     def _slice(self, start: int, stop: int) -> scipy.sparse.csr_array:
         """As matrix[start:stop], which is several times slower since it tests each entry's column."""
