@@ -28,30 +28,27 @@ async def receive_body(
 ) -> Spool:
     if operation.body is None and "expect" not in request.headers:  # whose sender waits until its body is asked for
         return scratch.spool()
-    spool, filling = expect_body(request, operation, settings, scratch, when_large)
+    spool, _, filling = expect_body(request, operation, settings, scratch, when_large)
     await filling
     return spool
 
 
 def expect_body(
     request: Request, operation: Operation, settings: Settings, scratch: Scratch, when_large: Callable[[], None]
-) -> tuple[Spool, Coroutine[None, None, None]]:
-    """Refuse what the headers rule out. Gives the spool, and the coroutine that fills it."""
+) -> tuple[Spool, int, Coroutine[None, None, None]]:
+    """Refuse what the headers rule out. Gives the spool, the declared size or 0, and the coroutine that fills it."""
     headers = dict(request.scope["headers"])  # several times quicker to ask than request.headers
     coding = headers.get(b"content-encoding", b"identity").decode("latin-1").lower()
     if coding not in ("identity", "gzip", "x-gzip"):
         raise UnsupportedFormat(
             "unsupported_format", f"The Content-Encoding {quote(coding)} is not read. Use gzip, or none."
         )
-
-    def is_json() -> bool:
-        return operation.body == "options" or (
-            operation.body == "table" and content_type(request)[0] in JSON.media_types
-        )
+    media_type, _ = parse_header(headers.get(b"content-type", b"").decode("latin-1"))
+    is_json = operation.body == "options" or (operation.body == "table" and media_type in JSON.media_types)
 
     def admit(size: int) -> None:
         settings.check("max_upload_bytes", size, "The body")
-        if size > settings.max_json_bytes and is_json():
+        if is_json:
             settings.check("max_json_bytes", size, "The JSON body", "Send the table as CSV, JSON Lines or Parquet")
         if size > LIGHT_BYTES:
             when_large()
@@ -71,7 +68,7 @@ def expect_body(
     spool = scratch.spool()
     if declared > MEMORY_BYTES:
         spool.move_to_disk()
-    return spool, fill()
+    return spool, declared, fill()
 
 
 async def _receive(request: Request, spool: Spool, declared: int, admit: Callable[[int], None], seconds: float) -> None:

@@ -127,12 +127,11 @@ class Endpoint:
 
     async def _start_body(self, request: Request, call: Call[Any], slot: Slot) -> tuple[Source, Task[None] | None]:
         """The body and, if it is a table worth reading while it arrives, the task that receives it."""
-        arguments = request, self._operation, call.service.settings, call.scratch, slot.take
-        size = int(request.headers.get("content-length", 0))
-        if self._operation.body != "table" or size <= MEMORY_BYTES:
-            return await receive_body(*arguments), None
-        spool, filling = expect_body(*arguments)
-        return Arriving(spool, size, call.service.capacity.has_queue), asyncio.create_task(filling)
+        spool, size, filling = expect_body(request, self._operation, call.service.settings, call.scratch, slot.take)
+        if self._operation.body == "table" and size > MEMORY_BYTES:
+            return Arriving(spool, size, call.service.capacity.has_queue), asyncio.create_task(filling)
+        await filling
+        return spool, None
 
     def _handle(self, call: Call[Any]) -> Response:
         """If the alias is moved and its old model deleted while the handler runs, start again with the new one."""
