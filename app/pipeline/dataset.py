@@ -64,7 +64,7 @@ def analysed_only(scan: Scan, categorical: Iterable[str]) -> Scan:
 
 
 class _Spooled(Table):
-    """A table whose blocks are parsed or converted once, and read from a spool after that. The selection is the scan's."""
+    """A table whose blocks are parsed or converted once, and then read from a spool. The selection is the scan's."""
 
     def __init__(self, scan: Scan, workers: Workers | None, spool: Spool) -> None:
         self.columns, self.row_count = scan.table.columns, 0

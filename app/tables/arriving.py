@@ -17,6 +17,8 @@ class StartAgain(Exception):
 class Arriving(Source):
     """The `size` bytes that another thread is writing to a spool. A read waits for them, unless it `must_give_way`."""
 
+    is_spooled = True
+
     def __init__(self, spool: Spool, size: int, must_give_way: Callable[[], bool]) -> None:
         self._spool, self.size, self._must_give_way = spool, size, must_give_way
 

@@ -16,6 +16,7 @@ _READ_BYTES = 1 << 30
 
 class Source(ABC):
     size: int
+    is_spooled = False  # so that `view` copies nothing, and no other program can shorten what it maps
 
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes:
@@ -65,6 +66,8 @@ class FileSource(Source):
 
 class Spool(FileSource):
     """Written once and then read: in memory while small, in an unnamed temporary file when large."""
+
+    is_spooled = True
 
     def __init__(self, content: bytes = b"") -> None:
         self._memory: io.BytesIO | None = io.BytesIO(content)

@@ -2,9 +2,12 @@ import contextlib
 import io
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from app.pipeline.opening import FitTableOptions, open_for_fit
+from app.pipeline.threads import Workers
 from app.tables.arriving import Arriving
 from app.tables.readers.formats import recognise
 from app.tables.source import Scratch
@@ -35,4 +38,26 @@ def test_the_first_rows_are_read_before_the_last_have_arrived(kind):
         scan, _ = open_for_fit(upload.open, FitTableOptions(), LIMITS)
         arrived, blocks = zip(*scan.map(lambda block: (spool.size, block.values), workers=None), strict=True)
     assert arrived[0] < size / 2
+    np.testing.assert_array_equal(np.concatenate(blocks), ROWS)
+
+
+def test_parquet_is_decoded_from_a_map_of_the_upload():
+    table = pa.table(dict(zip(map(str, range(50)), ROWS.T, strict=True)))
+    pq.write_table(table, sender := io.BytesIO(), use_dictionary=False)
+    copied = []
+
+    class Watched(Arriving):
+        def read(self, offset, length):
+            copied.append(length)
+            return super().read(offset, length)
+
+    with contextlib.closing(Scratch()) as scratch:
+        spool = scratch.spool(sender.getvalue())
+        spool.move_to_disk()
+        upload = recognise(Watched(spool, spool.size, lambda: False), scratch, LIMITS)
+        scan, _ = open_for_fit(upload.open, FitTableOptions(), LIMITS)
+        copied.clear()
+        with Workers(3) as workers:
+            blocks = list(scan.map(lambda block: block.values, workers))
+    assert not copied
     np.testing.assert_array_equal(np.concatenate(blocks), ROWS)

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from app.cancellation import check_cancelled
 from app.settings import Limits
-from app.tables.source import Source, Spool, release_pages
+from app.tables.source import Source, release_pages
 
 _STRIPE_COLUMNS = 8  # the fewest that repay the cost of a call
 _SMALL_CHUNK_BYTES = 4 << 20
@@ -25,6 +25,7 @@ _BATCH_TEXT_BYTES = 256 << 20
 _WRONG_LENGTH = "A column does not have the number of rows that the footer gives."
 
 Decode = Callable[[], pa.RecordBatch]
+_Turn = Future[pa.RecordBatch]  # one stripe of one batch
 
 # Spark's INT96 times go up to the year 9999, which nanoseconds in 64 bits do not reach.
 _open = partial(pq.ParquetFile, pre_buffer=False, page_checksum_verification=True, coerce_int96_timestamp_unit="us")
@@ -33,8 +34,7 @@ _open = partial(pq.ParquetFile, pre_buffer=False, page_checksum_verification=Tru
 class RowGroups:
     def __init__(self, source: Source, limits: Limits) -> None:
         self._source, self._limits = source, limits
-        # A map saves two copies of every page. A job's file is not mapped, since another program could shorten it.
-        self._view = source.view() if isinstance(source, Spool) else b""
+        self._view = source.view() if source.is_spooled else b""  # which saves two copies of every page
         self._file = _open(source.open(), buffer_size=1)
         self._metadata, self.schema = self._file.metadata, self._file.schema_arrow
         self._groups = [self._metadata.row_group(index) for index in range(self._metadata.num_row_groups)]
@@ -65,7 +65,7 @@ class RowGroups:
         """For each batch of up to `rows`, a call that decodes it. The calls may be made on any thread, in any order.
 
         A column can be decoded only in order, and a row group may be too large to hold. So its columns are split into
-        stripes. A thread takes its rows from each stripe in turn, and the next batch's thread follows a stripe behind.
+        stripes. A thread takes its rows from each stripe that is free, and comes back for those that were not.
         """
         coded, rows = self._guard_text(group, self._unsized.intersection(names), rows)
         parquet, total = self._reader(coded, len(names)), self.rows[group]
@@ -74,7 +74,7 @@ class RowGroups:
         stripes = [_Stripe(parquet.iter_batches(rows, [group], part, use_threads=False), part) for part in parts]
         for start in range(0, total, rows):
             check_cancelled()
-            yield partial(_joined, [stripe.reserve() for stripe in stripes], names, min(rows, total - start))
+            yield partial(_joined, {stripe: stripe.reserve() for stripe in stripes}, names, min(rows, total - start))
             release_pages(self._view)
 
     def _reader(self, coded: list[str], columns: int) -> pq.ParquetFile:
@@ -111,28 +111,37 @@ class _Stripe:
     def __init__(self, batches: Iterator[pa.RecordBatch], names: list[str]) -> None:
         self._batches, self._names = batches, names
         self._lock = threading.Lock()
-        self._waiting: deque[Future[pa.RecordBatch | None]] = deque()
+        self._waiting: deque[_Turn] = deque()
 
-    def reserve(self) -> Decode:
-        """The call that gives the next batch. It first decodes any earlier ones, and leaves them for their calls."""
-        self._waiting.append(turn := Future[pa.RecordBatch | None]())
-        return partial(self._take, turn)
+    def reserve(self) -> _Turn:
+        self._waiting.append(turn := _Turn())
+        return turn
 
-    def _take(self, turn: Future[pa.RecordBatch | None]) -> pa.RecordBatch:
-        with self._lock:
+    def decode(self, turn: _Turn, *, may_wait: bool) -> None:
+        """Decode the batches up to this one, unless another thread has the stripe and this one may not wait."""
+        if turn.done() or not self._lock.acquire(blocking=may_wait):
+            return
+        try:
             while not turn.done():
                 first = self._waiting.popleft()
                 try:
-                    first.set_result(next(self._batches, None))
+                    first.set_result(self._next())
                 except Exception as error:
                     first.set_exception(error)
-        if (batch := turn.result()) is None:
+        finally:
+            self._lock.release()
+
+    def _next(self) -> pa.RecordBatch:
+        if (batch := next(self._batches, None)) is None:
             raise ValueError(_WRONG_LENGTH)
         return batch if batch.schema.names == self._names else batch.select(self._names)
 
 
-def _joined(parts: list[Decode], names: list[str], rows: int) -> pa.RecordBatch:
-    batch, *more = (decode() for decode in parts)
+def _joined(turns: dict[_Stripe, _Turn], names: list[str], rows: int) -> pa.RecordBatch:
+    for may_wait in False, True:
+        for stripe, turn in turns.items():
+            stripe.decode(turn, may_wait=may_wait)
+    batch, *more = (turn.result() for turn in turns.values())
     if more:
         batch = pa.RecordBatch.from_arrays([column for part in (batch, *more) for column in part.columns], names=names)
     if len(batch) != rows:
