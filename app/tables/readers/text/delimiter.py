@@ -26,8 +26,8 @@ def find_delimiter(lines: Sequence[str]) -> str:
     """The mark that splits the rows evenly and leaves the most digits in cells that are numbers."""
     if lines and is_vector(lines[-1]):  # a single column of them, whose commas and blanks divide nothing
         return "\t"
-    marks = [mark for mark in MARKS if any(mark in line for line in lines)]
-    has_blanks = any(BLANKS in line for line in lines)
+    text = "".join(lines)
+    marks, has_blanks = [mark for mark in MARKS if mark in text], BLANKS in text
     if len(marks) + has_blanks <= 1:
         return marks[0] if marks else BLANKS if has_blanks else ","
     lines = _without_notes(lines, marks)

@@ -194,7 +194,9 @@ class HeaderFinder(HeaderLines):
             message = "The header is one field short, so the first column was read as row names, the way R writes them."
             top.notices.append(Notice("row_names", message))
             names = ["", *names]
-        elif len(trimmed(names)) > self.width or any(trimmed(cells)[len(names) :] for cells in below):
+        elif (
+            len(trimmed(names)) > self.width or "".join(cell for cells in below for cell in cells[len(names) :]).strip()
+        ):
             raise self._misfit(row, row)
         return [name.strip() for name in (names + [""] * top.width)[: top.width]]
 
