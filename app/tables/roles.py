@@ -113,6 +113,9 @@ def _vector_column(
         detail = f"The table has several columns of vectors: {listing(found)}. Choose one with vector_column."
         raise InvalidInput("conflicting_options", detail)
     [(name, index)] = found.items()
+    if columns[index].kind == "empty":
+        detail = f"vector_column names {quote(name)}, which has no values near the top."
+        raise InvalidInput("not_a_number", f"{detail} Put the rows that have vectors first.")
     if columns[index].kind != "vector":
         detail = f"vector_column names {quote(name)}, whose cells are not vectors of one length, such as [1,2.5,3]."
         raise InvalidInput("not_a_number", f"{detail} For columns of single numbers, send feature_columns.")

@@ -1,7 +1,8 @@
-"""A column of vectors in a text file, as pgvector, pandas and NumPy write them."""
+"""A column of vectors in a text file, as PostgreSQL, pandas and NumPy write them."""
 
 import csv
 import io
+import json
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tests.tables.support import read
 VECTORS = np.random.default_rng(0).normal(size=(60, 30)).round(4)
 STYLES = {
     "pgvector": lambda row: str(row.tolist()).replace(" ", ""),
+    "PostgreSQL array": lambda row: "{" + ",".join(map(str, row)) + "}",
     "list": lambda row: str(row.tolist()),
     "array": str,
     "list of scalars": lambda row: str(list(row)),
@@ -44,7 +46,13 @@ def test_vectors_need_no_other_column_and_no_header(text):
 
 @pytest.mark.parametrize(
     ("cell", "cause"),
-    [("[1,2]", "has 2 numbers"), ("[1,x,3]", "not a vector"), ("[1,2,3", "not a vector"), ("[1 ... 3]", "left out")],
+    [
+        ("[1,2]", "has 2 numbers"),
+        ("[1,x,3]", "not a vector"),
+        ("[1,2,3", "not a vector"),
+        ("{1,2,3]", "not a vector"),
+        ("[1 ... 3]", "left out"),
+    ],
 )
 def test_a_bad_vector_is_refused_with_its_row(cell, cause):
     with pytest.raises(InvalidInput, match=f"Row 501 .*{cause}"):
@@ -64,3 +72,25 @@ def test_a_vector_counts_as_columns_only_if_it_is_analysed():
         read(text, limits=limits)
     assert read(text, limits=limits, features=["year"]).names == ["year"]
     assert read(text, limits=limits, label_columns=["e"]).labels["e"][0] == str(VECTORS[0].tolist())
+
+
+def test_a_null_in_a_postgresql_array_is_a_gap():
+    np.testing.assert_array_equal(read(saved(["{1,NULL,3}", "{4,5,NaN}"])).values, [[1, np.nan, 3], [4, 5, np.nan]])
+
+
+def as_records(cells):
+    return [{"year": 2000 + number % 7, "e": cell} for number, cell in enumerate(cells)]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [saved, lambda cells: json.dumps(as_records(cells)), lambda cells: "\n".join(map(json.dumps, as_records(cells)))],
+)
+def test_vectors_that_start_far_down_are_not_passed_over(write):
+    text = write([None] * 1500 + [[1, 2.5, 3]] * 500)
+    with pytest.raises(InvalidInput, match=r"Row 1,?501 .*vectors first"):
+        read(text)
+    with pytest.raises(InvalidInput, match="vectors first"):
+        read(text, vector_column="e")
+    assert read(text, label_columns=["e"]).names == ["year"]
+    assert read(write([None] * 1500 + [[1]])).names == ["year"]  # too short to be taken unasked

@@ -41,14 +41,20 @@ def read_cells(
 
 
 def check_still_empty(
-    rows: Sequence[Sequence[Any]], selected: ColumnSelection, is_number: Callable[[Any], bool], locate: Locate
+    rows: Sequence[Sequence[Any]],
+    selected: ColumnSelection,
+    is_number: Callable[[Any], bool],
+    length_of: Callable[[Any], int],
+    locate: Locate,
 ) -> None:
-    """A column that was set aside for being empty at the top must not turn out to hold numbers."""
+    """A column that was set aside for being empty at the top must not turn out to be one that would be analysed."""
+    reason = "a column left out for having no values near the top"
 
     def read(cell: Any) -> float:
         if is_number(cell):
-            reason = "a column left out for having no values near the top. Name it in feature_columns or label_columns"
-            raise BadCell("late_values", reason)
+            raise BadCell("late_values", f"{reason}. Name it in feature_columns or label_columns")
+        if cell and length_of(cell) > len(selected.features):
+            raise BadCell("late_values", f"{reason}. Put the rows that have vectors first, or name it in label_columns")
         return 0.0
 
     if selected.empty:

@@ -15,7 +15,7 @@ from app.tables.readers.json_numbers import count_byte, matrix_of
 from app.tables.readers.json_shape import RECORD_BYTES, LineOf, RowShape, block_of_matrix, with_label_types
 from app.tables.readers.json_syntax import advice_for, check_keys
 from app.tables.readers.text.lines import decoded
-from app.tables.readers.values import block_of_values, is_number
+from app.tables.readers.values import block_of_values, is_number, length_of
 from app.tables.source import CHUNK_BYTES, Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
@@ -95,7 +95,7 @@ class JsonLinesTable(Table):
             known = set(self._shape.keys)
             for row, members in enumerate(rows):
                 for key in () if members.keys() <= known else members:
-                    if key not in known and is_number(members[key]):
+                    if key not in known and (is_number(members[key]) or length_of(members[key]) > selected.width):
                         complaint = (
                             f"has {quote(key)}, which the first rows lack. Put it there, or send feature_columns"
                         )

@@ -23,6 +23,11 @@ def is_number(cell: object) -> bool:
     return type(cell) in _NUMBERS
 
 
+def length_of(cell: object) -> int:
+    """Of a vector; 0 for any other value."""
+    return 0 if (elements := _elements(cell)) is None else len(elements)
+
+
 def as_text(cell: object) -> str | None:
     """A value as a label."""
     if cell is None or isinstance(cell, str):
@@ -82,7 +87,7 @@ def block_of_values(
         values = read_cells(rows, selected.features, [value_reader(markers)] * len(places), locate)
     if vector := selected.vector:
         values = np.hstack([read_vectors([row[vector.index] for row in rows], vector, markers, locate), values])
-    check_still_empty(rows, selected, is_number, locate)
+    check_still_empty(rows, selected, is_number, length_of, locate)
     return Block(
         values, {name: [as_text(row[index]) for row in rows] for name, index in selected.labels.items()}, locate
     )

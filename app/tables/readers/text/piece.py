@@ -15,7 +15,7 @@ from app.tables.readers.text.layout import Layout
 from app.tables.readers.text.lines import TextRow, decoded, records, split_lines
 from app.tables.readers.text.numbers import is_number
 from app.tables.readers.text.quotes import check_quotes
-from app.tables.readers.text.vectors import read_vectors
+from app.tables.readers.text.vectors import read_vectors, vector_length
 from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, Labels, ReadContext
 
@@ -39,7 +39,7 @@ class Piece:
     def read(self, selected: ColumnSelection) -> Block:
         rows = self._padded_rows()
         values = read_cells(rows, selected.features, list(map(self.reader, selected.features.values())), self.locate)
-        check_still_empty(rows, selected, is_number, self.locate)
+        check_still_empty(rows, selected, is_number, lambda cell: vector_length([cell]), self.locate)
         texts = {index: [row[index] for row in rows] for index in text_places(selected)}
         return self.block(values, texts, selected)
 

@@ -1,4 +1,4 @@
-"""Vectors written as text: pgvector's [1,2.5], Python's [1.0, 2.5] and NumPy's [1.  2.5]."""
+"""Vectors written as text: pgvector's [1,2.5], Python's [1.0, 2.5], NumPy's [1.  2.5] and PostgreSQL's {1,2.5}."""
 
 import re
 from collections import Counter
@@ -14,8 +14,9 @@ from app.tables.readers.cells import Locate
 from app.tables.table import VectorColumn
 
 _NUMBER = r"[+-]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+|(?i:nan|inf(?:inity)?+))"
-_ELEMENT = rf"(?:{_NUMBER}|null|None|\.\.\.|np\.float[0-9]++\({_NUMBER}\))"
-_VECTOR = re.compile(rf"\s*+\[\s*+{_ELEMENT}(?:(?:\s*+,\s*+{_ELEMENT})++|(?:\s++{_ELEMENT})*+)\s*+\]\s*+", re.ASCII)
+_ELEMENT = rf"(?:{_NUMBER}|null|NULL|None|\.\.\.|np\.float[0-9]++\({_NUMBER}\))"
+_ELEMENTS = rf"\s*+{_ELEMENT}(?:(?:\s*+,\s*+{_ELEMENT})++|(?:\s++{_ELEMENT})*+)\s*+"
+_VECTOR = re.compile(rf"\s*+(?:\[{_ELEMENTS}\]|\{{{_ELEMENTS}\}})\s*+", re.ASCII)
 _ELIDED_LENGTH = 1001  # the least for which NumPy prints "..."
 _PROBED_CELLS = 20
 _OR_LABEL = "Correct it, or put the column in label_columns"
@@ -40,13 +41,13 @@ def read_vectors(cells: Sequence[str | None], vector: VectorColumn, markers: Mar
     texts = {
         row: text
         for row, cell in enumerate(cells)
-        if cell and ((text := cell.strip()).startswith("[") or not markers.is_missing(text))
+        if cell and ((text := cell.strip()).startswith(("[", "{")) or not markers.is_missing(text))
     }
     if (found := _parse(list(texts.values()), vector.length)) is None:
         # The rarer spellings need a look at each cell, which also finds the one at fault.
         if faults := [row for row, text in texts.items() if "..." in text or vector_length([text]) != vector.length]:
             _refuse(faults, texts[faults[0]], vector, locate)
-        plain = (re.sub(r"np\.float[0-9]+\(|\)", "", re.sub("null|None", "nan", text)) for text in texts.values())
+        plain = (re.sub(r"np\.float[0-9]+\(|\)", "", re.sub("null|NULL|None", "nan", text)) for text in texts.values())
         found = _parse([text.replace(",", " ") for text in plain], vector.length)
     assert found is not None
     if len(texts) == len(cells):
@@ -63,7 +64,7 @@ def _parse(texts: list[str], length: int) -> Matrix | None:
 
     if not texts:
         return np.empty((0, length))
-    if not all(text.startswith("[") and text.endswith("]") for text in texts):
+    if not all(text[:1] + text[-1:] in ("[]", "{}") for text in texts):
         return None
     inner = pa.array([text[1:-1].strip() for text in texts], pa.large_string())
     lists = pc.split_pattern(inner, ",") if "," in texts[0] else pc.ascii_split_whitespace(inner)
