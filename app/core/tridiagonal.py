@@ -27,7 +27,7 @@ class Tridiagonal:
     def __init__(self, symmetric: Matrix) -> None:
         self._size = n = len(symmetric)
         self._unit = float(symmetric.diagonal().max())  # dividing by it keeps squares within range
-        self._reflectors = np.divide(symmetric, self._unit, order="C")
+        self._reflectors = np.divide(symmetric, self._unit, dtype=np.float64, order="C")
         self._bands, self._tau = np.zeros((2, n)), np.zeros(n)  # T's diagonal and subdiagonal; with the above, Q
         _lapack("dsytrd", b"L", n, self._reflectors, n, *self._bands, self._tau, *_work(_PANEL * n))
 

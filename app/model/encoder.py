@@ -87,6 +87,11 @@ class Encoder:
         return [*self.numeric, *(f"{name}={level}" for name, levels in self.levels.items() for level in levels)]
 
     @property
+    def growth(self) -> float:
+        """The matrix's columns for each of the table's that is analysed."""
+        return max(len(self.columns) / len(self.inputs), 1)
+
+    @property
     def keeps_zeros(self) -> bool:
         """Whether a sparse block can stay sparse."""
         return not (self.preprocess == "snv" or self.levels or self.weight_column or self.markers.numbers)
@@ -151,7 +156,7 @@ class Encoder:
             values = np.where(weights[:, np.newaxis] > 0, values, np.nan)
             gaps = None if gaps is None else gaps & (weights[:, np.newaxis] > 0)
         if gaps is not None:
-            self._check_gaps(gaps, codes)
+            self._check_gaps(gaps, codes, labels)
         return values, weights, codes, gaps
 
     def _marked(self, values: Matrix) -> tuple[Matrix, Mask | None]:
@@ -176,12 +181,15 @@ class Encoder:
             raise BadCells.where(bad[:, np.newaxis], [self.weight_column or ""], "invalid_weight", complaint)
         return weights
 
-    def _check_gaps(self, gaps: Mask, codes: list[Indexes]) -> None:
+    def _check_gaps(self, gaps: Mask, codes: list[Indexes], labels: Cells) -> None:
         if self.missing == "error" and gaps.any():
             row, column = np.unravel_index(gaps.argmax(), gaps.shape)
             remedy = "missing=drop" if self.preprocess == "snv" else "missing=drop or missing=mean"
-            if column >= len(self.numeric) and codes[column - len(self.numeric)][row] == UNSEEN:
+            place = column - len(self.numeric)
+            if place >= 0 and codes[place][row] == UNSEEN:
                 complaint = "has {value} in {column}, a level that the model never saw. Append such rows, or send"
+            elif place >= 0 and labels[self.inputs[column]][int(row)]:
+                complaint = "has {value} in {column}, which stands for a missing value. Rename such a level, or send"
             elif gaps[row].all() and gaps.shape[1] > 1:
                 complaint = "has no value in {column}, or in any other. If it is a note, remove it; if not, send"
             else:

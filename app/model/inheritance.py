@@ -1,12 +1,14 @@
 """What a child model takes from its parents: its options, its columns, its caveats and its limits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from app.errors import InvalidInput, Notice, listing, quote
 from app.model.encoder import Encoder
+from app.model.levels import lookalikes
 from app.model.markers import Markers
 from app.model.model import Draft, Model, Record
 from app.model.spec import FitOptions, settle
@@ -22,6 +24,7 @@ LASTING_WARNINGS = (
     "estimated_deviations",
     "not_converged",
 )
+_MOST_OF_A_KIND = {"suspect_column": 5, "suspect_value": 5}  # each names other columns or values; of the rest, one
 
 
 def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
@@ -95,13 +98,26 @@ def places_in(parent: Model, child: Draft) -> list[int | None]:
 
 
 def caveats(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Notice]:
-    """Why the child may not be exact, and one of each of the parents' lasting warnings that it has not made itself."""
-    left_out = [quote(name) for name in set(parents[0].encoder.numeric) - set(child.encoder.numeric)]
-    found = {notice.code: notice for notice in (*_inexactness(parents, child, grown=grown), *child.record.warnings)}
+    """Why the child may not be exact, and the first of the parents' lasting warnings that it has not made itself."""
+    kept = {*child.encoder.numeric}
+    left_out = {*parents[0].encoder.numeric} - kept
+
+    def still_holds(notice: Notice) -> bool:
+        is_of_left_out = any(quote(name) in notice.message for name in left_out)
+        return not is_of_left_out or any(quote(name) in notice.message for name in kept)
+
+    found = [*child.record.warnings, *_inexactness(parents, child, grown=grown), *_split_levels(parents[0], child)]
     for notice in (notice for parent in parents for notice in parent.record.warnings):
-        if notice.code in LASTING_WARNINGS and not any(name in notice.message for name in left_out):
-            found.setdefault(notice.code, notice)
-    return [notice for notice in found.values() if notice not in child.record.warnings]
+        has_room = sum(notice.code == other.code for other in found) < _MOST_OF_A_KIND.get(notice.code, 1)
+        if notice.code in LASTING_WARNINGS and has_room and notice not in found and still_holds(notice):
+            found.append(notice)
+    return found[len(child.record.warnings) :]
+
+
+def _split_levels(parent: Model, child: Draft) -> Iterator[Notice]:
+    for name, new, old in islice(lookalikes(parent.encoder.levels, child.encoder.levels), 1):
+        message = f"{quote(new)} became a new level of {quote(name)}, beside {quote(old)}."
+        yield Notice("similar_levels", f"{message} If they mean the same, spell them alike in every table.")
 
 
 def _inexactness(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Notice]:

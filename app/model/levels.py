@@ -1,7 +1,7 @@
 """The levels of a categorical column."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ Levels = dict[str, list[str]]  # for each categorical column, sorted
 MISSING, UNSEEN = -1, -2
 
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-][0-9]+)?|[+-]?[0-9]+(,00?)")
+_AS_SPELT = re.compile(r"[+-]?(0[0-9].*|[1-9][0-9]{0,2}\.000)")  # a code with leading zeros, or perhaps thousands
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,9 @@ class Coded(Sequence[str]):
     def __getitem__(self, row: Any) -> Any:
         return self.distinct[self.places[row]]
 
+    def __contains__(self, cell: object) -> bool:
+        return cell in self.distinct
+
 
 class NewLevel(Exception):
     """A row has a level that the table's first rows lack."""
@@ -39,14 +43,14 @@ class NewLevel(Exception):
 def level_of(cell: str | None, markers: Markers) -> str | None:
     """None if the cell is missing. Programs spell some values in several ways, which are one level.
 
-    Those are whole numbers (1, 1.0, 1,0 and 1e+00, but not the code 01), and true and false in any case.
+    Those are whole numbers (1, 1.0, 1,0 and 1e+00, but not 01 or 1.000), and true and false in any case.
     """
     if cell is None or markers.is_missing(cell):
         return None
     if number := _NUMBER.fullmatch(cell):
         if (value := float(cell.replace(",", "."))) in markers.numbers:
             return None
-        if number.lastindex and value.is_integer() and abs(value) < 2**53:
+        if number.lastindex and value.is_integer() and abs(value) < 2**53 and not _AS_SPELT.fullmatch(cell):
             return str(int(value))
     return cell.lower() if cell.lower() in ("true", "false") else cell
 
@@ -67,3 +71,16 @@ def codes_of(cells: Sequence[str | None], levels: list[str], markers: Markers) -
 
 def joined(one: Levels, other: Levels) -> Levels:
     return {name: sorted({*levels, *other[name]}) for name, levels in one.items()}
+
+
+def lookalikes(old: Levels, new: Levels) -> Iterator[tuple[str, str, str]]:
+    """The column, a level that is only in `new`, and an old one that is the same number or the same but for case."""
+
+    def meaning(level: str) -> float | str:
+        return float(level.replace(",", ".")) if _NUMBER.fullmatch(level.replace(",", ".")) else level.casefold()
+
+    for name, levels in old.items():
+        known = {meaning(level): level for level in levels}
+        for level in sorted({*new[name]} - {*levels}):
+            if meaning(level) in known:
+                yield name, level, known[meaning(level)]

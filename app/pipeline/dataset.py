@@ -7,11 +7,10 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from app.errors import RowError
 from app.pipeline.scan import Scan
 from app.pipeline.threads import Workers
 from app.tables.source import Scratch, Spool
-from app.tables.table import Block, ColumnSelection, Section, Table
+from app.tables.table import Block, ColumnSelection, Section, Wrapper
 
 T = TypeVar("T")
 
@@ -53,9 +52,18 @@ class Uploaded:
         return replace(self, scan=self.scan.selecting(**changes))
 
     def for_many_passes(self) -> "Uploaded":
-        if not (self.scan.table.is_text or (self.scan.table.is_sparse and self.scan.selected.sparse)):
+        table = self.scan.table
+        if isinstance(table, _Spooled) or not (table.is_text or (table.is_sparse and self.scan.selected.sparse)):
             return self
         return replace(self, scan=replace(self.scan, table=_Spooled(self.scan, self.workers, self.scratch.spool())))
+
+
+def count_rows(dataset: Dataset) -> int:
+    return dataset.row_count or dataset.reduce(_rows_in, partial(sum, start=0))
+
+
+def _rows_in(block: Block) -> int:
+    return int(block.values.shape[0])
 
 
 def analysed_only(scan: Scan, categorical: Iterable[str]) -> Scan:
@@ -63,12 +71,12 @@ def analysed_only(scan: Scan, categorical: Iterable[str]) -> Scan:
     return scan.selecting(labels={name: scan.selected.labels[name] for name in categorical}, coded_labels=True)
 
 
-class _Spooled(Table):
+class _Spooled(Wrapper):
     """A table whose blocks are parsed or converted once, and then read from a spool. The selection is the scan's."""
 
     def __init__(self, scan: Scan, workers: Workers | None, spool: Spool) -> None:
-        self.columns, self.row_count = scan.table.columns, 0
-        self._scan, self._spool = scan, spool
+        super().__init__(scan.table)
+        self._selected, self._spool, self.row_count = scan.selected, spool, 0
         self._spans: list[tuple[int, int]] = []
         for rows, content in scan.map(_pickled, workers):
             self._spans.append((spool.size, spool.write(content)))
@@ -77,18 +85,15 @@ class _Spooled(Table):
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         return (partial(self._block, number) for number in range(len(self._spans)))
 
-    def explain(self, error: RowError) -> RowError:
-        return self._scan.table.explain(error)
-
     def _block(self, number: int) -> Block:
         @cache
         def original() -> Block:  # only an error needs the table again
-            blocks = (read() for read in self._scan.table.blocks(self._scan.selected))
-            return next(islice((block for block in blocks if block.values.shape[0]), number, None))
+            blocks = (read() for read in self.inner.blocks(self._selected))
+            return next(islice((block for block in blocks if _rows_in(block)), number, None))
 
         values, labels = pickle.loads(self._spool.read(*self._spans[number]))
         return Block(values, labels, lambda *cell: original().locate(*cell))
 
 
 def _pickled(block: Block) -> tuple[int, bytes]:
-    return block.values.shape[0], pickle.dumps((block.values, block.labels), protocol=5)
+    return _rows_in(block), pickle.dumps((block.values, block.labels), protocol=5)

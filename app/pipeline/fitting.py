@@ -19,7 +19,7 @@ from app.model.levels import NewLevel
 from app.model.model import Draft, Model
 from app.model.spec import check_compatible
 from app.pipeline.checks import suspicions
-from app.pipeline.dataset import Dataset
+from app.pipeline.dataset import Dataset, count_rows
 from app.pipeline.scan import Scan, no_rows
 from app.pipeline.summarise import Summariser, Totals, check_shape
 from app.pipeline.training import summarise_rows, training_encoder, with_first_levels, with_levels, with_totals
@@ -147,7 +147,7 @@ def _with_solver(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits
         return dataset, draft
     if may_truncate and dataset.row_count is None and (width > limits.max_rank or width**2 > limits.max_cells):
         dataset = _for_truncated(dataset, draft.encoder)  # the number of rows decides, so they are counted first
-        rows = dataset.row_count or dataset.reduce(_count_rows, partial(sum, start=0))
+        rows = count_rows(dataset)
     elif not (rows := dataset.row_count or 0) or (not may_truncate and (spec.missing == "drop" or spec.weight_column)):
         return dataset, draft
     try:
@@ -167,11 +167,7 @@ def _with_solver(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits
 
 
 def _for_truncated(dataset: Dataset, encoder: Encoder) -> Dataset:
-    return dataset.selecting(growth=len(encoder.columns) / len(encoder.inputs) / _TRUNCATED_BLOCKS).for_many_passes()
-
-
-def _count_rows(block: Block) -> int:
-    return len(block.values)
+    return dataset.selecting(growth=encoder.growth / _TRUNCATED_BLOCKS).for_many_passes()
 
 
 def _check_enough(totals: Totals, draft: Draft) -> None:

@@ -41,16 +41,18 @@ class Gaps:
     def notices(self, encoder: Encoder, verb: str = "Gave nulls for", mean: str = "the training mean") -> list[Notice]:
         left_out, filled = self.outcome(encoder)
         rows, notices = counted(left_out, "row"), []
+        where = f"Most gaps: {self.worst(encoder.inputs)}." if self.rows else ""
+        if self.rows and not encoder.for_fit and np.asarray(self.by_column)[len(encoder.numeric) :].any():
+            where += " A level that the model never saw counts as a gap."
         if left_out and encoder.missing == "drop":
-            message = f"{verb} {rows} with missing values. Most gaps: {self.worst(encoder.inputs)}."
-            notices.append(Notice("rows_dropped", message))
+            notices.append(Notice("rows_dropped", f"{verb} {rows} with missing values. {where}"))
         elif left_out:
             message = f"{verb} {rows} with no value to estimate from, starting with row {self.first_blank}."
             notices.append(Notice("rows_dropped", f"{message} Only missing=mean can fill such a row."))
         if filled:
             source = mean if encoder.missing == "mean" else "estimates from the other columns"
             message = f"Filled {counted(filled, 'missing value')} with {source}."
-            notices.append(Notice("values_filled", f"{message} Most gaps: {self.worst(encoder.inputs)}."))
+            notices.append(Notice("values_filled", f"{message} {where}"))
         return notices
 
     def worst(self, columns: list[str]) -> str:

@@ -84,5 +84,4 @@ def open_for_model(
         owner,
     )
     selected, notices = match_features(table.columns, schema, options.label_columns)
-    growth = max(len(model.columns) / len(table.columns), 1) if spec.categorical_columns else 1
-    return Scan(table, replace(selected, growth=growth), context, [*table.notices, *notices])
+    return Scan(table, replace(selected, growth=model.encoder.growth), context, [*table.notices, *notices])

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.errors import InvalidInput
 from app.model.model import Model
-from app.pipeline.dataset import Uploaded, analysed_only
+from app.pipeline.dataset import Uploaded, analysed_only, count_rows
 from app.pipeline.summarise import Summariser
 from app.pipeline.training import summarise_rows, training_encoder
 
@@ -34,8 +34,8 @@ def are_own_rows(rows: Uploaded, model: Model) -> bool:
     summariser = Summariser(encoder, rows.scan.context.limits, cross_products=False, rotation=(pca.mean, whitening))
     try:
         n_rows = rows.row_count
-        if not n_rows and (missing != "drop" or spec.outliers == "drop"):  # those take passes that a count can spare
-            n_rows = sum(rows.scan.map(lambda block: len(block.values), rows.workers))
+        if missing != "drop" or spec.outliers == "drop":  # those take passes that a count can spare
+            n_rows = count_rows(rows)
         if n_rows and not pca.n_samples <= n_rows <= pca.n_samples + record.n_rows_dropped:
             return False
         totals, _ = summarise_rows(rows, replace(model, spec=spec), summariser)

@@ -41,7 +41,7 @@ def with_first_levels(dataset: Dataset, draft: Draft, limits: Limits) -> tuple[D
 
 def _widened(dataset: Dataset, draft: Draft, levels: Levels, limits: Limits) -> tuple[Dataset, Draft]:
     draft = adding_levels(draft, levels, limits)
-    return dataset.selecting(growth=max(len(draft.columns) / len(draft.encoder.inputs), 1)), draft
+    return dataset.selecting(growth=draft.encoder.growth), draft
 
 
 def adding_levels(draft: Draft, levels: Levels, limits: Limits) -> Draft:
@@ -88,7 +88,7 @@ def with_totals(draft: Draft, totals: Totals, mean: str = "the column's mean") -
     record, gaps, names = draft.record, totals.gaps, draft.encoder.inputs
     dropped, filled = gaps.outcome(draft.encoder)
     dropped += totals.weightless + totals.outliers
-    notices = gaps.notices(draft.encoder, "Dropped", mean)
+    notices = gaps.notices(training_encoder(draft), "Dropped", mean)
     if draft.spec.missing == "mean" and filled >= _MANY_GAPS * totals.rows * len(names) and len(names) > 1:
         message = (
             f"{filled / totals.rows / len(names):.0%} of the cells were filled with a mean, which weakens the "

@@ -72,10 +72,11 @@ def _own_scores(
     """The fit refused any gap that it could not take. Any that remain are in rows it left out, such as a Total."""
     model, context = fitted.model, replace(scan.context, every_row=True)
     features = {name: index for name, index in scan.selected.features.items() if name != model.spec.weight_column}
-    growth = len(model.columns) / len(model.encoder.inputs)
     scan = replace(scan, table=upload.open(context), context=context)
-    scan = scan.selecting(features=features, empty={}, growth=growth)
+    scan = scan.selecting(features=features, empty={}, growth=model.encoder.growth)
     missing = "drop" if model.spec.missing == "error" else model.spec.missing
     encoder = encoder_for(service, model, missing, summary=fitted.summary)
     result = write_table(service, scoring(model, encoder, None, options), scan, upload, answer_format)
-    return replace(result, warnings=[*model.record.warnings, *result.writer.notices])
+    unsaid = {"rows_dropped", "values_filled"} - {notice.code for notice in model.record.warnings}
+    of_gaps = [notice for notice in result.warnings if notice.code in unsaid]
+    return replace(result, warnings=[*model.record.warnings, *of_gaps, *result.writer.notices])

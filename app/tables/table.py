@@ -128,6 +128,21 @@ class Table(ABC):
         return [None]
 
 
+class Wrapper(Table):
+    """A table that is like another in all that a subclass does not change."""
+
+    def __init__(self, inner: Table) -> None:
+        self.inner, self.columns, self.row_count = inner, inner.columns, inner.row_count
+        self.notices, self.model_id, self.end_remedies = inner.notices, inner.model_id, inner.end_remedies
+        self.is_sparse, self.is_text = inner.is_sparse, inner.is_text
+
+    def explain(self, error: RowError) -> RowError:
+        return self.inner.explain(error)
+
+    def sections(self, size: int) -> Sequence[Section | None]:
+        return self.inner.sections(size)
+
+
 def kind_of(numbers: int, words: int) -> Kind:
     """A column is text only if most of its values are: a few words among numbers are errors to point at."""
     return "text" if words > numbers else "number" if numbers else "empty"

@@ -260,3 +260,12 @@ def test_a_suspect_value_is_noticed_in_an_append_and_remembered_while_its_column
     children = (client.post(f"/v1/models/{grown['id']}/derive", json={"label_columns": name}) for name in ("x1", "x2"))
     codes = [warning_codes(model) for model in (grown, *(answer(child, 201) for child in children))]
     assert codes == [["suspect_value"], ["suspect_value"], []]
+
+
+def test_a_child_keeps_each_suspect_value_that_one_of_its_columns_still_has(client):
+    rows = np.random.default_rng(0).normal(10, 1, size=(200, 4))
+    rows[5::10, :2], rows[7::10, 2] = -999, -888
+    parent = client.fit(rows)
+    for left_out, codes in ([], ["-888", "-999"]), (["x1"], ["-888", "-999"]), (["x1", "x2"], ["-888"]):
+        child = answer(client.post(f"/v1/models/{parent['id']}/derive", json={"label_columns": left_out}), 201)
+        assert sorted(warning["message"].split()[0] for warning in child["warnings"]) == codes

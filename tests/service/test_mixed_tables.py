@@ -209,3 +209,36 @@ def test_a_level_that_only_the_last_row_of_a_long_table_has_is_analysed(client, 
     assert ("site=west" in model["columns"]) == (last_site == "west")
     assert model["n_samples"] == len(frame)
     assert_close(eigenvalues(client, model), by_hand(frame, ["site"])[1][:3])
+
+
+def test_codes_and_thousands_are_not_taken_for_whole_numbers(client):
+    table = "a;dose;code\n1;1;003.0\n2;1.000;03.0\n4;10;3.0\n3;10.000;3\n"
+    columns = client.fit(table, categorical_columns=["dose", "code"])["columns"]
+    assert columns == ["a", "dose=1", "dose=1.000", "dose=10", "dose=10.000", "code=003.0", "code=03.0", "code=3"]
+
+
+@pytest.mark.parametrize(("level", "codes"), [(0.5, ["similar_levels"]), ("RED", ["similar_levels"]), (0.25, [])])
+def test_an_append_warns_of_a_new_level_that_looks_like_an_old_one(client, level, codes):
+    model = client.fit("a,g\n1,0.50\n2,red\n4,red\n", categorical_columns="g")
+    assert warning_codes(answer(client.apply(model, "append", [{"a": 3, "g": level}]), 201)) == codes
+
+
+def test_a_level_that_stands_for_a_missing_value_is_quoted(client):
+    refusal = problem(client.try_fit("a,region\n1,EU\n2,NA\n4,APAC\n", categorical_columns="region"), 422)
+    assert "has 'NA' in 'region', which stands for a missing value" in refusal["detail"]
+
+
+def test_a_warning_says_that_an_unseen_level_counts_as_a_gap(client):
+    model = client.fit("a,g\n1,x\n2,y\n4,y\n", categorical_columns="g")
+    [unseen], [gap] = (
+        answer(client.apply(model, "transform", [row], missing="mean"))["warnings"]
+        for row in ({"a": 1, "g": "z"}, {"a": None, "g": "x"})
+    )
+    assert "never saw" in unseen["message"]
+    assert "never saw" not in gap["message"]
+
+
+@pytest.mark.parametrize(("missing", "code"), [("mean", "values_filled"), ("error", "rows_dropped")])
+def test_fit_transform_says_what_it_gave_for_a_line_of_separators(client, missing, code):
+    result = answer(client.send_table("/v1/fit-transform", "a,b\n1,2\n,\n2,5\n4,3\n", missing=missing), 201)
+    assert (result["model"]["n_samples"], len(result["data"]), warning_codes(result)) == (3, 4, [code])

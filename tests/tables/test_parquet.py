@@ -1,12 +1,23 @@
 """What a Parquet footer may say, truly or not."""
 
+import contextlib
+import io
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from app.errors import ServiceError
-from tests.tables.support import read
+from app.model.encoder import Encoder
+from app.model.model import Draft, Record
+from app.model.spec import Spec
+from app.pipeline.opening import ApplyOptions, open_for_model
+from app.tables.readers.formats import recognise
+from app.tables.source import Scratch
+from app.tables.table import BLOCK_CELLS
+from tests.tables.support import LIMITS, read
 from tests.tables.test_formats import as_parquet, saved
 
 
@@ -43,3 +54,14 @@ def test_a_column_is_empty_only_if_every_row_is_null(write, count):
     result = read(write(table))
     np.testing.assert_array_equal(result.values, np.column_stack([np.arange(count), np.array(late, float)]))
     assert list(result.labels) == ["nothing"]
+
+
+def test_unused_columns_do_not_enlarge_the_blocks_of_a_categorical_model():
+    encoder = Encoder(["a"], {"g": list(map(str, range(300)))})
+    draft, zeros = Draft(Record(), Spec(categorical_columns=["g"], label_columns=["g"]), encoder), np.zeros(20_000)
+    table = pa.table({"a": zeros, "g": ["0"] * len(zeros)} | {f"unused{n}": zeros for n in range(300)})
+    pq.write_table(table, content := io.BytesIO())
+    with contextlib.closing(Scratch()) as scratch:
+        upload = recognise(scratch.spool(content.getvalue()), scratch, LIMITS)
+        scan = open_for_model(upload.open, draft, ApplyOptions(), LIMITS)
+        assert max(scan.map(lambda block: len(block.values), workers=None)) * len(encoder.columns) < 2 * BLOCK_CELLS

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.core.arrays import Matrix
-from app.errors import MAX_PLACES, RowError, counted, quote
+from app.errors import MAX_PLACES
 from app.model.markers import Markers
 from app.tables.readers.arrow_labels import storage_of, texts_of
-from app.tables.readers.cells import Locate
+from app.tables.readers.cells import Locate, wrong_length
 from app.tables.readers.text.vectors import vector_length
 from app.tables.table import VectorColumn
 
@@ -80,8 +80,4 @@ def vector_values(array: pa.Array, vector: VectorColumn, locate: Locate) -> Matr
 def _check_lengths(lengths: pa.Array, vector: VectorColumn, locate: Locate) -> None:
     found = lengths.fill_null(vector.length).to_numpy()
     if wrong := np.flatnonzero(found != vector.length)[:MAX_PLACES].tolist():
-        complaint = (
-            f"has {counted(found[wrong[0]], 'number')} in {quote(vector.name)}, whose vectors have {vector.length}. "
-            "Correct it, or put the column in label_columns"
-        )
-        raise RowError("ragged_row", [locate(row, vector.name, vector.index) for row in wrong], complaint)
+        raise wrong_length(found[wrong[0]], vector, [locate(row, vector.name, vector.index) for row in wrong])

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from app.core.arrays import Matrix
-from app.errors import MAX_PLACES, Place, RowError, quote
-from app.tables.table import ColumnSelection
+from app.errors import MAX_PLACES, Place, RowError, counted, quote
+from app.tables.table import ColumnSelection, VectorColumn
 
 Locate = Callable[[int, str, int], Place]
 CellReader = Callable[[Any], float]
@@ -59,6 +59,11 @@ def check_still_empty(
 
     if selected.empty:
         read_cells(rows, selected.empty, [read] * len(selected.empty), locate)
+
+
+def wrong_length(found: int, vector: VectorColumn, places: list[Place]) -> RowError:
+    complaint = f"has {counted(found, 'number')} in {quote(vector.name)}, whose vectors have {vector.length}"
+    return RowError("ragged_row", places, f"{complaint}. Correct it, or put the column in label_columns")
 
 
 def _failures(

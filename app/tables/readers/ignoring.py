@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from app.errors import InvalidInput, RowError
+from app.errors import InvalidInput
 from app.tables.names import Names
-from app.tables.table import Block, ColumnSelection, Section, Table
+from app.tables.table import Block, ColumnSelection, Section, Table, Wrapper
 
 
 def kept_places(names: Names, ignored: Sequence[str]) -> list[int]:
@@ -17,12 +17,11 @@ def kept_places(names: Names, ignored: Sequence[str]) -> list[int]:
     return [place for place in range(len(names.all)) if place not in gone]
 
 
-class Ignoring(Table):
+class Ignoring(Wrapper):
     def __init__(self, whole: Table, ignored: Sequence[str]) -> None:
-        self._whole, self._places = whole, kept_places(Names(whole.columns), ignored)
+        super().__init__(whole)
+        self._places = kept_places(Names(whole.columns), ignored)
         self.columns = [whole.columns[place] for place in self._places]
-        self.notices, self.row_count, self.end_remedies = whole.notices, whole.row_count, whole.end_remedies
-        self.is_sparse, self.is_text, self.model_id = whole.is_sparse, whole.is_text, whole.model_id
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         features, labels, empty = (
@@ -31,13 +30,7 @@ class Ignoring(Table):
         )
         vector = selected.vector and replace(selected.vector, index=self._places[selected.vector.index])
         in_whole = replace(selected, features=features, labels=labels, empty=empty, vector=vector)
-        return (partial(self._block, read) for read in self._whole.blocks(in_whole, section))
-
-    def sections(self, size: int) -> Sequence[Section | None]:
-        return self._whole.sections(size)
-
-    def explain(self, error: RowError) -> RowError:
-        return self._whole.explain(error)
+        return (partial(self._block, read) for read in self.inner.blocks(in_whole, section))
 
     def _block(self, read: Callable[[], Block]) -> Block:
         block = read()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from app.errors import Place, RowError, clip, quote
 from app.tables.readers.values import as_text
-from app.tables.table import Block, Column, ColumnSelection, Section, Table
+from app.tables.table import Block, Column, ColumnSelection, Section, Table, Wrapper
 
 _FLOAT = pa.float64()
 _ARROW_TYPES = {
@@ -21,20 +21,16 @@ _ARROW_TYPES = {
 }
 
 
-class TypedLabels(Table):
+class TypedLabels(Wrapper):
     """A JSON table, given the first values of each column."""
 
     def __init__(self, table: Table, samples: Sequence[Sequence[Any]]) -> None:
-        self._table = table
-        self.row_count, self.is_text = table.row_count, table.is_text
+        super().__init__(table)
         self.columns = [_typed(column, sample) for column, sample in zip(table.columns, samples, strict=True)]
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        for read in self._table.blocks(selected, section):
+        for read in self.inner.blocks(selected, section):
             yield partial(_with_typed_labels, read, self.columns, selected) if selected.exact_labels else read
-
-    def sections(self, size: int) -> Sequence[Section | None]:
-        return self._table.sections(size)
 
 
 def _typed(column: Column, sample: Sequence[Any]) -> Column:

@@ -9,9 +9,9 @@ import numpy as np
 import orjson
 
 from app.core.arrays import Matrix
-from app.errors import Place, RowError, clip, counted, quote
+from app.errors import Place, RowError, clip, quote
 from app.model.markers import Markers
-from app.tables.readers.cells import BadCell, Locate, check_still_empty, read_cells
+from app.tables.readers.cells import BadCell, Locate, check_still_empty, read_cells, wrong_length
 from app.tables.readers.json_numbers import matrix_of
 from app.tables.table import Block, Column, ColumnSelection, VectorColumn, kind_of
 
@@ -99,14 +99,12 @@ def read_vectors(cells: Sequence[Any], vector: VectorColumn, markers: Markers, l
     for row, cell in enumerate(cells):
         if cell is None or (isinstance(cell, str) and markers.is_missing(cell)):
             continue
-        elements = _elements(cell)
-        if elements is None or len(elements) != vector.length:
-            place, remedy = locate(row, vector.name, vector.index), "Correct it, or put the column in label_columns"
-            if elements is None:
-                found = f"has {quote(place.value or '')} in {quote(vector.name)}, which is not an array of numbers"
-                raise RowError("not_a_number", [place], f"{found}. {remedy}")
-            found = f"has {counted(len(elements), 'number')} in {quote(vector.name)}, whose vectors have"
-            raise RowError("ragged_row", [place], f"{found} {vector.length}. {remedy}")
+        if (elements := _elements(cell)) is None:
+            place = locate(row, vector.name, vector.index)
+            found = f"has {quote(place.value or '')} in {quote(vector.name)}, which is not an array of numbers"
+            raise RowError("not_a_number", [place], f"{found}. Correct it, or put the column in label_columns")
+        if len(elements) != vector.length:
+            raise wrong_length(len(elements), vector, [locate(row, vector.name, vector.index)])
         values[row] = elements
     return values
 

@@ -8,9 +8,9 @@ from typing import NoReturn
 import numpy as np
 
 from app.core.arrays import Matrix
-from app.errors import MAX_PLACES, RowError, counted, quote
+from app.errors import MAX_PLACES, RowError, quote
 from app.model.markers import Markers
-from app.tables.readers.cells import Locate
+from app.tables.readers.cells import Locate, wrong_length
 from app.tables.table import VectorColumn
 
 _NUMBER = r"[+-]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+|(?i:nan|inf(?:inity)?+))"
@@ -19,7 +19,6 @@ _ELEMENTS = rf"\s*+{_ELEMENT}(?:(?:\s*+,\s*+{_ELEMENT})++|(?:\s++{_ELEMENT})*+)\
 _VECTOR = re.compile(rf"\s*+(?:\[{_ELEMENTS}\]|\{{{_ELEMENTS}\}})\s*+", re.ASCII)
 _ELIDED_LENGTH = 1001  # the least for which NumPy prints "..."
 _PROBED_CELLS = 20
-_OR_LABEL = "Correct it, or put the column in label_columns"
 
 
 def is_vector(cell: str) -> bool:
@@ -91,5 +90,4 @@ def _refuse(rows: list[int], first: str, vector: VectorColumn, locate: Locate) -
             "lists or in Parquet, or put the column in label_columns"
         )
         raise RowError("not_a_number", places, complaint)
-    found = counted(vector_length([first]), "number")
-    raise RowError("ragged_row", places, f"has {found} in {name}, but its vectors have {vector.length}. {_OR_LABEL}")
+    raise wrong_length(vector_length([first]), vector, places)
