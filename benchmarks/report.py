@@ -29,7 +29,8 @@ class Goal:
         return row.ours <= self.value
 
     def describe(self, row):
-        bound = {"speed": f"≥ {self.value:g}×", "cost": f"≤ {self.value:g}×"}.get(self.kind)
+        cost = "memory" if row.unit == "MB" else "time"
+        bound = {"speed": f"≥ {self.value:g}× as fast", "cost": f"≤ {self.value:g}× the {cost}"}.get(self.kind)
         return f"{bound or '≤ ' + _amount(self.value, row.unit)}: {'met' if self.is_met(row) else '**missed**'}"
 
 
@@ -73,9 +74,7 @@ class Row:
             return ""
         if self.unit == "MB":
             return f"{self.cost:.2f}× the memory"
-        if any(goal and goal.kind == "cost" for goal in (self.target, self.aim)):
-            return f"{self.cost:.2f}× the time"
-        return f"{self.speed:.2f}× as fast"
+        return f"{self.speed:.2f}× as fast" if self.speed >= 1 else f"{self.cost:.2f}× the time"
 
     @property
     def cells(self):

@@ -25,7 +25,7 @@ def formats(plan):
             **{f"intake {n}": timed(partial(take_in, body), lambda _: None) for n, take_in in enumerate(intakes)},
             "product": timed(lambda: np.dot(rows.T, rows), lambda _: expected),
         }
-        return f"Fit {count:,} × {WIDTH}, {name} ({len(body) / 1e6:.0f} MB)", *plan.race(sides, rounds=5).values()
+        return f"Fit {count:,} × {WIDTH}, {name} ({len(body) / 1e6:.0f} MB)", *plan.race(sides, rounds=9).values()
 
     def receive(body):
         receiver.request("/receive", body, MEDIA_TYPES["npy"]).send()
