@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from obstore.exceptions import AlreadyExistsError, PreconditionError
 from obstore.store import S3Store
@@ -39,6 +40,7 @@ class S3Blobs:
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
         self._client = Client(bucket)
         self._turn = threading.Lock()
+        self._creating: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 
     def get(self, key: str) -> bytes | None:
         return self._client.call(lambda store: bytes(store.get(self._prefix + key).bytes()), ignore=[FileNotFoundError])
@@ -64,6 +66,11 @@ class S3Blobs:
         self._client.call(lambda store: store.put(self._prefix + key, content), sends=len(content))
 
     def create(self, key: str, content: bytes) -> bool:
+        # SeaweedFS makes racing writes of one key wait seconds each, so a crowd of them would pass for an outage.
+        with self._creating.setdefault(key, threading.Lock()):
+            return self._create(key, content)
+
+    def _create(self, key: str, content: bytes) -> bool:
         # obstore has one error for a 412 (the key exists) and a 409 (a write raced this one: AWS says to retry).
         for attempt in range(_CREATE_ATTEMPTS):
             if self._client.call(

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -74,6 +75,22 @@ def test_a_conditional_put_whose_answer_was_lost_counts_as_made(proxy, client):
     proxy.fault = lambda request: lost and "If-None-Match" in request.headers and request.forward() and lost.pop()
     assert answer(client.post("/v1/models/import", json=export), 201) == model
     assert not lost
+
+
+def test_a_process_sends_one_conditional_put_of_a_key_at_a_time(proxy, client):
+    under_way, crowds = [], []
+
+    def hold(request):
+        if "If-None-Match" in request.headers:
+            under_way.append(request.path)
+            time.sleep(0.1)
+            crowds.append(under_way.count(request.path))
+            under_way.remove(request.path)
+
+    proxy.fault = hold
+    with ThreadPoolExecutor(4) as pool:
+        made = set(pool.map(lambda _: client.fit(WINE, headers={"Idempotency-Key": "crowded"})["id"], range(4)))
+    assert (len(made), max(crowds)) == (1, 1)
 
 
 def test_a_store_without_delete_objects_is_enough(proxy, client):
