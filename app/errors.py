@@ -1,18 +1,46 @@
-"""What can go wrong, and what deserves a warning. Nothing here knows about HTTP."""
+"""What can go wrong, and what deserves a warning: a cause, the columns concerned, and remedies.
 
+Nothing here knows about HTTP. The API, the report and the command each word the remedies in their own way.
+"""
+
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 MAX_PLACES = 20
+MAX_COLUMNS = 1000
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """Options to add to the request. A list option is extended by them, and any other is replaced."""
+
+    description: str  # an imperative without a full stop or an option's name: "Count -999 as missing"
+    options: tuple[tuple[str, str], ...]
+
+
+def remedy(description: str, **options: object) -> Remedy:
+    pairs = [
+        (name, str(item).lower() if isinstance(item, bool) else str(item))
+        for name, value in options.items()
+        for item in (value[:MAX_COLUMNS] if isinstance(value, list | tuple) else [value])
+    ]
+    return Remedy(description, tuple(pairs))
 
 
 @dataclass(frozen=True)
 class Notice:
-    """A warning in an answer: a guess that was made, or a caveat on the result."""
+    """A warning in a response: a guess that was made, or a caveat on the result."""
 
     code: str
     message: str
+    columns: Sequence[str] = ()
+    remedies: Sequence[Remedy] = ()  # the likeliest to be right first
+
+    def __post_init__(self) -> None:  # tuples, so that equal notices hash alike
+        object.__setattr__(self, "columns", tuple(self.columns)[:MAX_COLUMNS])
+        object.__setattr__(self, "remedies", tuple(self.remedies))
 
 
 @dataclass(frozen=True)
@@ -35,20 +63,37 @@ class Place:
 
 
 class ServiceError(Exception):
-    """A failure with a stable code, and a detail that gives the cause and the remedy."""
+    """A failure with a stable code, and a detail that gives its cause. `columns` are the places' if not given."""
 
-    def __init__(self, code: str, detail: str, places: Sequence[Place] = ()) -> None:
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        places: Sequence[Place] = (),
+        *,
+        columns: Iterable[str] = (),
+        remedies: Iterable[Remedy] = (),
+    ) -> None:
         super().__init__(detail)
         self.code = code
         self.detail = detail
         self.places = list(places[:MAX_PLACES])
+        self.columns = list(dict.fromkeys(columns or filter(None, (place.column for place in places))))[:MAX_COLUMNS]
+        self.remedies = list(remedies)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.code, self.detail, self.places)
+        return Exception.__new__, (type(self),), vars(self)
+
+    def __str__(self) -> str:
+        return self.detail
+
+    def changed(self, **attributes: Any) -> Self:
+        error = copy.copy(self)
+        vars(error).update(attributes)
+        return error
 
     def in_file(self, file: str) -> Self:
-        places = [replace(place, file=file) for place in self.places]
-        return type(self)(self.code, f"{file}: {self.detail}", places)
+        return self.changed(detail=f"{file}: {self.detail}", places=[replace(p, file=file) for p in self.places])
 
 
 class InvalidInput(ServiceError):
@@ -58,15 +103,20 @@ class InvalidInput(ServiceError):
 class RowError(InvalidInput):
     """Bad rows. The detail is built from the first place, since a block counts rows from its own start."""
 
-    def __init__(self, code: str, places: Sequence[Place], complaint: str) -> None:
-        super().__init__(code, f"{places[0]} {complaint}.", places)
+    def __init__(
+        self,
+        code: str,
+        places: Sequence[Place],
+        complaint: str,
+        *,
+        columns: Iterable[str] = (),
+        remedies: Iterable[Remedy] = (),
+    ) -> None:
+        super().__init__(code, f"{places[0]} {complaint}.", places, columns=columns, remedies=remedies)
         self.complaint = complaint
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.code, self.places, self.complaint)
-
     def moved(self, places: Sequence[Place]) -> Self:
-        return type(self)(self.code, places, self.complaint)
+        return self.changed(detail=f"{places[0]} {self.complaint}.", places=list(places))
 
     def after(self, rows: int | None) -> Self:
         """The same error, counted from `rows` earlier; None leaves only the lines."""

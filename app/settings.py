@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +10,7 @@ from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from app.errors import TooLarge
+from app.errors import Remedy, TooLarge
 
 MIB = 1 << 20
 
@@ -56,10 +57,12 @@ class Limits(BaseSettings):
     max_levels: PositiveInt = 1_000
     max_truncated: PositiveInt = 500
 
-    def check(self, limit: Limit, amount: int, what: str, remedy: str = "Send less at a time") -> None:
+    def check(
+        self, limit: Limit, amount: int, what: str, advice: str = "Send less at a time", remedies: Iterable[Remedy] = ()
+    ) -> None:
         if amount > (most := getattr(self, limit)):
-            detail = f"{what} is past PCA_{limit.upper()}, which is {most:,}. {remedy}, or raise that setting."
-            raise TooLarge(limit, detail)
+            detail = f"{what} is past PCA_{limit.upper()}, which is {most:,}. {advice}, or raise that setting."
+            raise TooLarge(limit, detail, remedies=remedies)
 
 
 class Settings(Limits):

@@ -1,4 +1,6 @@
 import os
+import re
+import subprocess
 import uuid
 
 import pytest
@@ -6,7 +8,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 from tests.cluster import BUCKET, ObjectStore  # noqa: E402
-from tests.support import Server  # noqa: E402
+from tests.support import ROOT, Server  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -35,3 +37,20 @@ def bucket(object_store, monkeypatch):
     for name, value in object_store.environment.items():
         monkeypatch.setenv(name, value)
     return f"s3://{BUCKET}/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def follow(server, tmp_path, monkeypatch):
+    """Runs a guide's shell blocks and then its Python ones, and gives the variables of the latter."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "*")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+
+    def follow(name, **variables):
+        text = (ROOT / "docs" / name).read_text().replace("http://127.0.0.1:8000", server.url)
+        shell, python = ("\n".join(re.findall(rf"```{kind}\n(.*?)```", text, re.DOTALL)) for kind in ("sh", "python"))
+        subprocess.run(["sh", "-ec", shell], capture_output=True, check=True)
+        exec(python, variables)
+        return variables
+
+    return follow

@@ -1,34 +1,14 @@
 """The commands of the guides, run as they are printed."""
 
 import json
-import re
-import subprocess
 
 import numpy as np
 import polars as pl
-import pytest
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tests.support import ROOT, WINE_ROWS, assert_close
-
-
-@pytest.fixture
-def follow(server, tmp_path, monkeypatch):
-    """Runs a guide's shell blocks and then its Python ones, and gives the variables of the latter."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("no_proxy", "*")
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-
-    def follow(name, **variables):
-        text = (ROOT / "docs" / name).read_text().replace("http://127.0.0.1:8000", server.url)
-        shell, python = ("\n".join(re.findall(rf"```{kind}\n(.*?)```", text, re.DOTALL)) for kind in ("sh", "python"))
-        subprocess.run(["sh", "-ec", shell], capture_output=True, check=True)
-        exec(python, variables)
-        return variables
-
-    return follow
+from tests.support import WINE_ROWS, assert_close
 
 
 def test_the_embeddings_guide_ends_in_a_search_that_finds_the_neighbours(follow, tmp_path):

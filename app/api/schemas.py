@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, create_model
 
+from app.api.messages import Remedy
 from app.errors import Notice, Place
-from app.model.document import Facts
+from app.model.document import Metadata
 from app.model.model import LISTED_OPTIONS, SHOWN_OPTIONS, CalibratedLimits
 from app.model.spec import Spec
 from app.service.arrays import CellRows, Cells, NumberRows, Numbers, described_as
@@ -20,7 +21,7 @@ def _with_options(names: list[str]) -> Any:
 
 @dataclass
 class Problem:
-    """An error (RFC 9457). `code` is stable, `detail` gives the cause and the remedy, `errors` up to 20 places."""
+    """An error (RFC 9457). `code` is stable. `detail` is `cause` with the first remedies; `errors`, up to 20 places."""
 
     type: str
     title: str
@@ -29,6 +30,9 @@ class Problem:
     detail: str
     request_id: str
     errors: list[Place]
+    cause: str
+    columns: list[str]
+    remedies: list[Remedy]
 
 
 @dataclass
@@ -157,7 +161,7 @@ class ModelExport:
 
     format: str
     format_version: int
-    model: Facts
+    model: Metadata
     mean: Numbers
     mean_remainder: Numbers
     scale: Numbers

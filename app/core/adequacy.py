@@ -53,13 +53,13 @@ def adequacy_of(summary: Summary, dependent: int = 0) -> Adequacy:
     if width > _MOST_COLUMNS:
         raise InvalidInput("too_costly", f"KMO, VIF and Bartlett's test are too costly past {_MOST_COLUMNS} columns.")
     chosen = summary.select(varying.tolist())
-    spectrum = decompose(chosen, chosen.deviation)
+    spectrum = decompose(chosen, chosen.std)
     values, vectors = spectrum.eigenvalues, spectrum.axes(width).T
     if values[-1] <= values[0] * EPSILON * (width + 16) * 100:
         raise _undefined("some columns are combinations of others, exactly or very nearly")
 
     size = np.sqrt(chosen.squares)
-    correlation = chosen.spread / size / size[:, np.newaxis]
+    correlation = chosen.scatter_or_factor / size / size[:, np.newaxis]
     inverse = vectors / values @ vectors.T
     vif = inverse.diagonal()
     apart = ~np.eye(width, dtype=bool)

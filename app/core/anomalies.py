@@ -93,7 +93,7 @@ def find_anomalies(pca: PCA, rows: Matrix, limits: ControlLimits) -> Anomalies:
     # Turned back onto the columns, the whitened scores keep their length, so their squares share out T² in full.
     parts = np.where(by_q, residuals[flagged], whitened[flagged] @ axes) ** 2
     blamed = np.argsort(-parts, axis=1, kind="stable")[:, :BLAMED_COLUMNS]
-    in_sds = standardised[flagged] * (pca.scale / np.where(pca.varies, pca.deviation, np.nan))
+    in_sds = standardised[flagged] * (pca.scale / np.where(pca.varies, pca.std, np.nan))
     shares = np.take_along_axis(parts, blamed, axis=1) / parts.sum(axis=1, keepdims=True)
     seen = np.take_along_axis(rows[flagged], blamed, axis=1)
     errors = np.take_along_axis(residuals[flagged], blamed, axis=1) * pca.scale[blamed]

@@ -38,8 +38,7 @@ def _partial_checks(pca: PCA) -> Iterator[tuple[bool, str]]:
     margin = SINGLE_TOLERANCE * pca.total_variance
     yield bool(eigenvalues.sum() <= pca.total_variance + margin < np.inf), "eigenvalues exceed the total variance"
     yield (
-        bool((pca.deviation >= 0).all())
-        and _near(((pca.deviation / pca.scale) ** 2).sum(), pca.total_variance, margin),
+        bool((pca.std >= 0).all()) and _near(((pca.std / pca.scale) ** 2).sum(), pca.total_variance, margin),
         "deviation does not add up to the total variance",
     )
     yield _near(axes @ axes.T, np.eye(len(axes)), SINGLE_TOLERANCE), "components are not orthonormal"
@@ -72,7 +71,7 @@ def _checks(pca: PCA, summary: Summary, recipe: Recipe) -> Iterator[tuple[bool, 
     )
     scale = recipe.scale_of(summary)
     yield (
-        np.allclose([pca.scale, pca.deviation], [scale, summary.deviation], rtol=_TOLERANCE, atol=0),
+        np.allclose([pca.scale, pca.std], [scale, summary.std], rtol=_TOLERANCE, atol=0),
         "scale and deviation do not follow from spread",
     )
 
@@ -83,7 +82,7 @@ def _checks(pca: PCA, summary: Summary, recipe: Recipe) -> Iterator[tuple[bool, 
         _near(eigenvalues, expected, margin)
         and bool((np.diff(eigenvalues, append=0) <= 0).all())
         and bool(((eigenvalues == 0) | (eigenvalues / eigenvalues[0] > EPSILON**2)).all())
-        and _near(eigenvalues.sum(), ((summary.deviation / scale) ** 2).sum(), margin * len(expected)),
+        and _near(eigenvalues.sum(), ((summary.std / scale) ** 2).sum(), margin * len(expected)),
         "eigenvalues are not those of spread",
     )
     yield bool(pca.explained_variance.all()) or not pca.whiten, "a whitened component has no variance"
@@ -102,7 +101,9 @@ def _is_scatter(summary: Summary) -> bool:
     """Symmetric, with no correlation past 1."""
     size = np.sqrt(summary.squares)
     bound = np.outer(size, size)
-    return _near(summary.spread, summary.spread.T, _TOLERANCE * bound) and _near(summary.spread / 1.001, 0, bound)
+    return _near(summary.scatter_or_factor, summary.scatter_or_factor.T, _TOLERANCE * bound) and _near(
+        summary.scatter_or_factor / 1.001, 0, bound
+    )
 
 
 def _near(actual: ArrayLike, expected: ArrayLike, margin: ArrayLike) -> bool:

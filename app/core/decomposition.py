@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from app.core.arrays import EPSILON, Indexes, Matrix, Vector
-from app.core.moments import Columns
+from app.core.moments import ColumnStats
 from app.core.summary import Summary
 from app.core.symmetric import eigen, factor_of
 
@@ -22,12 +22,12 @@ class Spectrum:
     doubtful: bool = False  # the tiny eigenvalues may have lost digits
 
 
-def scale_of(columns: Columns, scaling: Scaling, indicators: int = 0) -> Vector:
+def scale_of(columns: ColumnStats, scaling: Scaling, indicators: int = 0) -> Vector:
     """(d,): what each centred column is divided by; 1 for a constant column.
 
     The last `indicators` columns are 0 or 1, and each is divided by the root of its share, as in FAMD (Pagès, 2004).
     """
-    scale = np.sqrt(columns.squares / columns.total_weight) if scaling == "standard" else columns.deviation
+    scale = np.sqrt(columns.squares / columns.total_weight) if scaling == "standard" else columns.std
     scale = scale ** {"none": 0, "pareto": 0.5}.get(scaling, 1)
     numeric = columns.width - indicators
     scale[numeric:] = np.sqrt(np.abs(columns.mean[numeric:]))
@@ -38,10 +38,10 @@ def decompose(summary: Summary, scale: Vector) -> Spectrum:
     """The eigenvalues of the scaled scatter or, for a wide table, of the smaller Gram matrix that shares them."""
     weights = summary.varies / scale
     if summary.is_wide:
-        factor = summary.spread * weights
+        factor = summary.scatter_or_factor * weights
         values, left = eigen(factor @ factor.T)
         return spectrum_of(summary, scale, values, lambda which: left(which) @ factor / np.sqrt(values[which, None]))
-    values, vectors = eigen(summary.spread * weights * weights[:, np.newaxis])
+    values, vectors = eigen(summary.scatter_or_factor * weights * weights[:, np.newaxis])
     return spectrum_of(summary, scale, values, vectors)
 
 
@@ -57,12 +57,12 @@ def decompose_carefully(
     weights = summary.varies / scale
     doubtful = False
     if summary.is_wide:
-        factor = summary.spread * weights
+        factor = summary.scatter_or_factor * weights
     elif rescan:
         basis = (quick if center else decompose(summary, scale)).axes(summary.width)
-        factor = factor_of(rescan(summary.mean, (basis * weights).T).spread)[0] @ basis
+        factor = factor_of(rescan(summary.mean, (basis * weights).T).scatter_or_factor)[0] @ basis
     else:
-        factor, doubtful = factor_of(summary.spread * weights * weights[:, np.newaxis])
+        factor, doubtful = factor_of(summary.scatter_or_factor * weights * weights[:, np.newaxis])
     if not center:
         factor = np.vstack([np.sqrt(summary.total_weight) * summary.mean / scale, factor])
     _, singular, axes = np.linalg.svd(factor, full_matrices=False)
@@ -71,12 +71,12 @@ def decompose_carefully(
     return replace(spectrum, doubtful=doubtful)
 
 
-def cell_noise(columns: Columns, scale: Vector) -> Vector:
+def cell_noise(columns: ColumnStats, scale: Vector) -> Vector:
     """(d,): the most variance that rounding the cells to doubles adds to each scaled column. It grows with the mean."""
     return (columns.mean * columns.varies / scale * EPSILON / 2) ** 2
 
 
-def spectrum_of(summary: Columns, scale: Vector, values: Vector, axes: Callable[[Indexes], Matrix]) -> Spectrum:
+def spectrum_of(summary: ColumnStats, scale: Vector, values: Vector, axes: Callable[[Indexes], Matrix]) -> Spectrum:
     """From the eigenvalues of the scatter. Those that the rounding of the cells explains become 0."""
     # Rounding adds at most Σw × Σⱼ vⱼ² noiseⱼ to the scatter along a fixed axis v. An axis of a wide table can also
     # align itself with the errors of one row, whose squares sum to Σⱼ noiseⱼ (Marchenko and Pastur's upper edge).

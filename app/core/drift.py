@@ -49,5 +49,5 @@ def drift_of(totals: DriftTotals, pca: PCA, mean: Vector, deviation: Vector) -> 
             float(scaled @ scaled / (variance * (1 / pca.effective_count + 1 / new.effective_count))),
             float(np.minimum(retained / distance, 1)),
             difference / sds,
-            new.deviation / sds if new.count > 1 else np.full(new.width, np.nan),
+            new.std / sds if new.count > 1 else np.full(new.width, np.nan),
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.core.arrays import SINGLE_EPSILON, Matrix, Vector
 from app.core.decomposition import Rescan, Scaling, decompose, decompose_carefully, scale_of
-from app.core.moments import Columns
+from app.core.moments import ColumnStats
 from app.core.pca import PCA, signs_of
 from app.core.selection import DEFAULT_THRESHOLD, Rule, check_rule, count_by_rule, count_by_threshold
 from app.core.summary import Summary
@@ -31,7 +31,7 @@ class Recipe:
     variables: int = 0  # how many categorical columns those come from
     single: bool = False  # the rows were multiplied in float32
 
-    def scale_of(self, columns: Columns) -> Vector:
+    def scale_of(self, columns: ColumnStats) -> Vector:
         return scale_of(columns, self.scaling, self.indicators) if self.center else np.ones(columns.width)
 
 
@@ -51,15 +51,15 @@ def fit(summary: Summary, recipe: Recipe, rescan: Rescan | None = None) -> Fit:
     if recipe.selection and not recipe.n_components:
         check_rule(recipe.selection, summary.effective_count, int(analysed.varies.sum()))
     scale = recipe.scale_of(analysed)
-    variances = (analysed.deviation / scale)[analysed.varies] ** 2
+    variances = (analysed.std / scale)[analysed.varies] ** 2
 
     spectrum = decompose(analysed, scale)
     # `decompose` resolves eigenvalues only to ε·λ₁, and Q's limit and the rules read the smallest too.
-    dwarfed = max(variances.min(), spectrum.eigenvalues[: len(variances)][-1]) < TINY * spectrum.eigenvalues[0]
+    ill_conditioned = max(variances.min(), spectrum.eigenvalues[: len(variances)][-1]) < TINY * spectrum.eigenvalues[0]
     if recipe.single:
         floor = single_rounding(summary, scale, spectrum.eigenvalues[0])
         spectrum = replace(spectrum, eigenvalues=np.where(spectrum.eigenvalues > floor, spectrum.eigenvalues, 0.0))
-    elif dwarfed and len(summary.spread) ** 2 * summary.width <= _CHEAP_SVD:
+    elif ill_conditioned and len(summary.scatter_or_factor) ** 2 * summary.width <= _CHEAP_SVD:
         spectrum = replace(decompose_carefully(summary, scale, spectrum, None, center=recipe.center), doubtful=False)
     count = _count_to_keep(spectrum.eigenvalues, variances, summary, recipe)
     if spectrum.eigenvalues[count - 1] < TINY * spectrum.eigenvalues[0] and not recipe.single:
@@ -70,7 +70,9 @@ def fit(summary: Summary, recipe: Recipe, rescan: Rescan | None = None) -> Fit:
     return Fit(assemble(analysed, recipe, axes, spectrum.eigenvalues), spectrum.doubtful)
 
 
-def assemble(columns: Columns, recipe: Recipe, axes: Matrix, eigenvalues: Vector, total: float | None = None) -> PCA:
+def assemble(
+    columns: ColumnStats, recipe: Recipe, axes: Matrix, eigenvalues: Vector, total: float | None = None
+) -> PCA:
     """The PCA with these axes, (k, d), whichever solver found them."""
     if recipe.whiten and len(axes) > (rank := np.count_nonzero(eigenvalues)):
         detail = f"Cannot whiten: component {rank + 1} has no variance. Send n_components={rank}, or whiten=false."
@@ -81,7 +83,7 @@ def assemble(columns: Columns, recipe: Recipe, axes: Matrix, eigenvalues: Vector
         mean=columns.mean,
         mean_remainder=columns.mean_remainder,
         scale=recipe.scale_of(columns),
-        deviation=columns.deviation,
+        std=columns.std,
         components=np.ascontiguousarray(axes * signs_of(axes)[:, np.newaxis]) + 0.0,  # adding 0 turns −0 into 0
         eigenvalues=eigenvalues,
         center=recipe.center,
@@ -90,9 +92,9 @@ def assemble(columns: Columns, recipe: Recipe, axes: Matrix, eigenvalues: Vector
     )
 
 
-def single_rounding(centred: Columns, scale: Vector, first: float) -> float:
+def single_rounding(centred: ColumnStats, scale: Vector, first: float) -> float:
     """What float32 products can add to an eigenvalue. They are of centred rows, so an uncentred mean adds nothing."""
-    return SINGLE_ROUNDING * min(first, float(((centred.deviation / scale) ** 2).sum()))
+    return SINGLE_ROUNDING * min(first, float(((centred.std / scale) ** 2).sum()))
 
 
 def _count_to_keep(eigenvalues: Vector, variances: Vector, summary: Summary, recipe: Recipe) -> int:
@@ -106,7 +108,7 @@ def _count_to_keep(eigenvalues: Vector, variances: Vector, summary: Summary, rec
 def _polished(axes: Matrix, eigenvalues: Vector, summary: Summary, scale: Vector) -> Matrix:
     """An axis is good to ε, which can be all of a small column's entry. Such entries are found anew, as Cv ÷ λ."""
     weights = summary.varies / scale
-    slight = summary.deviation * weights * np.sqrt(eigenvalues[0]) < 1e-3 * eigenvalues[:, np.newaxis]
+    slight = summary.std * weights * np.sqrt(eigenvalues[0]) < 1e-3 * eigenvalues[:, np.newaxis]
     slight[eigenvalues < TINY**2 * eigenvalues[0]] = False  # Cv ÷ λ amplifies rounding by λ₁ ÷ λ
     if (columns := slight.any(axis=0)).any():
         images = summary.times(axes * weights, columns) * weights[columns] / summary.degrees_of_freedom
@@ -114,7 +116,7 @@ def _polished(axes: Matrix, eigenvalues: Vector, summary: Summary, scale: Vector
     return axes
 
 
-def check_usable(summary: Columns) -> None:
+def check_usable(summary: ColumnStats) -> None:
     """Refuse a summary that has nothing to decompose, or that doubles cannot hold."""
     if summary.count < 2:
         raise InvalidInput("too_few_rows", "PCA needs at least 2 rows, and the table has only 1. Send more rows.")
@@ -129,7 +131,7 @@ def check_usable(summary: Columns) -> None:
     if not (np.isfinite(summary.squares.sum()) and np.isfinite(summary.mean).all()):
         raise InvalidInput("overflow", "The values are so large that their squares overflow. Send larger units.")
     small = np.flatnonzero(np.abs(summary.mean) + np.sqrt(summary.squares) < 1e-140)
-    spread = summary.spread[:, small] if isinstance(summary, Summary) else summary.squares[small]
+    spread = summary.scatter_or_factor[:, small] if isinstance(summary, Summary) else summary.squares[small]
     not_all_zero = np.vstack([summary.origin[small], summary.offset[small], spread]).any(axis=0)
     if not_all_zero.any():
         detail = f"The values of analysed column {small[not_all_zero][0] + 1} are so small that their squares vanish."
@@ -138,7 +140,7 @@ def check_usable(summary: Columns) -> None:
         raise InvalidInput("no_variance", "Every column is constant, so there is no variance. Send rows that differ.")
 
 
-def check_count(summary: Columns, recipe: Recipe) -> None:
+def check_count(summary: ColumnStats, recipe: Recipe) -> None:
     n_components, most = recipe.n_components, min(summary.count - recipe.center, summary.width)
     if n_components and n_components > most:
         shape = f"{summary.count} rows and {counted(summary.width, 'column')}"

@@ -119,12 +119,12 @@ def imputer_of_summary(summary: Summary) -> Imputer:
     """Ridge regression of the gaps on the row's values, under the whole covariance."""
     size = np.where(summary.varies, np.sqrt(summary.squares), np.inf)
     if summary.is_wide:
-        values, axes = principal_axes(summary.spread / size)
+        values, axes = principal_axes(summary.scatter_or_factor / size)
         ridge = _best_ridge(values, axes, summary.effective_count - 1)
-        return _LowRank(summary.mean, summary.deviation, axes * np.sqrt(values / (values + ridge)))
-    values, axes = np.linalg.eigh(summary.spread / size / size[:, np.newaxis])
+        return _LowRank(summary.mean, summary.std, axes * np.sqrt(values / (values + ridge)))
+    values, axes = np.linalg.eigh(summary.scatter_or_factor / size / size[:, np.newaxis])
     ridge = _best_ridge(values, axes, summary.effective_count - 1)
-    return _Dense(summary.mean, summary.deviation, axes / (values + ridge) @ axes.T, ridge)
+    return _Dense(summary.mean, summary.std, axes / (values + ridge) @ axes.T, ridge)
 
 
 def imputer_of_pca(pca: PCA) -> Imputer:

@@ -44,7 +44,7 @@ class Loadings:
 def loadings_of(pca: PCA, n_components: int | None = None, rotation: Rotation = "none") -> Loadings:
     axes = pca.components[:n_components].T
     count = axes.shape[1]
-    spread = np.where(pca.varies, pca.deviation / pca.scale, np.nan)[:, np.newaxis]
+    spread = np.where(pca.varies, pca.std / pca.scale, np.nan)[:, np.newaxis]
     covariances = axes * np.sqrt(pca.eigenvalues[:count])  # of a scaled column with a score of unit variance
     correlations = np.clip(covariances / spread, -1, 1)
     if rotation == "none":

@@ -11,7 +11,7 @@ from app.core.arrays import EPSILON, Mask, Rows, SparseRows, Vector
 from app.core.centring import centred_chunks, centred_where_full
 
 
-class Columns:
+class ColumnStats:
     """What follows from the count, the weights, the means and the sums of squares, whichever class holds them."""
 
     count: int  # of rows
@@ -55,7 +55,7 @@ class Columns:
         return np.sqrt(self.squares / self.total_weight) > 4 * EPSILON * np.abs(self.mean)
 
     @cached_property
-    def deviation(self) -> Vector:
+    def std(self) -> Vector:
         """(d,): each column's sd over the degrees of freedom; 0 for a constant column."""
         return np.sqrt(self.squares / self.degrees_of_freedom) * self.varies
 
@@ -65,7 +65,7 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
-class Moments(Columns):
+class Moments(ColumnStats):
     """A summary without its cross-products."""
 
     count: int
@@ -120,7 +120,7 @@ def merge_moments(parts: Iterable[Moments]) -> Moments:
     return reduce(add, parts)
 
 
-def pool(first: Columns, second: Columns) -> tuple[Moments, Vector]:
+def pool(first: ColumnStats, second: ColumnStats) -> tuple[Moments, Vector]:
     """The count, weights and mean of two sets of rows together, with the squares left empty; and a vector b.
 
     The scatter of all the rows is the sum of the two scatters and bbᵀ (Chan, Golub and LeVeque, 1979).

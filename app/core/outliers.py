@@ -100,7 +100,7 @@ def _upper_limit(residuals: Vector, alpha: float) -> float:
 def screen_of(summary: Summary) -> Screen:
     """The screen for rows that are gone, fitted to normal rows that have their mean and scatter."""
     size = np.where(summary.varies, np.sqrt(summary.squares), np.inf)
-    factor = summary.spread / size
+    factor = summary.scatter_or_factor / size
     if not summary.is_wide:
         values, axes = np.linalg.eigh(factor / size[:, np.newaxis])
         factor = (axes * np.sqrt(np.maximum(values, 0))).T
@@ -108,7 +108,7 @@ def screen_of(summary: Summary) -> Screen:
     count, rank = min(summary.count - 1, sample_size(summary.width)), len(factor)
     random = np.random.default_rng(0)
     turn = np.linalg.qr(random.standard_normal((max(count, rank), min(count, rank)))).Q * np.sqrt(max(count, rank))
-    rows = (turn if count >= rank else turn.T) @ factor * summary.deviation
+    rows = (turn if count >= rank else turn.T) @ factor * summary.std
     # Whole numbers whose mean has the fraction f have a variance of f(1 − f) or more. Near that, nearly all are tied.
     least, variance = summary.mean % 1 * (1 - summary.mean % 1), summary.squares / summary.total_weight
     tied = summary.varies & (least < 0.15) & (variance > least * (1 - 1e-6)) & (variance < 2 * least)

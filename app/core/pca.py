@@ -20,7 +20,7 @@ class PCA:
     mean: Vector  # (d,)
     mean_remainder: Vector  # (d,): what rounding took from the mean; it matters when the values dwarf their spread
     scale: Vector  # (d,)
-    deviation: Vector  # (d,): each column's sd over n − 1, in its own units; 0 for a constant column
+    std: Vector  # (d,): each column's sd over n − 1, in its own units; 0 for a constant column
     components: Matrix  # (k, d): orthonormal rows
     eigenvalues: Vector  # (min(n − 1, d),): of every component, kept or not; only the k kept if `total` is set
     center: bool = True  # if not, the mean is 0, deviations are about 0, and there are min(n, d) eigenvalues
@@ -29,7 +29,7 @@ class PCA:
 
     def __post_init__(self) -> None:
         count, width = self.components.shape
-        if any(vector.shape != (width,) for vector in (self.mean, self.mean_remainder, self.scale, self.deviation)):
+        if any(vector.shape != (width,) for vector in (self.mean, self.mean_remainder, self.scale, self.std)):
             raise ValueError("mean, mean_remainder, scale and deviation need one value for each column")
         most = min(self.n_samples - self.center, width)
         if self.eigenvalues.shape != (count if self.is_partial else most,) or not 1 <= count <= most:
@@ -49,7 +49,7 @@ class PCA:
 
     @property
     def varies(self) -> Mask:
-        return self.deviation > 0
+        return self.std > 0
 
     @property
     def explained_variance(self) -> Vector:
@@ -125,7 +125,7 @@ class PCA:
     @cached_property
     def _single_projection(self) -> tuple[Matrix, Vector] | None:
         """The projection in float32, and the bias for a mean rounded to float32; None if out of float32's range."""
-        sizes = np.concatenate([self.deviation[self.varies], self.scale, self._score_units])
+        sizes = np.concatenate([self.std[self.varies], self.scale, self._score_units])
         if sizes.min() < 1e-15 or sizes.max() > 1e15 or np.abs(self.mean).max() > 1e30:
             return None
         projection, bias = self._projection

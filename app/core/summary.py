@@ -8,7 +8,7 @@ import numpy as np
 
 from app.core.arrays import Mask, Matrix, Rows, Vector
 from app.core.centring import SINGLE_WIDTH, centred_chunks, rounded_like
-from app.core.moments import Columns, pool, weight_sums
+from app.core.moments import ColumnStats, pool, weight_sums
 from app.core.symmetric import factor_of
 
 _SAMPLE_ROWS = 32  # their mean is within about a fifth of an sd of the mean of all the rows
@@ -17,7 +17,7 @@ _PRODUCT_ROWS = 1024  # fewer rows than this do not repay the d × d addition th
 
 
 @dataclass(frozen=True, eq=False)
-class Summary(Columns):
+class Summary(ColumnStats):
     """What PCA needs to know about one or more rows. Summaries merge exactly.
 
     The scatter is the weighted sum of the rows' outer products about their mean. Until the rows outnumber the columns
@@ -27,7 +27,7 @@ class Summary(Columns):
     count: int
     origin: Vector
     offset: Vector
-    spread: Matrix  # (n − 1, d): the factor, when wide; (d, d): the scatter, otherwise
+    scatter_or_factor: Matrix  # (n − 1, d): the factor, when wide; (d, d): the scatter, otherwise
     weight_sum: float | None = None
     weight_squares: float | None = None
 
@@ -37,19 +37,23 @@ class Summary(Columns):
 
     @cached_property
     def squares(self) -> Vector:  # type: ignore[override]
-        return np.einsum("ij,ij->j", self.spread, self.spread) if self.is_wide else self.spread.diagonal().copy()
+        return (
+            np.einsum("ij,ij->j", self.scatter_or_factor, self.scatter_or_factor)
+            if self.is_wide
+            else self.scatter_or_factor.diagonal().copy()
+        )
 
     def times(self, vectors: Matrix, columns: Mask | slice = slice(None)) -> Matrix:
         """vectors @ scatter[:, columns], without forming a wide table's scatter."""
-        return (vectors @ self.spread.T if self.is_wide else vectors) @ self.spread[:, columns]
+        return (vectors @ self.scatter_or_factor.T if self.is_wide else vectors) @ self.scatter_or_factor[:, columns]
 
     def select(self, columns: Sequence[int]) -> "Summary":
         """The summary of some of the columns, in the given order."""
         picked = np.asarray(columns)
-        spread = self.spread[:, picked] if self.is_wide else self.spread[np.ix_(picked, picked)]
+        spread = self.scatter_or_factor[:, picked] if self.is_wide else self.scatter_or_factor[np.ix_(picked, picked)]
         if self.is_wide and self.count > len(picked):
             spread = spread.T @ spread
-        return replace(self, origin=self.origin[picked], offset=self.offset[picked], spread=spread)
+        return replace(self, origin=self.origin[picked], offset=self.offset[picked], scatter_or_factor=spread)
 
     def embed(self, places: Sequence[int], width: int) -> "Summary":
         """The same rows among `width` columns: these columns at `places`, and 0 in all the others."""
@@ -60,12 +64,12 @@ class Summary(Columns):
             return wider
 
         if self.count > width:
-            spread = widened(widened(self.spread).T)
+            spread = widened(widened(self.scatter_or_factor).T)
         else:
             spread = np.zeros((self.count - 1, width))
-            factor = self.spread if self.is_wide else factor_of(self.spread)[0]
+            factor = self.scatter_or_factor if self.is_wide else factor_of(self.scatter_or_factor)[0]
             spread[: len(factor), places] = factor
-        return replace(self, origin=widened(self.origin), offset=widened(self.offset), spread=spread)
+        return replace(self, origin=widened(self.origin), offset=widened(self.offset), scatter_or_factor=spread)
 
     def about_zero(self) -> "Summary":
         """The same rows for an uncentred fit: the scatter is taken about 0, and the mean is given as 0.
@@ -73,15 +77,17 @@ class Summary(Columns):
         The scatter gains Σw × mean × meanᵀ, so a wide table's factor gains a row. The result is not for merging.
         """
         row, zeros = np.sqrt(self.total_weight) * self.mean, np.zeros(self.width)
-        spread = np.vstack([row, self.spread]) if self.is_wide else self.spread + np.outer(row, row)
-        return replace(self, origin=zeros, offset=zeros, spread=spread)
+        spread = (
+            np.vstack([row, self.scatter_or_factor]) if self.is_wide else self.scatter_or_factor + np.outer(row, row)
+        )
+        return replace(self, origin=zeros, offset=zeros, scatter_or_factor=spread)
 
     def rotated(self) -> "Summary":
         """The same summary, showing no single row: its origin is moved to the mean, and its factor is turned."""
-        spread = self.spread
+        spread = self.scatter_or_factor
         if self.is_wide:
             spread = np.linalg.eigh(spread @ spread.T).eigenvectors.T @ spread
-        return replace(self, origin=self.mean, offset=self.mean_remainder, spread=spread)
+        return replace(self, origin=self.mean, offset=self.mean_remainder, scatter_or_factor=spread)
 
 
 def summarise(rows: Rows, weights: Vector | None = None, *, single: bool = False) -> Summary:
@@ -140,7 +146,7 @@ def merge(summaries: Iterable[Summary]) -> Summary:
     """The summary of all the rows of one or more summaries, taken one at a time."""
     parts = iter(summaries)
     first = next(parts)
-    pooled: Columns = first
+    pooled: ColumnStats = first
     scatter = _ScatterSum(first)
     for part in parts:
         pooled, between = pool(pooled, part)
@@ -157,18 +163,18 @@ class _ScatterSum:
 
     def __init__(self, first: Summary) -> None:
         self._width = first.width
-        self._pile = [first.spread] if first.is_wide else []
-        self._piled = len(first.spread) if first.is_wide else 0
-        self._square = None if first.is_wide else first.spread.copy()
+        self._pile = [first.scatter_or_factor] if first.is_wide else []
+        self._piled = len(first.scatter_or_factor) if first.is_wide else 0
+        self._square = None if first.is_wide else first.scatter_or_factor.copy()
 
     def add(self, part: Summary, *, between: Vector) -> None:
         self._pile.append(between[np.newaxis])
         self._piled += 1
         if part.is_wide:
-            self._pile.append(part.spread)
-            self._piled += len(part.spread)
+            self._pile.append(part.scatter_or_factor)
+            self._piled += len(part.scatter_or_factor)
         else:
-            self._add_square(part.spread)
+            self._add_square(part.scatter_or_factor)
         if self._piled >= max(self._width if self._square is None else 0, _PRODUCT_ROWS):
             self._multiply_pile()
 

@@ -83,7 +83,7 @@ def fit_truncated(moments: Moments, recipe: Recipe, multiply: Callable[[Vector, 
     check_usable(columns)
     check_count(columns, recipe)
     scale = recipe.scale_of(columns)
-    total = float(((columns.deviation / scale) ** 2).sum())
+    total = float(((columns.std / scale) ** 2).sum())
     # The solver sees a matrix of trace 1, so that no unit of measure can overflow its norms.
     trace = total * columns.degrees_of_freedom
     factors = columns.varies / scale / np.sqrt(trace)

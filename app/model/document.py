@@ -36,13 +36,13 @@ PCA_ARRAYS = {
     "mean": "mean",
     "mean_remainder": "mean_remainder",
     "scale": "scale",
-    "deviation": "deviation",
+    "deviation": "std",
     "eigenvalues": "eigenvalues",
     "components": "components",
 }
 _PCA_NUMBERS = {"effective_count": "n_effective", "total_variance": "total"}
 MARGINALS = ("column_mean", "column_deviation")
-SUMMARY_ARRAYS = {"origin": "origin", "offset": "offset", "spread": "spread"}
+SUMMARY_ARRAYS = {"origin": "origin", "offset": "offset", "spread": "scatter_or_factor"}
 SUMMARY_NUMBERS = {"weight_sum": "weight_sum", "weight_squares": "weight_squares"}
 
 
@@ -67,8 +67,8 @@ _FACTS: dict[str, Any] = {
     **dict.fromkeys(_PCA_NUMBERS, (Annotated[float, Field(gt=0)] | None, None)),
 }
 # Generated clients have a class of this name.
-Facts = create_model(
-    "Facts",
+Metadata = create_model(
+    "Metadata",
     __doc__="Everything about a model but its arrays.",
     __config__=ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True),
     **_FACTS,
@@ -94,7 +94,7 @@ def to_document(model: Model) -> Document:
 def from_document(document: Document) -> Model:
     for version in range(document["format_version"], FORMAT_VERSION):
         document = _UPGRADES.get(version, dict)(document)
-    facts, arrays = dict(Facts.model_validate(document["facts"])), document["pca"]
+    facts, arrays = dict(Metadata.model_validate(document["facts"])), document["pca"]
     record = Record.model_construct(**{name: facts[stored.key] for name, stored in stored_fields(Record).items()})
     spec = Spec.model_construct(**{name: facts[stored.key] for name, stored in stored_fields(Spec).items()})
     numeric = facts["columns"][: len(facts["columns"]) - sum(map(len, facts["levels"].values()))]
@@ -129,7 +129,7 @@ _OVERVIEW_DEFAULTS = {"expires_at": None, "growable": True} | {
 
 @cache
 def _defaults() -> dict[str, Any]:
-    return {key: field.default for key, field in Facts.model_fields.items()}
+    return {key: field.default for key, field in Metadata.model_fields.items()}
 
 
 def _by_key(values: BaseModel) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from app.model.document import (
     SUMMARY_ARRAYS,
     SUMMARY_NUMBERS,
     Document,
-    Facts,
+    Metadata,
     from_document,
     summary_from_document,
     summary_to_document,
@@ -71,9 +71,9 @@ def invalid_export(reason: str) -> InvalidInput:
 
 def _facts(member: Any) -> dict[str, Any]:
     if isinstance(member, dict):  # a generated client may write null for a member that was absent
-        member = {key: value for key, value in member.items() if value is not None or key not in Facts.model_fields}
+        member = {key: value for key, value in member.items() if value is not None or key not in Metadata.model_fields}
     try:
-        facts = dict(Facts.model_validate_json(orjson.dumps(member), strict=True))
+        facts = dict(Metadata.model_validate_json(orjson.dumps(member), strict=True))
         for time in filter(None, (facts["created_at"], facts["expires_at"])):
             datetime.fromisoformat(time)
     except ValidationError as error:

@@ -92,8 +92,8 @@ class Model(Draft):
         return not self.pca.is_partial
 
     @property
-    def mean_and_deviation(self) -> tuple[Vector, Vector]:
-        return self.marginals or (self.pca.mean, self.pca.deviation)
+    def mean_and_std(self) -> tuple[Vector, Vector]:
+        return self.marginals or (self.pca.mean, self.pca.std)
 
     @property
     def most_components(self) -> int:

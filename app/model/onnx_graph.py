@@ -66,8 +66,8 @@ def _parameters(pca: PCA, dtype: str) -> dict[str, Any]:
         bias = (centre - pca.mean - pca.mean_remainder) @ projection
         rounded = {"centre": centre, "projection": projection.astype(dtype), "bias": bias.astype(dtype)}
         # A column's part in a score is its sd times its entry. An entry may vanish only if its part is negligible.
-        parts = np.abs(projection) * pca.deviation[:, np.newaxis]
-        lost = np.abs(rounded["projection"] - projection) * pca.deviation[:, np.newaxis]
+        parts = np.abs(projection) * pca.std[:, np.newaxis]
+        lost = np.abs(rounded["projection"] - projection) * pca.std[:, np.newaxis]
         is_kept = (lost.max(axis=0) <= 1e-6 * parts.max(axis=0)).all()
     is_in_range = float(np.finfo(dtype).tiny) < parts.max() < float(np.finfo(dtype).max)
     if not (is_kept and is_in_range and all(np.isfinite(array).all() for array in rounded.values())):

@@ -10,7 +10,7 @@ import numpy as np
 from app.core import fitting as core
 from app.core.arrays import Matrix, Vector
 from app.core.decomposition import Rescan
-from app.core.moments import Columns, Moments
+from app.core.moments import ColumnStats, Moments
 from app.core.summary import Summary
 from app.core.truncated import EXTRA_VECTORS, fit_truncated, scatter_product
 from app.errors import InvalidInput, Notice, TooLarge, listing
@@ -102,7 +102,7 @@ def with_imputation_scatter(totals: Totals, summary: Summary | None = None) -> S
     summary = summary or totals.summary
     if totals.uncertainty is None or summary.is_wide:
         return summary
-    return replace(summary, spread=summary.spread + totals.uncertainty)
+    return replace(summary, scatter_or_factor=summary.scatter_or_factor + totals.uncertainty)
 
 
 def data_warnings(totals: Totals, draft: Draft, info: TableInfo, scale: Vector | None = None) -> list[Notice]:
@@ -111,7 +111,7 @@ def data_warnings(totals: Totals, draft: Draft, info: TableInfo, scale: Vector |
         return []
     numeric = slice(len(draft.encoder.numeric))
     with np.errstate(all="ignore"):
-        mean, deviation = totals.summary.mean[numeric], totals.summary.deviation[numeric]
+        mean, deviation = totals.summary.mean[numeric], totals.summary.std[numeric]
     return suspicions(
         totals.edges,
         draft.encoder.numeric,
@@ -219,7 +219,7 @@ def _summed(products: Iterable[Matrix]) -> Matrix:
     return total
 
 
-def _model_of(draft: Draft, fit: core.Fit, columns: Columns) -> Model:
+def _model_of(draft: Draft, fit: core.Fit, columns: ColumnStats) -> Model:
     notices = []
     if constant := [draft.columns[index] for index in np.flatnonzero(~fit.pca.varies)]:
         notices.append(Notice("constant_columns", f"Constant, so left unscaled and of no weight: {listing(constant)}."))
@@ -234,5 +234,5 @@ def _model_of(draft: Draft, fit: core.Fit, columns: Columns) -> Model:
             f"{fit.accuracy:.0e}. The last kept ones lie close to the next, so those components are poorly settled."
         )
         notices.append(Notice("not_converged", f"{message} Keep fewer with n_components."))
-    marginals = None if draft.spec.center else (columns.mean, columns.deviation)
+    marginals = None if draft.spec.center else (columns.mean, columns.std)
     return Model(issued(draft.record.warned(*notices), draft.spec), draft.spec, draft.encoder, fit.pca, marginals)

@@ -47,7 +47,7 @@ def are_own_rows(rows: Uploaded, model: Model) -> bool:
     if totals.uncertainty is not None:
         squares = squares + (whitening * (totals.uncertainty @ whitening)).sum(axis=0)
     # Uncentred scores have a mean of their own, which takes up part of each eigenvalue.
-    mean = (model.mean_and_deviation[0] - pca.mean + pca.mean_remainder) @ whitening
+    mean = (model.mean_and_std[0] - pca.mean + pca.mean_remainder) @ whitening
     with np.errstate(all="ignore"):
         variance = 1 - mean**2 * moments.total_weight / moments.degrees_of_freedom
         errors = [(moments.mean - mean) / np.sqrt(variance), squares / moments.degrees_of_freedom / variance - 1]

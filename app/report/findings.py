@@ -76,7 +76,7 @@ class Findings:
         """What follows the component's name in a sentence."""
         scene, found = self.scene, self.scene.loadings
         if not scene.centred:
-            mean, axis = self.model.mean_and_deviation[0], self.model.pca.components[component]
+            mean, axis = self.model.mean_and_std[0], self.model.pca.components[component]
             if abs(mean @ axis) > 0.9 * np.linalg.norm(mean) > 0:
                 return "points along the mean row, so it holds what the rows share as well as how they differ."
         if scene.vector:
@@ -135,7 +135,7 @@ class Findings:
 
     def _dominated(self) -> str | None:
         pca = self.model.pca
-        variances = (pca.deviation / pca.scale) ** 2
+        variances = (pca.std / pca.scale) ** 2
         share, varying = variances.max() / variances.sum(), pca.varies.sum()
         is_said = any(notice.code == "dominant_column" for notice in self.notices)
         if is_said or varying < 2 or share < max(0.5, min(3 / varying, 0.9)):
@@ -174,7 +174,7 @@ class Findings:
     def _missed(self) -> str | None:
         pca, scene = self.model.pca, self.scene
         held = np.einsum("kd,kd,k->d", pca.components, pca.components, pca.explained_variance)
-        names = [scene.columns[i] for i in np.flatnonzero(held < 0.499 * (pca.deviation / pca.scale) ** 2)]
+        names = [scene.columns[i] for i in np.flatnonzero(held < 0.499 * (pca.std / pca.scale) ** 2)]
         which = count(len(names), "element") if scene.vector else listing(names, 4)
         return f"The kept components miss over half the {scene.variance} of {which}." if names else None
 

@@ -182,7 +182,7 @@ def encoder_for(
     if model.spec.preprocess == "snv":
         check_compatible(model.spec.model_copy(update={"missing": missing}))
     if missing == "mean":
-        return replace(encoder, missing=missing, fill=model.mean_and_deviation[0])
+        return replace(encoder, missing=missing, fill=model.mean_and_std[0])
     imputer = imputer_of_summary(summary) if summary else _imputer_of(service, model)
     return replace(encoder, missing=missing, fill=imputer)
 

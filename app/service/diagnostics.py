@@ -37,7 +37,7 @@ def diagnose(service: Service, model: Model) -> Diagnosis:
 
     with np.errstate(all="ignore"):
         centred = pca if pca.center else fit(summary, Recipe(n_components=1, scaling="none")).pca
-    variances = (centred.deviation / centred.scale)[centred.varies] ** 2
+    variances = (centred.std / centred.scale)[centred.varies] ** 2
     suggested: dict[str, int | None] = dict.fromkeys(get_args(Rule))
     for rule in get_args(Rule):
         try:

@@ -101,11 +101,11 @@ def measure_drift(service: Service, model: Model, upload: Upload, options: Apply
     if not totals:
         raise InvalidInput("no_rows", "Every row has a missing value, so none is left to compare. Send missing=mean.")
     with np.errstate(all="ignore"):
-        found = drift_of(totals, model.pca, *model.mean_and_deviation)
+        found = drift_of(totals, model.pca, *model.mean_and_std)
     if not np.isfinite(found.mean_shift):
         raise InvalidInput("overflow", "The values are so large that their squares overflow. Check their units.")
     # A column that was constant has no sd to measure by, but any change in it comes first.
-    mean, deviation = model.mean_and_deviation
+    mean, deviation = model.mean_and_std
     has_changed = (deviation == 0) & (
         totals.columns.varies | ~np.isclose(totals.columns.mean, mean, rtol=1e-12, atol=0)
     )

@@ -118,7 +118,7 @@ def import_parameters(service: Service, given: Parameters, components: Any) -> M
             f"Left out the last component: {pca.n_samples} centred rows give only {pca.n_components} with variance."
         )
         record = record.warned(Notice("empty_component", message))
-    marginals = None if pca.center else (pca.mean, pca.deviation)
+    marginals = None if pca.center else (pca.mean, pca.std)
     model = Model(issued(record, spec), spec, Encoder.of(spec, columns), pca, marginals)
     save_model(service, model, None)
     return model

@@ -75,7 +75,7 @@ def decomposition(plan):
     recipe = Recipe(n_components=KEPT, scaling="none")
     sides = {
         "ours": timed(lambda: fit(summary, recipe).pca.eigenvalues),
-        "eigh": timed(lambda: np.linalg.eigh(summary.spread).eigenvalues[::-1] / summary.degrees_of_freedom),
+        "eigh": timed(lambda: np.linalg.eigh(summary.scatter_or_factor).eigenvalues[::-1] / summary.degrees_of_freedom),
     }
     with threads(), one_blas_thread():
         took = plan.race(sides, rounds=3, warm_up=False)

@@ -69,7 +69,7 @@ def test_the_q_limit_rises_as_alpha_falls_even_where_h0_would_be_negative():
 def test_the_blame_shares_out_the_statistic_that_is_further_over_its_limit():
     rows = correlated(200, 3)
     pca = fitted(rows, n_components=1)
-    odd = pca.mean + pca.deviation * [[0, -9, 0]]
+    odd = pca.mean + pca.std * [[0, -9, 0]]
     residuals = (odd - pca.reconstruct(odd))[0] / pca.scale
     for limits, parts in (ControlLimits(1e6, 1), residuals**2), (ControlLimits(1e-6, 1), pca.components[0] ** 2):
         found = find_anomalies(pca, odd, limits)
@@ -80,7 +80,7 @@ def test_the_blame_shares_out_the_statistic_that_is_further_over_its_limit():
 
 def test_a_blamed_cell_is_compared_with_its_reconstruction_for_q_and_with_the_mean_for_t2():
     pca = fitted(correlated(200, 3), n_components=1)
-    odd = pca.mean + pca.deviation * [[0, -9, 0]]
+    odd = pca.mean + pca.std * [[0, -9, 0]]
     for limits, expected in (ControlLimits(1e6, 1), pca.reconstruct(odd)[0]), (ControlLimits(1e-6, 1), pca.mean):
         found = find_anomalies(pca, odd, limits)
         assert_close(found.seen[0], odd[0, found.blamed[0]])

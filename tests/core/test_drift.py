@@ -26,7 +26,7 @@ def test_drift_from_blocks_follows_its_definitions(recipe, weighted):
 def test_the_fitted_rows_have_not_drifted_even_far_from_zero():
     rows = correlated(300, 6) + 1.7e12
     pca = fitted(rows, n_components=2)
-    drift = drift_of(DriftTotals.of(pca, rows), pca, pca.mean, pca.deviation)
+    drift = drift_of(DriftTotals.of(pca, rows), pca, pca.mean, pca.std)
     assert drift.mean_shift < 1e-20
     assert_close(drift.retained_variance_ratio, pca.retained_ratio)
     assert_close(drift.spread_ratios, np.ones(6))
@@ -34,6 +34,6 @@ def test_the_fitted_rows_have_not_drifted_even_far_from_zero():
 
 def test_what_is_undefined_is_nan():
     pca = fitted(np.array([[1.0, 2, 7], [3, 6, 7]]))
-    drift = drift_of(DriftTotals.of(pca, np.array([[2.0, 4, 7]])), pca, pca.mean, pca.deviation)
+    drift = drift_of(DriftTotals.of(pca, np.array([[2.0, 4, 7]])), pca, pca.mean, pca.std)
     assert np.isnan([drift.retained_variance_ratio, *drift.spread_ratios]).all()
     assert np.isnan(drift.shifts).tolist() == [False, False, True]

@@ -63,9 +63,9 @@ def test_the_size_of_the_blocks_changes_nothing(size):
 
 def test_merging_leaves_its_parts_as_they_were():
     parts = [summarise(correlated(count, 5)) for count in (20, 3, 20)]
-    before = [part.spread.copy() for part in parts]
+    before = [part.scatter_or_factor.copy() for part in parts]
     merge(parts)
-    assert all(map(np.array_equal, before, (part.spread for part in parts)))
+    assert all(map(np.array_equal, before, (part.scatter_or_factor for part in parts)))
 
 
 def test_selecting_columns_equals_fitting_only_those():

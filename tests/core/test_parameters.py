@@ -37,7 +37,7 @@ def test_it_gives_the_scores_that_it_gave_there(count, scaled, estimated, dtype,
     pca, guessed = pca_from_parameters(**parameters)
     assert_close(pca.transform(ROWS), scores, tolerance)
     assert guessed == estimated
-    assert_close(pca.deviation, ROWS.std(axis=0, ddof=1), 0.3 if estimated else tolerance)
+    assert_close(pca.std, ROWS.std(axis=0, ddof=1), 0.3 if estimated else tolerance)
     assert inconsistency(pca, None, Recipe()) is None
 
 

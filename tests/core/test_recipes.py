@@ -39,7 +39,7 @@ def test_weights_are_numpys_aweights_however_the_rows_are_split(shape, offset):
 def test_a_far_row_of_little_weight_costs_no_digits():
     rows, weights = correlated(200, 4), np.ones(200)
     rows[0], weights[0] = 1e9, 1e-30
-    assert_close(summarise(rows, weights).spread, summarise(rows[1:]).spread, 1e-9)
+    assert_close(summarise(rows, weights).scatter_or_factor, summarise(rows[1:]).scatter_or_factor, 1e-9)
 
 
 @pytest.mark.parametrize("weights", [[1e200] * 3, [1e-200] * 3, [1e20, 1, 1]])
@@ -54,7 +54,7 @@ def test_embedding_adds_columns_of_zeros(count):
     padded = np.zeros((count, 9))
     padded[:, places] = rows
     found, expected = summarise(rows, weights).embed(places, 9), summarise(padded, weights)
-    assert (found.spread.shape, found.weight_sum) == (expected.spread.shape, expected.weight_sum)
+    assert (found.scatter_or_factor.shape, found.weight_sum) == (expected.scatter_or_factor.shape, expected.weight_sum)
     assert_close(found.mean, expected.mean)
     np.testing.assert_allclose(found.times(np.eye(9)), expected.times(np.eye(9)), rtol=1e-10)
 
@@ -80,7 +80,7 @@ def test_an_uncentred_fit_is_the_svd_of_the_rows(name):
         assert len(pca.eigenvalues) == min(rows.shape)
         np.testing.assert_allclose(pca.singular_values[:rank], singular[:rank], rtol=1e-6)
         assert_close(np.abs(pca.transform(rows)), np.abs(rows @ axes[:rank].T))
-        assert_close(pca.deviation**2, (rows**2).sum(axis=0) / (len(rows) - 1))
+        assert_close(pca.std**2, (rows**2).sum(axis=0) / (len(rows) - 1))
         assert inconsistency(pca, summary, recipe) is None
         assert inconsistency(pca, summary, Recipe())
 
@@ -126,7 +126,7 @@ def test_single_precision_is_good_to_a_millionth_of_the_first_eigenvalue(dtype, 
 def test_single_precision_takes_its_rounding_for_no_variance():
     rows = correlated(5000, 3) @ correlated(3, 64)
     summary = summarise(rows, single=True)
-    assert not np.array_equal(summary.spread, summarise(rows).spread)
+    assert not np.array_equal(summary.scatter_or_factor, summarise(rows).scatter_or_factor)
     pca = fit(summary, recipe := Recipe(n_components=5, single=True)).pca
     assert np.count_nonzero(pca.eigenvalues) == 3
     assert inconsistency(pca, summary, recipe) is None

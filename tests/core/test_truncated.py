@@ -38,7 +38,7 @@ def assert_equals_exact(rows, weights=None, *, kind=np.asarray, **options):
     np.testing.assert_allclose(pca.eigenvalues, exact.explained_variance, rtol=1e-10)
     assert_close(pca.cumulative_ratios, exact.cumulative_ratios[: pca.n_components])
     assert_close(pca.singular_values, exact.singular_values[: pca.n_components])
-    assert_close(pca.deviation, exact.deviation)
+    assert_close(pca.std, exact.std)
     assert_close(pca.transform(rows), exact.transform(rows), 1e-6)
     assert_close(pca.components @ pca.components.T, np.eye(pca.n_components))
     return found

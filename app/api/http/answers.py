@@ -5,7 +5,9 @@ from typing import Any
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
+from orjson import Fragment
 
+from app.api.messages import worded
 from app.errors import Notice
 from app.model.model import Model
 from app.service.applying import Result
@@ -51,10 +53,11 @@ def respond(
             )
         content = b"".join(content.chunks())
     return Response(
-        content if isinstance(content, bytes) else to_json(content), status, headers, MEDIA_TYPES[answer_format]
+        content if isinstance(content, bytes) else to_json(content, worded), status, headers, MEDIA_TYPES[answer_format]
     )
 
 
 def respond_with_rows(result: Result, answer_format: str, *, status: int = 200, **more: Any) -> Response:
-    answer = result.writer.finish(result.head, {"warnings": result.warnings, **more})
+    tail = {"warnings": result.warnings, **more}
+    answer = result.writer.finish(result.head, {name: Fragment(to_json(value, worded)) for name, value in tail.items()})
     return respond(answer, answer_format, status=status, model=result.model, warnings=result.warnings)

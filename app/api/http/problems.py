@@ -12,6 +12,7 @@ from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import errors
+from app.api.messages import remedies_of, with_remedies
 from app.api.schemas import Problem
 from app.logs import request_id
 from app.service.failures import explained
@@ -39,7 +40,18 @@ def problem_of(error: errors.ServiceError, status: int | None = None) -> Problem
     status = status or next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
     places = [{name: value for name, value in asdict(place).items() if value is not None} for place in error.places]
     title = "Client Closed Request" if status == 499 else HTTPStatus(status).phrase
-    return Problem("about:blank", title, status, error.code, error.detail, request_id.get() or "", places)  # type: ignore[arg-type]
+    return Problem(
+        type="about:blank",
+        title=title,
+        status=status,
+        code=error.code,
+        detail=with_remedies(error.detail, error.remedies),
+        request_id=request_id.get() or "",
+        errors=places,  # type: ignore[arg-type]
+        cause=error.detail,
+        columns=error.columns,
+        remedies=remedies_of(error.remedies),
+    )
 
 
 class Problems:

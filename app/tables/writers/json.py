@@ -1,6 +1,6 @@
 """Answers as JSON and as JSON Lines."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,19 +15,24 @@ from app.tables.writers.writer import Answer, Heading, Rows, Writer
 _PIECE_CELLS = 1 << 16  # orjson holds the GIL, for about 3 ms on this many numbers
 
 
-def to_json(value: Any) -> bytes:
-    """Arrays may lie anywhere in the value. Large ones are written in pieces, between which other threads can run."""
+def to_json(value: Any, members: Callable[[Any], Any] = vars) -> bytes:
+    """Arrays may lie anywhere in the value. Large ones are written in pieces, between which other threads can run.
+
+    `members` gives what to write for a dataclass.
+    """
     if type(value) is np.ndarray and value.size <= _PIECE_CELLS:
         return _dump(value)
     large: list[NDArray[Any]] = []
 
-    def from_numpy(array: Any) -> orjson.Fragment:
+    def default(array: Any) -> Any:
+        if not isinstance(array, np.ndarray | np.generic):
+            return members(array)
         if array.size <= _PIECE_CELLS:
             return orjson.Fragment(_dump(array))
-        large.append(array)
+        large.append(np.asarray(array))
         return orjson.Fragment(b"\0")  # holds the array's place: JSON text has no NUL of its own
 
-    text = orjson.dumps(value, default=from_numpy)
+    text = orjson.dumps(value, default, orjson.OPT_PASSTHROUGH_DATACLASS)
     if not large:
         return text
     first, *rest = text.split(b"\0")
