@@ -2,10 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from app.errors import InvalidInput, listing, quote
-from app.options import folded
+from app.names import NameIndex
 from app.tables.table import Column
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1")
@@ -13,7 +13,7 @@ _STAND_IN = re.compile(r"(Unnamed: |\.\.\.)[\d.]+")  # what pandas and readr cal
 _IDENTIFIER = re.compile(r"(?i:index|timestamp|#|(.*[\W_\d])?id\W*)|.*[a-z]I[dD]|.*[A-Z]Id", re.DOTALL)
 
 
-class Names:
+class Names(NameIndex):
     """A table's columns by name. One without a name is x1, x2, … by its place, and a saved row index is `index`."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
@@ -26,16 +26,7 @@ class Names:
         self.saved_indexes = [index for index in sorted({*range(levels), *by_name}) if not self.is_ignored(index)]
         if self.saved_indexes and "index" not in self.all:
             self.all[self.saved_indexes[0]] = "index"
-        self._exact = _places(self.all)
-        self._loose: dict[str, list[int]] | None = None
-
-    def find(self, name: str) -> int | None:
-        """The column with exactly this name, else the one that has it in another case or Unicode form."""
-        if len(places := self._places_of(name)) > 1:
-            raise InvalidInput(
-                "repeated_name", f"{len(places)} columns are named {quote(name)}. Give each its own name."
-            )
-        return places[0] if places else None
+        super().__init__(self.all)
 
     def require(self, names: Sequence[str], option: str) -> dict[str, int]:
         """The columns that an option lists, under the table's own spelling."""
@@ -44,17 +35,19 @@ class Names:
             if (index := self.find(name)) is None:
                 raise self._unknown(name, option)
             if self.all[index] in found:
-                raise InvalidInput("repeated_name", f"{option} names {quote(name)} twice. Name it once.")
+                raise InvalidInput(
+                    "repeated_name", f"{option} names {quote(name)} twice. Name it once.", columns=[name]
+                )
             found[self.all[index]] = index
         return found
 
     def all_called(self, name: str, option: str) -> list[int]:
-        if not (places := self._places_of(name)):
+        if not (places := self.places(name)):
             raise self._unknown(name, option)
         return places
 
     def is_repeated(self, index: int) -> bool:
-        return len(self._exact[self.all[index]]) > 1
+        return len(self.places(self.all[index])) > 1
 
     def is_ignored(self, index: int) -> bool:
         return not self.columns[index].name and self.columns[index].kind == "empty"
@@ -74,17 +67,13 @@ class Names:
             stop -= 1
         return places[:stop]
 
-    def _places_of(self, name: str) -> list[int]:
-        if (places := self._exact.get(name)) is not None:
-            return places
-        self._loose = self._loose or _places(map(folded, self.all))
-        return self._loose.get(folded(name), [])
-
     def _unknown(self, name: str, option: str) -> InvalidInput:
         near = difflib.get_close_matches(name[:100], [known[:100] for known in self.all[:2000]], n=1)
         hint = f"Did you mean {quote(near[0])}?" if near else f"It has {listing(self.all)}."
         hint += " For several, repeat the option." if "," in name else ""
-        return InvalidInput("unknown_column", f"{option} names {quote(name)}, which the table lacks. {hint}")
+        return InvalidInput(
+            "unknown_column", f"{option} names {quote(name)}, which the table lacks. {hint}", columns=[name]
+        )
 
 
 def _leading_nameless(columns: Sequence[Column]) -> int:
@@ -92,10 +81,3 @@ def _leading_nameless(columns: Sequence[Column]) -> int:
     named = (place for place, column in enumerate(columns) if column.name and not _STAND_IN.fullmatch(column.name))
     count = next(named, 0)
     return count if count and all(column.name or column.kind == "empty" for column in columns[count:]) else 0
-
-
-def _places(names: Iterable[str]) -> dict[str, list[int]]:
-    places: dict[str, list[int]] = {}
-    for index, name in enumerate(names):
-        places.setdefault(name, []).append(index)
-    return places

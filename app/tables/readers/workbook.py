@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 
 from app.cancellation import check_cancelled
 from app.errors import InvalidInput, Notice, TooLarge, UnsupportedFormat, listing, quote
-from app.options import folded
+from app.names import NameIndex
 from app.settings import MIB, Limits
 from app.tables.readers import sheet_to_text
 from app.tables.readers.text.numbers import OTHER_MARK
@@ -67,11 +67,10 @@ def read_sheet(source: Source, context: ReadContext, scratch: Scratch) -> Sheet:
 
 
 def _find(asked: str, names: list[str]) -> str:
-    matches = [asked] if asked in names else [name for name in names if folded(name.strip()) == folded(asked.strip())]
-    if not matches:
+    if not (places := NameIndex([name.strip() for name in names]).places(asked.strip())):
         detail = f"sheet names {quote(asked)}, which the workbook lacks. It has {listing(names, 30)}."
         raise InvalidInput("unknown_sheet", detail)
-    return matches[0]
+    return asked if asked in names else names[places[0]]
 
 
 def _contents(source: Source, limits: Limits) -> tuple[dict[str, bool], int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from app.errors import InvalidInput, Notice, counted
-from app.options import folded
+from app.names import folded
 from app.tables.options import MOST_HEADER_ROWS
 from app.tables.readers.text.header_lines import HeaderLines, Top, joined_names, repeats
 from app.tables.readers.text.lines import BLANKS, TextRow
