@@ -1,5 +1,6 @@
 """The operator's settings. Each is read from a PCA_* environment variable."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
@@ -38,6 +39,15 @@ def _prefix(value: str) -> str:
 
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _usable_memory() -> int:
+    """The machine's memory, or the container's limit under either version of cgroups."""
+    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with contextlib.suppress(OSError, ValueError):  # no limit is written as "max"
+            sizes.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(sizes)
 
 
 Keys = Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_commas)]
@@ -83,6 +93,7 @@ class Settings(Limits):
     threads: PositiveInt = Field(default_factory=_usable_cores)
     max_active: PositiveInt = 4
     max_queue: NonNegativeInt = 32
+    memory_bytes: PositiveInt | None = None
     body_timeout_seconds: PositiveFloat = 30
     access_log: bool = True
 
@@ -94,6 +105,10 @@ class Settings(Limits):
     @property
     def has_keys(self) -> bool:
         return bool(self.api_keys or self.read_only_api_keys)
+
+    @property
+    def memory_budget(self) -> int:
+        return self.memory_bytes or _usable_memory() * 3 // 4 // self.workers
 
     @property
     def limits(self) -> Limits:

@@ -8,6 +8,7 @@ from contextvars import copy_context
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+from app import memory
 from app.cancellation import check_cancelled
 from app.errors import Unavailable
 
@@ -26,17 +27,26 @@ class Workers(ThreadPoolExecutor):
         if len(first) < 2:
             yield from (task() for task in first)
             return
-        running: deque[Future[T]] = deque()
+        running: deque[tuple[Future[T], Callable[[], T]]] = deque()
         try:
             for task in chain(first, tasks):
                 check_cancelled()
-                running.append(self.submit(copy_context().run, task))
+                running.append((self.submit(copy_context().run, task), task))
                 if len(running) > self._window:
-                    yield running.popleft().result()
+                    yield _next_result(running)
             while running:
-                yield running.popleft().result()
+                yield _next_result(running)
         finally:
-            wait([future for future in running if not future.cancel()])  # their spools are about to be closed
+            wait([future for future, _ in running if not future.cancel()])  # their spools are about to be closed
+
+
+def _next_result(running: deque[tuple[Future[T], Callable[[], T]]]) -> T:
+    """The pool's threads may all be waiting for the memory that this request holds. Then its own thread works."""
+    future, task = running.popleft()
+    while not (memory.is_contended() and future.cancel()):
+        if wait([future], 0.1).done:
+            return future.result()
+    return task()
 
 
 class Capacity(ThreadPoolExecutor):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from threadpoolctl import threadpool_limits
 
 from app.errors import Unavailable
+from app.memory import Budget
 from app.pipeline.threads import Capacity, Workers
 from app.service.jobs.roots import Roots
 from app.service.jobs.runner import Runner
@@ -29,6 +30,7 @@ class Service:
     aliases: Aliases
     workers: Workers
     capacity: Capacity
+    memory: Budget
     roots: Roots
     runner: Runner
     sweeper: Sweeper
@@ -40,6 +42,7 @@ def open_service(settings: Settings) -> Iterator[Service]:
     roots, blobs = Roots(settings), _open_blobs(settings)
     models, aliases = Models(blobs, settings.cache_bytes), Aliases(blobs)
     sweeper = Sweeper(blobs, models, aliases)
+    memory = Budget(settings.memory_budget)
     _keep_freed_memory()
     # Blocks are the unit of parallel work. BLAS threads on top of ours would only fight them for the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for SciPy's own BLAS, which is loaded after the limit is set
@@ -50,7 +53,7 @@ def open_service(settings: Settings) -> Iterator[Service]:
         contextlib.closing(Runner(Jobs(blobs, settings.job_timeout_seconds), settings)) as runner,
         sweeper.running(settings.sweep_seconds),
     ):
-        yield Service(settings, blobs, models, aliases, workers, capacity, roots, runner, sweeper)
+        yield Service(settings, blobs, models, aliases, workers, capacity, memory, roots, runner, sweeper)
 
 
 def _keep_freed_memory() -> None:

@@ -41,7 +41,7 @@ class Endpoint:
         if self._operation.access == "full":
             require_full_key(scope)
         call: Call[Any] = Call(service, scope["path_params"], Scratch(), Request(scope, receive))
-        slot = Slot(service.capacity)
+        slot = Slot(service)
         try:
             try:
                 response = await (self._make if self._operation.replay else self._answer)(call.request, call, slot)

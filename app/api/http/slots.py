@@ -27,8 +27,8 @@ _loads: dict[tuple[Capacity, str], asyncio.Future[Model]] = {}  # under way, by 
 class Slot:
     """A request's slot among the heavy work, taken when it first proves heavy."""
 
-    def __init__(self, capacity: Capacity) -> None:
-        self._capacity = capacity
+    def __init__(self, service: Service) -> None:
+        self._capacity, self._memory = service.capacity, service.memory
         self.taken = False
 
     def take(self) -> None:
@@ -50,7 +50,8 @@ class Slot:
         def start() -> T:
             stop_signal.set(stop)
             telemetry.record_timing(request.scope, "queue", since=queued)
-            return work()
+            with self._memory.lease():
+                return work()
 
         future: Future[T] = self._capacity.submit(copy_context().run, start)
         done, gone = asyncio.wrap_future(future), asyncio.create_task(_disconnection(request, receiving))
@@ -85,9 +86,9 @@ async def load_model(service: Service, name: str) -> Model:
     if model := await asyncio.to_thread(find_light_model, service, name):
         return model
     if not (load := _loads.get(key)):
-        slot = Slot(service.capacity)
+        slot = Slot(service)
         slot.take()
-        future = service.capacity.submit(copy_context().run, find_model, service, name)
+        future = service.capacity.submit(copy_context().run, service.memory.lease()(find_model), service, name)
         load = _loads[key] = asyncio.wrap_future(future)
         load.add_done_callback(lambda _: _loads.pop(key))
         load.add_done_callback(lambda _: slot.leave())
