@@ -126,6 +126,21 @@ class RowError(InvalidInput):
         return self.moved([replace(place, file=file) for place in self.places])
 
 
+@dataclass(eq=False)
+class BadCells(Exception):
+    """Unusable cells of a block, which a scan turns into a RowError. `complaint` may hold {column} and {value}."""
+
+    code: str
+    cells: list[tuple[int, str]]  # the block's row, and the column's name
+    complaint: str
+    remedies: Sequence[Remedy] = ()
+
+    @classmethod
+    def where(cls, mask: Any, names: Sequence[str], code: str, complaint: str, remedies: Sequence[Remedy] = ()) -> Self:
+        rows, columns = (places[:MAX_PLACES].tolist() for places in mask.nonzero())
+        return cls(code, [(row, names[column]) for row, column in zip(rows, columns, strict=True)], complaint, remedies)
+
+
 class TooLarge(ServiceError):
     """Past one of the operator's limits."""
 

@@ -118,9 +118,13 @@ class PCA:
         return np.sqrt(self.explained_variance) if self.whiten else np.ones(self.n_components)
 
     @cached_property
+    def projection(self) -> Matrix:
+        """(d, k): from centred rows to scores."""
+        return (self.components / self.scale).T / self._score_units
+
+    @cached_property
     def _projection(self) -> tuple[Matrix, Vector]:
-        projection = (self.components / self.scale).T / self._score_units
-        return projection, self.mean_remainder @ projection
+        return self.projection, self.mean_remainder @ self.projection
 
     @cached_property
     def _single_projection(self) -> tuple[Matrix, Vector] | None:

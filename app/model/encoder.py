@@ -1,36 +1,39 @@
 """From a block of cells to the matrix that PCA works on, and back. Every fit and use of a model goes through it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from app.core.arrays import EPSILON, Indexes, Mask, Matrix, Vector
+from app.core.arrays import Indexes, Mask, Matrix, Vector
 from app.core.imputation import Imputer
-from app.errors import MAX_PLACES
+from app.errors import BadCells, Remedy, remedy
 from app.model.levels import UNSEEN, Levels, NewLevel, codes_of, levels_of
 from app.model.markers import Markers
-from app.model.spec import Missing, Preprocess, Spec
-
-Cells = Mapping[str, Sequence[str | None]]
+from app.model.spec import Missing, Spec
+from app.model.steps import Preprocessing
 
 _WEIGHTS = 1e-100, 1e100  # so that sums of their squares neither vanish nor overflow
+MISSING_REMEDIES = {
+    "drop": remedy("Leave out the rows that have missing values", missing="drop"),
+    "estimate": remedy("Estimate missing values from the other columns", missing="estimate"),
+    "mean": remedy("Fill missing values with the column's mean", missing="mean"),
+}
 
 
-class BadCells(Exception):
-    """Unusable cells, by the block's row and the column's name. `complaint` may hold {column} and {value}."""
+class Cells(Protocol):
+    """What an encoder reads of a block: the analysed numbers, and the other columns as text and as numbers."""
 
-    def __init__(self, code: str, cells: list[tuple[int, str]], complaint: str) -> None:
-        self.code, self.cells, self.complaint = code, cells, complaint
-
-    @classmethod
-    def where(cls, mask: Any, names: Sequence[str], code: str, complaint: str) -> "BadCells":
-        rows, columns = (places[:MAX_PLACES].tolist() for places in mask.nonzero())
-        return cls(code, [(row, names[column]) for row, column in zip(rows, columns, strict=True)], complaint)
+    @property
+    def values(self) -> Matrix: ...
+    @property
+    def labels(self) -> Mapping[str, Sequence[str | None]]: ...
+    @property
+    def supplementary(self) -> Mapping[str, Vector]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +66,18 @@ class Encoder:
 
     numeric: list[str]
     levels: Levels = field(default_factory=dict)
-    preprocess: Preprocess = "none"
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
     markers: Markers = field(default_factory=Markers)
     missing: Missing = "error"
     fill: Vector | Imputer | None = None  # without one, gaps stay in the matrix
     for_fit: bool = False
     may_lack_levels: bool = False  # then another level raises NewLevel, and is no gap
-    weight_column: str | None = None  # the block's last column of values; only a fit reads it
+    weight_column: str | None = None  # set only where the weights are read
 
     @classmethod
     def of(cls, spec: Spec, numeric: list[str], levels: Levels | None = None) -> "Encoder":
         levels = {name: levels[name] if levels else [] for name in spec.categorical_columns}
-        return cls(numeric, levels, spec.preprocess, Markers(spec.na_values), spec.missing)
+        return cls(numeric, levels, Preprocessing.parse(spec.preprocess), Markers(spec.na_values), spec.missing)
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -94,14 +97,17 @@ class Encoder:
     @property
     def keeps_zeros(self) -> bool:
         """Whether a sparse block can stay sparse."""
-        return not (self.preprocess == "snv" or self.levels or self.weight_column or self.markers.numbers)
+        return self.preprocessing.keeps_zeros and not (self.levels or self.weight_column or self.markers.numbers)
 
-    def encode(self, values: Matrix, labels: Cells) -> Encoded:
-        """`values` holds the numeric columns, and `labels` the categorical ones."""
-        if not isinstance(values, np.ndarray):
-            return Encoded(values, self._encode_sparse(values))
-        values, weights, codes, gaps = self._inspect(values, labels)
-        matrix = _PREPROCESS[self.preprocess](values, self.numeric)
+    @property
+    def missing_remedies(self) -> list[Remedy]:
+        return [MISSING_REMEDIES["drop"]] if self.preprocessing.needs_whole_row else list(MISSING_REMEDIES.values())
+
+    def encode(self, block: Cells) -> Encoded:
+        if not isinstance(block.values, np.ndarray):  # sparse, and so finite
+            return Encoded(block.values, self.preprocessing.apply(block.values, self.numeric))
+        values, weights, codes, gaps = self._inspect(block)
+        matrix = self.preprocessing.apply(values, self.numeric)
         if codes:
             matrix = self._with_indicators(matrix, codes)
         if gaps is None:
@@ -118,19 +124,20 @@ class Encoder:
         return Encoded(values, matrix, weights, gaps, blank, uncertainty)
 
     def decode(self, matrix: Matrix) -> tuple[Matrix, dict[str, list[str | None]]]:
-        """The matrix with log1p undone, and the likeliest level of each categorical column."""
+        """The matrix with its preprocessing undone where it can be, and the likeliest level of each category."""
         likeliest: dict[str, list[str | None]] = {}
         for (name, levels), span in zip(self.levels.items(), self._spans, strict=True):
             choices = np.where(np.isnan(matrix[:, span.start]), -1, matrix[:, span].argmax(axis=1))
             likeliest[name] = np.array([*levels, None], dtype=object)[choices].tolist()
-        if self.preprocess == "log1p":
-            matrix = np.hstack([np.expm1(matrix[:, : len(self.numeric)]), matrix[:, len(self.numeric) :]])
+        if self.preprocessing.steps:
+            numbers, indicators = np.hsplit(matrix, [len(self.numeric)])
+            matrix = np.hstack([self.preprocessing.invert(numbers), indicators])
         return matrix, likeliest
 
-    def levels_in(self, values: Matrix, labels: Cells) -> Levels:
+    def levels_in(self, block: Cells) -> Levels:
         """The levels in those rows of a block that a fit keeps."""
-        found = {name: levels_of(labels[name], self.markers) for name in self.levels}
-        _, weights, codes, gaps = replace(self, levels=found)._inspect(values, labels)
+        found = {name: levels_of(block.labels[name], self.markers) for name in self.levels}
+        values, weights, codes, gaps = replace(self, levels=found)._inspect(block)
         kept = np.ones(len(values), bool) if weights is None else weights > 0
         if gaps is not None and self.missing == "drop":
             kept &= ~gaps.any(axis=1)
@@ -139,13 +146,11 @@ class Encoder:
             for (name, levels), column in zip(found.items(), codes, strict=True)
         }
 
-    def _inspect(self, values: Matrix, labels: Cells) -> tuple[Matrix, Vector | None, list[Indexes], Mask | None]:
+    def _inspect(self, block: Cells) -> tuple[Matrix, Vector | None, list[Indexes], Mask | None]:
         """The numbers with NaN for gaps, the weights, each category's codes, and where the gaps are."""
-        weights = None
-        if self.weight_column:
-            values, weights = values[:, :-1], self._checked_weights(values[:, -1].astype(np.float64))
-        values, gaps = self._marked(values)
-        codes = [codes_of(labels[name], levels, self.markers) for name, levels in self.levels.items()]
+        weights = self._checked_weights(block.supplementary[self.weight_column]) if self.weight_column else None
+        values, gaps = self._marked(block.values)
+        codes = [codes_of(block.labels[name], levels, self.markers) for name, levels in self.levels.items()]
         if any(column.min() < 0 for column in codes):
             if self.may_lack_levels and any((column == UNSEEN).any() for column in codes):
                 raise NewLevel
@@ -156,7 +161,7 @@ class Encoder:
             values = np.where(weights[:, np.newaxis] > 0, values, np.nan)
             gaps = None if gaps is None else gaps & (weights[:, np.newaxis] > 0)
         if gaps is not None:
-            self._check_gaps(gaps, codes, labels)
+            self._check_gaps(gaps, codes, block)
         return values, weights, codes, gaps
 
     def _marked(self, values: Matrix) -> tuple[Matrix, Mask | None]:
@@ -167,8 +172,9 @@ class Encoder:
         if math.isfinite(flat @ flat):  # one BLAS call clears the usual block
             return values, None
         if (infinite := np.isinf(values)).any():
-            complaint = "has an infinite value in {column}. Correct it, or list it in na_values"
-            raise BadCells.where(infinite, self.numeric, "not_finite", complaint)
+            complaint = "has an infinite value in {column}. Correct it"
+            remedies = [remedy("Count infinite values as missing", na_values=["inf", "-inf"])]
+            raise BadCells.where(infinite, self.numeric, "not_finite", complaint, remedies)
         return values, gaps if (gaps := np.isnan(values)).any() else None
 
     def _checked_weights(self, weights: Vector) -> Vector:
@@ -181,21 +187,20 @@ class Encoder:
             raise BadCells.where(bad[:, np.newaxis], [self.weight_column or ""], "invalid_weight", complaint)
         return weights
 
-    def _check_gaps(self, gaps: Mask, codes: list[Indexes], labels: Cells) -> None:
-        if self.missing == "error" and gaps.any():
-            row, column = np.unravel_index(gaps.argmax(), gaps.shape)
-            remedy = "missing=drop" if self.preprocess == "snv" else "missing=drop or missing=mean"
-            place = column - len(self.numeric)
-            if place >= 0 and codes[place][row] == UNSEEN:
-                complaint = "has {value} in {column}, a level that the model never saw. Append such rows, or send"
-            elif place >= 0 and labels[self.inputs[column]][int(row)]:
-                complaint = "has {value} in {column}, which stands for a missing value. Rename such a level, or send"
-            elif gaps[row].all() and gaps.shape[1] > 1:
-                complaint = "has no value in {column}, or in any other. If it is a note, remove it; if not, send"
-            else:
-                complaint = "has no value in {column}. Send"
-                remedy = remedy.replace(" or missing=mean", ", missing=mean or missing=estimate")
-            raise BadCells.where(gaps, self.inputs, "missing_value", f"{complaint} {remedy}")
+    def _check_gaps(self, gaps: Mask, codes: list[Indexes], block: Cells) -> None:
+        if self.missing != "error" or not gaps.any():
+            return
+        row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+        place = column - len(self.numeric)
+        if place >= 0 and codes[place][row] == UNSEEN:
+            complaint = "has {value} in {column}, a level that the model never saw"
+        elif place >= 0 and block.labels[self.inputs[column]][int(row)]:
+            complaint = "has {value} in {column}, which stands for a missing value. If it is a level, rename it"
+        elif gaps[row].all() and gaps.shape[1] > 1:
+            complaint = "has no value in {column}, or in any other. If it is a note, remove it"
+        else:
+            complaint = "has no value in {column}"
+        raise BadCells.where(gaps, self.inputs, "missing_value", complaint, self.missing_remedies)
 
     def _with_indicators(self, values: Matrix, codes: list[Indexes]) -> Matrix:
         matrix = np.zeros((len(values), len(self.columns)))
@@ -211,47 +216,3 @@ class Encoder:
         """Each category's indicators among the matrix's columns."""
         starts = list(accumulate(map(len, self.levels.values()), initial=len(self.numeric)))
         return list(map(slice, starts, starts[1:]))
-
-    def _encode_sparse(self, block: Any) -> Any:
-        """A reader gives sparse blocks only of finite values."""
-        if self.preprocess != "log1p":
-            return block
-        if (block.data <= -1).any():
-            raise _outside_log1p(
-                type(block)((block.data <= -1, block.indices, block.indptr), block.shape), self.numeric
-            )
-        return block.log1p()
-
-
-def _log1p(values: Matrix, names: list[str]) -> Matrix:
-    if (outside := values <= -1).any():
-        raise _outside_log1p(outside, names)
-    return np.asarray(np.log1p(values, dtype=np.float64))
-
-
-def _snv(values: Matrix, names: list[str]) -> Matrix:
-    """The standard normal variate (Barnes, Dhanoa and Lister, 1989): each row less its mean, over its sd."""
-    if not names:
-        return values
-    size = np.abs(values).max(axis=1, keepdims=True)
-    rows = np.subtract(values, values[:, :1], dtype=np.float64) / np.where(size == 0, 1, size)  # squares stay in range
-    rows -= rows.mean(axis=1, keepdims=True)
-    deviation = np.sqrt(np.einsum("ij,ij->i", rows, rows) / max(len(names) - 1, 1))[:, np.newaxis]
-    if (constant := deviation <= EPSILON).any():
-        complaint = "has {value} in every column, so preprocess=snv cannot scale it. Remove that row"
-        raise BadCells.where(constant, names, "cannot_preprocess", complaint)
-    return np.asarray(rows / deviation)
-
-
-_PREPROCESS: dict[Preprocess, Callable[[Matrix, list[str]], Matrix]] = {
-    "none": lambda values, _: values,
-    "log1p": _log1p,
-    "snv": _snv,
-}
-
-
-def _outside_log1p(cells: Any, names: list[str]) -> BadCells:
-    complaint = (
-        "has {value} in {column}, but preprocess=log1p needs values over −1. Correct it, or list it in na_values"
-    )
-    return BadCells.where(cells, names, "cannot_preprocess", complaint)

@@ -49,8 +49,8 @@ def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
     if labels.keys() & first.encoder.levels.keys():
         detail = "label_columns names one of the categorical_columns, which no child can change. Fit the rows again."
         raise InvalidInput("conflicting_options", detail)
-    if spec.preprocess == "snv" and len(numeric) < len(first.encoder.numeric):
-        detail = "preprocess=snv used every column of a row, so feature_columns and label_columns cannot leave one out."
+    if first.encoder.preprocessing.needs_whole_row and len(numeric) < len(first.encoder.numeric):
+        detail = f"preprocess={spec.preprocess} used whole rows, so a child cannot leave a column out."
         raise InvalidInput("conflicting_options", f"{detail} Fit the rows again.")
 
     # A later parent's label may be a column that is analysed here, and a column that is left out is no longer one.
@@ -79,7 +79,7 @@ def check_same_columns(parent: Model, merged: Draft, *, narrowed: bool) -> None:
     extra = [name for name in parent.encoder.numeric if name not in accounted]
     differences = [f"lacks {listing(lacking)}"] if lacking else []
     is_narrowed = len(used) < len(parent.encoder.numeric)
-    if (extra and not narrowed) or (is_narrowed and merged.spec.preprocess == "snv"):
+    if (extra and not narrowed) or (is_narrowed and merged.encoder.preprocessing.needs_whole_row):
         differences.append(f"also has {listing(name for name in parent.encoder.numeric if name not in used)}")
     if differences or len(used) < len(found):
         difference = " and ".join(differences) or "has one column for two of its names"

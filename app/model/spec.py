@@ -6,16 +6,25 @@ from functools import cache
 from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from app.core.decomposition import Scaling
 from app.core.selection import DEFAULT_THRESHOLD, Rule
 from app.errors import InvalidInput, clip
+from app.model.steps import Preprocessing
 from app.options import AS_TEXT, NA_VALUES, Marker, Name, Options
 
 Missing = Literal["error", "drop", "mean", "estimate"]
 Tag = Annotated[str, Field(min_length=1, max_length=100), AS_TEXT]
-Preprocess = Literal["none", "log1p", "snv"]
+
+
+def _steps(text: str) -> str:
+    Preprocessing.parse(text)
+    return text
+
+
+Preprocess = Annotated[str, AfterValidator(_steps)]
+
 
 # From an option's name, its value in each parent and the value that was sent (None if none was), to a child's value.
 Inheritance = Callable[[str, list[Any], Any], Any]
@@ -184,7 +193,8 @@ def check_compatible(spec: Spec) -> None:
         ("center", "scaling"): uncentred and spec.scaling != "none",
         ("center", "categorical_columns"): uncentred and spec.categorical_columns,
         ("center", "selection"): uncentred and spec.selection in ("parallel", "mle"),
-        ("preprocess", "missing"): spec.preprocess == "snv" and spec.missing in ("mean", "estimate"),
+        ("preprocess", "missing"): spec.missing in ("mean", "estimate")
+        and Preprocessing.parse(spec.preprocess).needs_whole_row,
         ("solver", "outliers"): truncated and spec.outliers == "drop",
         ("solver", "missing"): truncated and spec.missing == "estimate",
     }

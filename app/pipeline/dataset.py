@@ -76,9 +76,9 @@ class _Spooled(Wrapper):
 
     def __init__(self, scan: Scan, workers: Workers | None, spool: Spool) -> None:
         super().__init__(scan.table)
-        self._selected, self._spool, self.row_count = scan.selected, spool, 0
+        self._selected, self._spool, self.row_count = scan.selected.for_reader, spool, 0
         self._spans: list[tuple[int, int]] = []
-        for rows, content in scan.map(_pickled, workers):
+        for rows, content in replace(scan, selected=self._selected).map(_pickled, workers):
             self._spans.append((spool.size, spool.write(content)))
             self.row_count += rows
 

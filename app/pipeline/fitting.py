@@ -15,6 +15,7 @@ from app.core.summary import Summary
 from app.core.truncated import EXTRA_VECTORS, fit_truncated, scatter_product
 from app.errors import InvalidInput, Notice, TooLarge, listing
 from app.model.encoder import Encoder
+from app.model.identity import issued
 from app.model.levels import NewLevel
 from app.model.model import Draft, Model
 from app.model.spec import check_compatible
@@ -24,7 +25,6 @@ from app.pipeline.scan import Scan, no_rows
 from app.pipeline.summarise import Summariser, Totals, check_shape
 from app.pipeline.training import summarise_rows, training_encoder, with_first_levels, with_levels, with_totals
 from app.settings import Limits
-from app.store.ids import issued
 from app.tables.table import Block, Column
 
 _TRUNCATED_BLOCKS = 8  # times the usual size, since each block of a pass gives a d × k matrix to add up
@@ -208,7 +208,7 @@ def _fit_by_passes(dataset: Dataset, summariser: Summariser, moments: Moments, d
 
 
 def _product(encoder: Encoder, single: bool, centre: Vector, vectors: Matrix, block: Block) -> Matrix:
-    encoded = encoder.encode(block.values, block.labels)
+    encoded = encoder.encode(block)
     return scatter_product(centre, vectors, *encoded.rows(encoded.usable), single=single)
 
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from app.errors import Notice
+from app.errors import Notice, remedy
 from app.model.encoder import Encoder
 from app.model.markers import Markers
 from app.model.model import Draft, Record
+from app.model.roles import needed_columns
 from app.model.spec import FitOptions, Missing, settle
 from app.options import Name
 from app.pipeline.scan import Scan
@@ -43,17 +44,11 @@ def open_for_fit(open_table: Opener, options: FitTableOptions, limits: Limits) -
     table = open_table(context)
     roles = assign_roles(table.columns, options)
     vector, notices = roles.selected.vector, [*table.notices, *roles.notices]
-    limits.check("max_columns", len(roles.numeric), "The number of columns to analyse", "Send fewer")
+    limits.check("max_columns", len(roles.numeric), "The number of columns to analyse", "Leave some out")
     if vector and spec.center:
         message = "The vectors were centred, which changes the angles between them and so what a search finds."
-        notices.append(Notice("centered_vectors", f"{message} To keep the origin, send center=false."))
-    as_spelt = {
-        "label_columns": list(roles.selected.labels),
-        "vector_column": vector.name if vector else None,
-        "categorical_columns": roles.categorical,
-        "weight_column": roles.weight,
-    }
-    spec = spec.model_copy(update=as_spelt)
+        notices.append(Notice("centered_vectors", message, [vector.name], [remedy("Keep the origin", center=False)]))
+    spec = spec.model_copy(update=roles.as_spelt)
     record = Record(unnamed_width=roles.unnamed_width, warnings=notices)
     return Scan(table, roles.selected, context, notices), Draft(record, spec, Encoder.of(spec, roles.numeric))
 
@@ -67,21 +62,15 @@ def open_for_model(
     every_row: bool = True,
     owner: str = "the model",
 ) -> Scan:
-    """Open a table and find a model's columns in it. Under fit options that includes its weight column."""
+    """Open a table and find a model's columns in it. Under fit options, that is all that a fit reads."""
     spec, numeric = model.spec, model.encoder.numeric
-    weight = spec.weight_column if isinstance(options, FitTableOptions) else None
+    as_text, as_numbers = needed_columns(spec, for_fit=isinstance(options, FitTableOptions))
     markers = Markers([*spec.na_values, *options.na_values]) if options.na_values else model.encoder.markers
     expected: Sequence[str] = [spec.vector_column] if spec.vector_column else model.encoder.inputs
     context = ReadContext(options, limits, markers, expected, for_model=True, every_row=every_row)
     table = open_table(context)
     schema = Schema(
-        numeric,
-        spec.label_columns,
-        model.record.unnamed_width,
-        spec.vector_column,
-        spec.categorical_columns,
-        weight,
-        owner,
+        numeric, spec.label_columns, model.record.unnamed_width, spec.vector_column, as_text, as_numbers, owner
     )
     selected, notices = match_features(table.columns, schema, options.label_columns)
     return Scan(table, replace(selected, growth=model.encoder.growth), context, [*table.notices, *notices])

@@ -22,8 +22,8 @@ def are_own_rows(rows: Uploaded, model: Model) -> bool:
     pca, record, weight, selected = model.pca, model.record, model.spec.weight_column, rows.scan.selected
     if weight and weight not in selected.labels:
         return False
-    features = selected.features | ({weight: selected.labels[weight]} if weight else {})
-    rows = replace(rows, scan=analysed_only(rows.scan, model.encoder.levels).selecting(features=features))
+    weights = {weight: selected.labels[weight]} if weight else {}
+    rows = replace(rows, scan=analysed_only(rows.scan, model.encoder.levels).selecting(supplementary=weights))
 
     # The record says what was done to the rows. A derived model's options need not.
     missing = model.spec.missing if record.n_values_filled else "drop"

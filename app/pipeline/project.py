@@ -8,8 +8,8 @@ import numpy as np
 
 from app.core.arrays import Mask, Matrix
 from app.core.pca import PCA
-from app.errors import MAX_PLACES, Notice
-from app.model.encoder import BadCells, Encoded, Encoder
+from app.errors import MAX_PLACES, BadCells, Notice, remedy
+from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
 from app.pipeline.gaps import Gaps
 from app.pipeline.scan import Scan
@@ -28,7 +28,7 @@ class Step:
     dtype: Dtype = "float64"
 
     def __call__(self, block: Block) -> tuple[Rows, Gaps]:
-        encoded = self.encoder.encode(block.values, block.labels)
+        encoded = self.encoder.encode(block)
         if (skipped := encoded.unfilled) is not None:
             encoded = replace(encoded, matrix=np.where(skipped[:, np.newaxis], np.nan, encoded.matrix))
         rows = self.compute(encoded, block.labels)
@@ -44,9 +44,9 @@ class Step:
         size = abs(encoded.values)
         largest = np.ravel((np.nan_to_num(size) if isinstance(size, np.ndarray) else size).argmax(axis=1))
         cells = [(row, self.encoder.inputs[largest[row]]) for row in np.flatnonzero(broken)[:MAX_PLACES].tolist()]
-        remedy = "Correct it" if self.dtype == "float64" else "Correct it, or send dtype=float64"
-        complaint = f"has a value in {{column}} so large that the result overflows {self.dtype}. {remedy}"
-        raise BadCells("overflow", cells, complaint)
+        remedies = [remedy("Answer in double precision", dtype="float64")] * (self.dtype != "float64")
+        complaint = f"has a value in {{column}} so large that the result overflows {self.dtype}. Correct it"
+        raise BadCells("overflow", cells, complaint, remedies)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ def draw_sample(dataset: Dataset, encoder: Encoder, size: int) -> Sample | None:
 
 
 def _draw(encoder: Encoder, block: Block) -> Sample | None:
-    encoded = encoder.encode(block.values, block.labels)
+    encoded = encoder.encode(block)
     weights = np.ones(len(encoded.matrix)) if encoded.weights is None else encoded.weights
     kept = encoded.usable
     if encoder.missing == "estimate" and encoded.gaps is not None:

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from app.cancellation import check_cancelled
-from app.errors import InvalidInput, Notice, Place, RowError, clip, quote
-from app.model.encoder import BadCells
+from app.errors import BadCells, InvalidInput, Notice, Place, RowError, clip, quote
 from app.pipeline.threads import Workers
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
@@ -30,7 +29,8 @@ class Scan:
 
     def map(self, work: Callable[[Block], T], workers: Workers | None) -> Iterator[T]:
         """`work` done on each block that has rows; on this thread alone if there are no workers."""
-        tasks = (partial(self._work_on, read, work) for read in self.table.blocks(self.selected, self.section))
+        reads = self.table.blocks(self.selected.for_reader, self.section)
+        tasks = (partial(self._work_on, read, work) for read in reads)
         first_row, done = self.section.first_row if self.section else 0, 0
         try:
             for rows, results in workers.in_order(tasks) if workers else (task() for task in tasks):
@@ -51,13 +51,18 @@ class Scan:
             if not (count := block.values.shape[0]):
                 return 0, []
             block.labels.update({name: [value] * count for name, value in self.constants.items()})
+            if names := self.selected.supplementary:
+                values, others = np.hsplit(block.values, [-len(names)])
+                block = replace(
+                    block, values=values, supplementary=dict(zip(names, others.T.astype(np.float64), strict=True))
+                )
             try:
                 return count, [work(block)]
             except BadCells as bad:
                 raise self._located(bad, block) from None
 
     def _located(self, bad: BadCells, block: Block) -> RowError:
-        columns, vector = self.selected.labels | dict(self.selected.value_columns), self.selected.vector
+        columns, vector = self.selected.labels | dict(self.selected.for_reader.value_columns), self.selected.vector
 
         def locate(row: int, name: str) -> Place:
             index = columns.get(name, vector.index if vector else 0)  # a model's vector may go by another name here
@@ -67,8 +72,9 @@ class Scan:
 
         places = [locate(*cell) for cell in bad.cells]
         column, value = quote(clip(bad.cells[0][1])), quote(places[0].value or "")
-        return RowError(bad.code, places, bad.complaint.format(column=column, value=value))
+        complaint, concerned = bad.complaint.format(column=column, value=value), [name for _, name in bad.cells]
+        return RowError(bad.code, places, complaint, columns=concerned, remedies=bad.remedies)
 
 
 def no_rows() -> InvalidInput:
-    return InvalidInput("no_rows", "The table has no rows. Send at least one, below the header.")
+    return InvalidInput("no_rows", "The table has no rows. It needs at least one, below the header.")

@@ -68,7 +68,7 @@ class Summariser:
         return totals
 
     def _totals_of(self, block: Block) -> Totals:
-        encoded = self.encoder.encode(block.values, block.labels)
+        encoded = self.encoder.encode(block)
         totals = Totals(block.values.shape[0], Gaps.of(encoded), uncertainty=encoded.uncertainty)
         if isinstance(encoded.values, np.ndarray):
             totals.edges = Edges.of(encoded.values)

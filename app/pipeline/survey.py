@@ -174,13 +174,7 @@ def _may_measure(names: Names, index: int) -> bool:
 def _in_own_units(encoder: Encoder, encoded: Encoded, found: Anomalies) -> list[Matrix]:
     """The blamed cells as they were seen and as they were expected, with `preprocess` undone."""
     cells, is_number = np.array([found.seen, found.expected]), found.blamed < len(encoder.numeric)
-    if encoder.preprocess == "log1p":
-        cells = np.where(is_number, np.expm1(cells), cells)
-    elif encoder.preprocess == "snv" and encoder.numeric:
-        rows = encoded.values[found.flagged]
-        mean, deviation = rows.mean(axis=1, keepdims=True), rows.std(axis=1, ddof=1, keepdims=True)
-        cells = np.where(is_number, mean + cells * deviation, cells)
-    return list(cells)
+    return list(np.where(is_number, encoder.preprocessing.invert(cells, encoded.values[found.flagged]), cells))
 
 
 def _gap_notices(steps: dict[str, Step], gaps: Gaps) -> list[Notice]:

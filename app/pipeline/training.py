@@ -106,7 +106,7 @@ def with_totals(draft: Draft, totals: Totals, mean: str = "the column's mean") -
 
 
 def _levels_in(encoder: Encoder, limits: Limits, block: Block) -> Levels:
-    return _checked(encoder.levels_in(block.values, block.labels), limits)
+    return _checked(encoder.levels_in(block), limits)
 
 
 def _all_levels(known: Levels, limits: Limits, found: Iterable[Levels]) -> Levels:

@@ -25,7 +25,6 @@ _SCALINGS = {
     "pareto": "Pareto scaling",
     "none": "columns not scaled",
 }
-_PREPROCESSING = {"log1p": "each value x taken as log(1 + x)", "snv": "each row standardised (SNV)"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,7 @@ class Findings:
         spec, pca = self.model.spec, self.model.pca
         weights = f"rows weighted by '{short(spec.weight_column or '', 60)}', as {pca.effective_count:,.0f} equal ones"
         steps = [
-            _PREPROCESSING.get(spec.preprocess),
+            self.model.encoder.preprocessing.description,
             spec.weight_column and weights,
             not pca.center and "not centred",
             self.model.encoder.numeric and _SCALINGS[spec.scaling],

@@ -12,7 +12,7 @@ from pydantic import Field
 from app.core.imputation import Imputer, imputer_of_pca, imputer_of_summary
 from app.core.pca import component_names
 from app.core.summary import Summary
-from app.errors import Conflict, InvalidInput, Notice, quote
+from app.errors import Conflict, InvalidInput, Notice, quote, remedy
 from app.model.encoder import Encoded, Encoder
 from app.model.markers import Markers
 from app.model.model import Model
@@ -101,8 +101,8 @@ def impute(service: Service, model: Model, upload: Upload, options: RowOptions, 
         rows.values = np.where(np.isnan(sent) | np.isnan(rows.values), rows.values, sent)
         return rows
 
-    if model.spec.preprocess == "snv":
-        detail = "preprocess=snv needs a whole row, so this model cannot fill gaps. Fit one without it for impute."
+    if model.encoder.preprocessing.needs_whole_row:
+        detail = f"preprocess={model.spec.preprocess} needs a whole row, so impute needs a model without it."
         raise InvalidInput("conflicting_options", detail)
     encoder = encoder_for(service, model, options.missing or "estimate", options.na_values)
     scan = open_for_model(upload.open, model, options, service.settings)
@@ -154,10 +154,8 @@ def write_table(
 def first_components(model: Model, asked: int | None) -> int:
     kept = model.pca.n_components
     if asked and asked > kept:
-        detail = f"n_components is {asked}, but the model keeps {kept}. Ask for fewer, or"
-        raise InvalidInput(
-            "too_many_components", f"{detail} {'derive' if model.growable else 'fit'} a model with more."
-        )
+        detail = f"n_components is {asked}, but the model keeps {kept}. More need another model."
+        raise InvalidInput("too_many_components", detail, remedies=[remedy(f"Use {kept}", n_components=kept)])
     return asked or kept
 
 
@@ -179,7 +177,7 @@ def encoder_for(
         encoder = replace(encoder, markers=Markers([*model.spec.na_values, *na_values]))
     if missing not in ("mean", "estimate"):
         return encoder if missing == encoder.missing else replace(encoder, missing=missing)
-    if model.spec.preprocess == "snv":
+    if encoder.preprocessing.needs_whole_row:
         check_compatible(model.spec.model_copy(update={"missing": missing}))
     if missing == "mean":
         return replace(encoder, missing=missing, fill=model.mean_and_std[0])
@@ -199,7 +197,7 @@ def _imputer_of(service: Service, model: Model) -> Imputer:
 
 
 def _from_another(source: str, model: Model) -> str:
-    return f"These scores come from model {quote(source)}, not from {model.id}. Send them to their own model."
+    return f"These scores come from model {quote(source)}, not from {model.id}. They belong with their own model."
 
 
 def _in_own_units(
@@ -207,7 +205,7 @@ def _in_own_units(
 ) -> Projection:
     heading = Heading(list(model.encoder.levels), model.columns, model_id=model.id)
     notices = []
-    if model.spec.preprocess == "snv":
-        message = "preprocess=snv cannot be undone, so each row is in its units: mean 0 and sd 1."
+    if step := model.encoder.preprocessing.irreversible:
+        message = f"The step {step.name} cannot be undone, so the values are in its units: {step.units}."
         notices.append(Notice("preprocessed_units", message))
     return Projection(model, Step(encoder, compute, options.dtype), heading, notices)

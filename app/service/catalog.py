@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 from app.core.summary import Summary
 from app.errors import Conflict, NotFound, listing
 from app.logs import log_change
+from app.model.identity import has_passed
 from app.model.model import Model
 from app.service.context import Service
 from app.store import idempotency
 from app.store.aliases import check_name
-from app.store.ids import has_passed
 from app.store.models import no_such_model
 
 Found = TypeVar("Found", Model, Model | None)

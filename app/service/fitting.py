@@ -71,9 +71,8 @@ def _own_scores(
 ) -> Result:
     """The fit refused any gap that it could not take. Any that remain are in rows it left out, such as a Total."""
     model, context = fitted.model, replace(scan.context, every_row=True)
-    features = {name: index for name, index in scan.selected.features.items() if name != model.spec.weight_column}
     scan = replace(scan, table=upload.open(context), context=context)
-    scan = scan.selecting(features=features, empty={}, growth=model.encoder.growth)
+    scan = scan.selecting(supplementary={}, empty={}, growth=model.encoder.growth)
     missing = "drop" if model.spec.missing == "error" else model.spec.missing
     encoder = encoder_for(service, model, missing, summary=fitted.summary)
     result = write_table(service, scoring(model, encoder, None, options), scan, upload, answer_format)

@@ -87,8 +87,7 @@ def _scan_new_rows(service: Service, upload: Upload, parent: Model, draft: Draft
         message = f"Left out {listing(unused)}, which the parent was not fitted on. A new model cannot add a column."
         scan = replace(scan, notices=[*scan.notices, Notice("unused_columns", message)])
     if not scan.selected.vector:
-        names = [*draft.encoder.numeric, *filter(None, [draft.spec.weight_column])]
-        scan = scan.selecting(features={name: scan.selected.features[name] for name in names})
+        scan = scan.selecting(features={name: scan.selected.features[name] for name in draft.encoder.numeric})
     elif draft.encoder.numeric != parent.encoder.numeric:
         detail = "Vectors are read whole, so feature_columns cannot choose among their elements. Append, then derive."
         raise InvalidInput("conflicting_options", detail)

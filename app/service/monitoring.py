@@ -9,6 +9,7 @@ from app.core.anomalies import ControlLimits, calibrated_limits, find_anomalies,
 from app.core.drift import DriftTotals, drift_of
 from app.errors import InvalidInput, Notice, listing
 from app.model.encoder import Encoded
+from app.model.identity import issued
 from app.model.inheritance import LASTING_WARNINGS
 from app.model.model import CalibratedLimits, Model
 from app.pipeline.dataset import Uploaded, analysed_only
@@ -19,7 +20,6 @@ from app.pipeline.project import Step
 from app.service.anomalies import anomaly_encoder
 from app.service.catalog import save_model
 from app.service.context import Service
-from app.store.ids import issued
 from app.tables.readers.formats import Upload
 from app.tables.table import Block, Labels
 from app.tables.writers import Rows
@@ -90,7 +90,7 @@ def measure_drift(service: Service, model: Model, upload: Upload, options: Apply
     encoder = anomaly_encoder(service, model, options)
 
     def work(block: Block) -> tuple[DriftTotals | None, Gaps]:
-        encoded = encoder.encode(block.values, block.labels)
+        encoded = encoder.encode(block)
         rows, _ = encoded.rows(encoded.usable)
         return DriftTotals.of(model.pca, rows) if len(rows) else None, Gaps.of(encoded)
 

@@ -16,15 +16,15 @@ from app.core.summary import Summary
 from app.errors import Conflict, InvalidInput, Notice
 from app.model.encoder import Encoder
 from app.model.export import MATRICES, from_export, invalid_export, to_export
+from app.model.identity import expiry, has_passed, issued
 from app.model.model import Model, Record
-from app.model.onnx_graph import onnx_graph
+from app.model.onnx_graph import Graph, add_scores
 from app.model.spec import Spec, Tag
 from app.options import Name, Options
 from app.pipeline.fitting import recipe_of
 from app.pipeline.summarise import check_shape
 from app.service.catalog import find_model, save_model
 from app.service.context import Service
-from app.store.ids import expiry, has_passed, issued
 from app.tables.readers.json_document import JsonMatrix
 from app.tables.source import Spool
 from app.tables.writers import Answer, to_json
@@ -86,7 +86,7 @@ def import_model(service: Service, document: dict[str, Any]) -> tuple[Model, boo
 
 
 def import_parameters(service: Service, given: Parameters, components: Any) -> Model:
-    service.settings.check("max_columns", len(given.mean), "The number of columns", "Send fewer")
+    service.settings.check("max_columns", len(given.mean), "The number of columns", "Leave some out")
     pca, is_estimated = pca_from_parameters(
         given.mean,
         components,
@@ -137,7 +137,10 @@ def onnx_of(model: Model, options: OnnxOptions) -> tuple[bytes, list[Notice]]:
         message = f"The graph does not apply missing={spec.missing}: a row with NaN gets NaN scores. Use impute first."
         warnings.append(Notice("gaps_not_filled", message))
     metadata = {"pca_model_id": model.id, "pca_columns": to_json(model.columns).decode()}
-    return onnx_graph(model.pca, options.dtype, preprocess=spec.preprocess, metadata=metadata), warnings
+    graph = Graph(options.dtype, len(model.columns))
+    prepared = model.encoder.preprocessing.onnx(graph, "rows", len(model.columns))
+    graph.output("scores", add_scores(graph, prepared, model.pca), model.pca.n_components)
+    return graph.to_bytes(metadata), warnings
 
 
 def _check_sound(service: Service, model: Model, summary: Summary | None) -> None:

@@ -5,11 +5,11 @@ from functools import lru_cache
 import numpy as np
 
 from app.core.pca import component_names
-from app.errors import InvalidInput
-from app.model.encoder import BadCells
+from app.errors import BadCells, InvalidInput, Place
 from app.model.model import Model
 from app.tables.matching import takes_in_order
 from app.tables.readers.json_document import JsonMatrix, parse_object
+from app.tables.table import Block
 from app.tables.writers import to_json
 
 _MOST_PRODUCTS = 1_000_000
@@ -33,7 +33,7 @@ def plain_scores(model: Model, body: bytes) -> bytes | None:
         return None
     with np.errstate(all="ignore"):
         try:
-            scores = to_json(pca.transform(encoder.encode(rows.values, {}).matrix))
+            scores = to_json(pca.transform(encoder.encode(Block(rows.values, {}, _nowhere)).matrix))
         except BadCells:
             return None
     if b"null" in scores:  # which is how a gap or an overflow is written
@@ -43,6 +43,10 @@ def plain_scores(model: Model, body: bytes) -> bytes | None:
         _score_names(pca.n_components),
         scores,
     )
+
+
+def _nowhere(*cell: object) -> Place:
+    return Place()
 
 
 @lru_cache(maxsize=256)

@@ -1,46 +1,12 @@
-"""Ids that sort by time, and the keys under which the newest is listed first."""
+"""The keys under which the newest id is listed first."""
 
 import re
-import secrets
-import threading
-import time
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
 
 from app.errors import InvalidInput
-from app.model.model import Record
-from app.model.spec import Spec
 from app.store.blobs import Blobs
 
 _MIRROR = str.maketrans("0123456789abcdef", "fedcba9876543210")
-_lock = threading.Lock()
-_latest = 0
-
-
-def new_id(prefix: str) -> str:
-    """The prefix, then the microsecond in 14 hexadecimal digits, then 10 random ones."""
-    global _latest
-    with _lock:
-        _latest = max(_latest + 1, time.time_ns() // 1000)
-        return f"{prefix}_{_latest:014x}{secrets.token_hex(5)}"
-
-
-def now(plus_seconds: float = 0) -> str:
-    return (datetime.now(UTC) + timedelta(seconds=plus_seconds)).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def issued(record: Record, spec: Spec) -> Record:
-    """The record with a new id, and the times that start now."""
-    return record.changed(id=new_id("m"), created_at=now(), expires_at=expiry(spec))
-
-
-def expiry(spec: Spec) -> str | None:
-    """Rounded up to a whole second, so that a model never has less than its time."""
-    return now(spec.ttl_seconds + 0.999999) if spec.ttl_seconds else None
-
-
-def has_passed(moment: str | None) -> bool:
-    return moment is not None and moment <= now()
 
 
 def mirrored(identifier: str) -> str:

@@ -29,11 +29,12 @@ from app.model.document import (
     summary_to_document,
     to_document,
 )
+from app.model.identity import has_passed, now
 from app.model.model import Model
 from app.store import indexes
 from app.store.blobs import Blobs
 from app.store.cache import Cache
-from app.store.ids import RecordIndex, has_passed, now
+from app.store.ids import RecordIndex
 
 _LIGHT_BYTES = 4 << 20
 _OWNER = re.compile(r"m_[0-9a-f]{24}(?=$|/\w+-[0-9a-f]{16}\.joblib$)")  # in an index entry's key, or a file's

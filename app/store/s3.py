@@ -15,8 +15,8 @@ from obstore.exceptions import AlreadyExistsError, PreconditionError
 from obstore.store import S3Store
 
 from app.errors import Unavailable
+from app.model.identity import new_id
 from app.store.blobs import patient
-from app.store.ids import new_id
 from app.store.s3_client import Client
 from app.store.s3_listing import list_objects
 

@@ -25,7 +25,7 @@ class Schema:
     unnamed_width: int | None = None  # the number of columns, if the table had no names
     vector: str | None = None  # the column that the features are the elements of
     categorical: Sequence[str] = ()
-    weight: str | None = None
+    supplementary: Sequence[str] = ()
     owner: str = "the model"  # for messages
 
 
@@ -33,14 +33,14 @@ def match_features(columns: Sequence[Column], schema: Schema, labels: Sequence[s
     names = Names(columns)
     carried = names.require(labels or (), "label_columns")
     categorical = _by_name(names, schema.categorical, schema)
-    weight = _by_name(names, [schema.weight] if schema.weight else [], schema)
+    supplementary = _by_name(names, schema.supplementary, schema)
     carried = {name: index for name, index in carried.items() if index not in categorical.values()} | categorical
 
     features: dict[str, int] = {}
     notices: list[Notice] = []
     if not (vector := _named_vector(names, schema)):
         try:
-            features, notices = _scalar_features(names, schema, carried, aside=set(weight.values()))
+            features, notices = _scalar_features(names, schema, carried, aside=set(supplementary.values()))
         except InvalidInput:
             if not (vector := _only_vector(names, range(len(schema.features), len(schema.features) + 1), carried)):
                 raise
@@ -52,13 +52,13 @@ def match_features(columns: Sequence[Column], schema: Schema, labels: Sequence[s
         index = names.find(name)
         if index is not None and index not in taken and not names.is_ignored(index):
             carried[name] = index
-    selected = ColumnSelection(features | weight, _in_table_order(carried), vector=vector)
-    return selected, notices + guesses_in(columns, selected.features)
+    selected = ColumnSelection(features, _in_table_order(carried), vector=vector, supplementary=supplementary)
+    return selected, notices + guesses_in(columns, features | supplementary)
 
 
 def unused_numbers(columns: Sequence[Column], selected: ColumnSelection) -> list[str]:
     """The columns that a fit would have analysed unasked, but that the selection leaves out."""
-    names, used = Names(columns), {*selected.features.values(), *selected.labels.values()}
+    names, used = Names(columns), {*selected.for_reader.features.values(), *selected.labels.values()}
     return [names.all[index] for index in names.plain if index not in used and not names.why_label(index)]
 
 

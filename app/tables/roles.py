@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from app.errors import InvalidInput, Notice, listing, quote
+from app.model.roles import ROLES, needed_columns
 from app.model.spec import FitOptions
 from app.tables.names import Names
 from app.tables.table import Column, ColumnSelection, VectorColumn
@@ -12,27 +14,22 @@ from app.tables.table import Column, ColumnSelection, VectorColumn
 
 @dataclass(frozen=True)
 class Roles:
-    """Names are spelt as in the table. The weight column and the categorical ones are among the selection's labels."""
-
     selected: ColumnSelection
     numeric: list[str]
-    categorical: list[str]
-    weight: str | None
+    as_spelt: dict[str, Any]  # the options that name columns, under the table's own spelling
     notices: list[Notice]
     unnamed_width: int | None  # the number of columns, if the table had no names
 
 
 def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
     names = Names(columns)
-    asked = names.require(options.label_columns, "label_columns")
-    categorical = names.require(options.categorical_columns, "categorical_columns")
-    weight = names.require([options.weight_column] if options.weight_column else [], "weight_column")
+    named = {role: names.require(role.columns(options), role.option) for role in ROLES}
     chosen = names.require(options.feature_columns, "feature_columns")
-    _check_apart(feature_columns=chosen, label_columns=asked, weight_column=weight)
-    asked |= categorical | weight
+    _check_apart(chosen, {role.option: found for role, found in named.items() if not role.in_use})
+    asked = {name: index for found in named.values() for name, index in found.items()}
     vector = _vector_column(names, options, chosen, asked)
     is_chosen = bool(chosen)
-    chosen = {name: index for name, index in chosen.items() if name not in categorical and not vector}
+    chosen = {name: index for name, index in chosen.items() if name not in asked and not vector}
 
     carried: dict[str, int] = {}
     empty: dict[str, int] = {}
@@ -55,7 +52,7 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
             chosen[name] = index
     if not is_chosen and all(column.kind == "empty" for column in columns):
         raise InvalidInput("no_rows", "The table has no values. Send at least two rows of numbers, below the header.")
-    if not (chosen or vector or categorical):
+    if not (chosen or vector or options.categorical_columns):
         raise InvalidInput(
             "no_numeric_columns",
             f"No column of numbers is left to analyse among {listing(names.all)}. Name the columns in feature_columns "
@@ -63,16 +60,18 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
             "have no quotes.",
         )
 
-    notices = guesses_in(columns, chosen | weight)
+    as_spelt = {role.option: role.value_of(list(found)) for role, found in named.items()}
+    as_spelt |= {"label_columns": list(carried), "vector_column": vector.name if vector else None}
+    supplementary = {name: asked[name] for name in needed_columns(options.model_copy(update=as_spelt), for_fit=True)[1]}
+    notices = guesses_in(columns, chosen | supplementary)
     if guessed and not options.vector_column:
         reasons = "; ".join(f"{listing(group, 20)} ({reason})" for reason, group in guessed.items())
         message = f"Carried as labels and not analysed: {reasons}. To choose yourself, send feature_columns."
         notices.append(Notice("label_columns", message))
     return Roles(
-        ColumnSelection(chosen | weight, carried, empty, vector=vector),
+        ColumnSelection(chosen, carried, empty, vector=vector, supplementary=supplementary),
         vector.names if vector else list(chosen),
-        list(categorical),
-        next(iter(weight), None),
+        as_spelt,
         notices,
         len(names.without_trailing_blanks(names.plain)) if names.unnamed and not vector else None,
     )
@@ -87,7 +86,7 @@ def guesses_in(columns: Sequence[Column], features: dict[str, int]) -> list[Noti
     return [Notice("number_format", f"Read {listing(names)} {guess}.") for guess, names in groups.items()]
 
 
-def _check_apart(*, feature_columns: dict[str, int], **others: dict[str, int]) -> None:
+def _check_apart(feature_columns: dict[str, int], others: dict[str, dict[str, int]]) -> None:
     for option, columns in others.items():
         if both := feature_columns.keys() & columns.keys():
             detail = f"Both feature_columns and {option} name {listing(sorted(both))}. Choose one for each column."
@@ -120,7 +119,7 @@ def _vector_column(
         detail = f"vector_column names {quote(name)}, whose cells are not vectors of one length, such as [1,2.5,3]."
         raise InvalidInput("not_a_number", f"{detail} For columns of single numbers, send feature_columns.")
     if name in labels:
-        detail = f"vector_column names {quote(name)}, and so does label_columns, categorical_columns or weight_column."
+        detail = f"vector_column names {quote(name)}, and so does label_columns, or another option."
         raise InvalidInput("conflicting_options", f"{detail} Choose one role for it.")
     if chosen.keys() - labels.keys() - {name}:
         detail = f"The vectors in {quote(name)} are analysed alone. Send vector_column, or feature_columns without it."

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from app.core.arrays import Matrix
+from app.core.arrays import Matrix, Vector
 from app.errors import Notice, Place, RowError
 from app.model.markers import Markers
 from app.settings import Limits
@@ -68,6 +68,12 @@ class ColumnSelection:
     exact_labels: bool = False  # also give the labels in their own types, where the format has types
     coded_labels: bool = False  # the labels are categories, and may come as `Coded`
     sparse: bool = False  # a table that `is_sparse` may give its blocks as CSC arrays
+    supplementary: dict[str, int] = field(default_factory=dict)  # numbers that are not analysed, such as weights
+
+    @property
+    def for_reader(self) -> "ColumnSelection":
+        """A reader knows no roles: it reads the supplementary columns as the last features."""
+        return replace(self, features=self.features | self.supplementary, supplementary={})
 
     @property
     def width(self) -> int:
@@ -95,6 +101,7 @@ class Block:
     labels: Labels
     locate: Callable[[int, str, int], Place]  # from a row of the block, a column's name and its place in the table
     typed_labels: dict[str, Any] = field(default_factory=dict)  # Arrow arrays, for the columns with an `arrow_type`
+    supplementary: dict[str, Vector] = field(default_factory=dict)  # which a scan takes from the end of `values`
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import pytest
 from app.core.fitting import Recipe, fit
 from app.core.summary import summarise
 from app.errors import Conflict
-from app.model.onnx_graph import onnx_graph
+from app.model.onnx_graph import Graph, add_scores
+from app.model.steps import Preprocessing
 from tests.support import WINE_ROWS, assert_close, oracle
 
 TYPES = pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
@@ -16,6 +17,12 @@ TYPES = pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("fl
 
 def fitted(rows, **recipe):
     return fit(summarise(rows), Recipe(n_components=3, **recipe)).pca
+
+
+def onnx_graph(pca, dtype, preprocess, metadata):
+    graph, width = Graph(dtype, len(pca.mean)), len(pca.mean)
+    graph.output("scores", add_scores(graph, Preprocessing.parse(preprocess).onnx(graph, "rows", width), pca), 3)
+    return graph.to_bytes(metadata)
 
 
 def run(pca, rows, preprocess="none"):
@@ -64,8 +71,9 @@ def test_the_graph_is_valid_for_old_runtimes_and_carries_its_metadata(preprocess
 def test_what_float32_cannot_hold_is_sent_to_float64(scaling, size):
     rows = WINE_ROWS * size
     pca = fitted(rows, scaling=scaling)
-    with pytest.raises(Conflict, match="dtype=float64"):
+    with pytest.raises(Conflict, match="float32") as refusal:
         onnx_graph(pca, "float32", preprocess="none", metadata={})
+    assert refusal.value.remedies[0].options == (("dtype", "float64"),)
     assert_close(run(pca, rows), pca.transform(rows))
 
 

@@ -11,11 +11,12 @@ import polars as pl
 import pytest
 
 from app.errors import Conflict, Damaged, Forbidden, InvalidInput
+from app.model.identity import new_id, now
 from app.service.context import open_service
 from app.service.jobs import work
 from app.service.jobs.roots import Roots
 from app.settings import Settings
-from app.store.ids import RecordIndex, new_id, now
+from app.store.ids import RecordIndex
 from app.store.jobs import Job, Jobs
 from app.store.local import LocalBlobs
 from tests.jobs_support import FRAME, ROWS, files_of, outcome, run, start, watch

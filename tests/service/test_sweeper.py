@@ -8,10 +8,11 @@ from dataclasses import replace
 import pytest
 
 from app.errors import NotFound
+from app.model.identity import new_id
 from app.service import catalog
 from app.service.context import open_service
 from app.settings import Settings
-from app.store.ids import RecordIndex, new_id
+from app.store.ids import RecordIndex
 from app.store.local import LocalBlobs
 from app.store.models import Models
 from tests.support import ROOT, WINE, Server, answer, problem, wait_until

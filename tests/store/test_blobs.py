@@ -7,8 +7,9 @@ from datetime import timedelta
 import pytest
 
 from app.errors import Unavailable
+from app.model.identity import new_id
 from app.store import s3
-from app.store.ids import RecordIndex, new_id
+from app.store.ids import RecordIndex
 from app.store.local import LocalBlobs
 
 

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 from app.errors import Unavailable
+from app.model.identity import new_id
 from app.store.cache import Cache
-from app.store.ids import RecordIndex, new_id
+from app.store.ids import RecordIndex
 from app.store.local import LocalBlobs
 from app.store.models import Models
 from tests.support import ROOT, WINE, WINE_COLUMNS, WINE_ROWS, Server, answer, assert_close, oracle, problem

@@ -47,7 +47,7 @@ def read(
             scan, _ = open_for_fit(open_table, FitTableOptions(**options, **chosen), limits)
         names = [name for name, _ in scan.selected.value_columns]
         encoder = Encoder(names, markers=scan.context.markers, missing="drop")
-        blocks = list(scan.map(lambda block: (encoder.encode(block.values, {}).values, block.labels), workers=None))
+        blocks = list(scan.map(lambda block: (encoder.encode(block).values, block.labels), workers=None))
     return Read(
         names,
         np.concatenate([values for values, _ in blocks]),

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from app.errors import Notice
+from app.model.identity import new_id, now
 from app.model.spec import settle
 from app.options import Options
 from app.pipeline.fitting import fit_rows
@@ -23,7 +24,6 @@ from app.service.jobs import parts
 from app.service.jobs.executors import Executor, open_executor
 from app.service.jobs.locations import Location
 from app.service.jobs.runner import Run
-from app.store.ids import new_id, now
 from app.store.jobs import Job
 from app.tables.table import Block
 

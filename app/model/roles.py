@@ -1,0 +1,39 @@
+"""The roles that options give to a table's columns. A column of numbers that has none is analysed."""
+
+from dataclasses import dataclass
+
+from app.options import Options
+
+
+@dataclass(frozen=True)
+class Role:
+    """A column that has a role is also carried through to responses, as a label."""
+
+    name: str
+    option: str  # which names the columns
+    in_fit: bool = False  # rows that are fitted or appended must have it
+    in_use: bool = False  # so must rows that the model is applied to
+    is_number: bool = False  # it reaches the encoder in a block's `supplementary`, and not as text
+
+    def columns(self, options: Options) -> list[str]:
+        named = getattr(options, self.option)
+        return named if isinstance(named, list) else [named] * bool(named)
+
+    def value_of(self, columns: list[str]) -> list[str] | str | None:
+        """The option's value that names these columns."""
+        return columns if self.option.endswith("columns") else next(iter(columns), None)
+
+
+LABEL = Role("label", "label_columns")
+ROLES = (
+    LABEL,
+    Role("category", "categorical_columns", in_fit=True, in_use=True),
+    Role("weight", "weight_column", in_fit=True, is_number=True),
+)
+
+
+def needed_columns(options: Options, *, for_fit: bool) -> tuple[list[str], list[str]]:
+    """The columns that a table must have besides the analysed numbers: those read as text, and as numbers."""
+    roles = [role for role in ROLES if (role.in_fit if for_fit else role.in_use)]
+    text = [name for role in roles if not role.is_number for name in role.columns(options)]
+    return text, [name for role in roles if role.is_number for name in role.columns(options) if name not in text]
