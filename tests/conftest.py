@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import os
 import re
 import subprocess
@@ -5,17 +7,52 @@ import uuid
 
 import pytest
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin, and starve the other xdist workers
 pytest.register_assert_rewrite("tests.support")
 
 from tests.cluster import BUCKET, ObjectStore  # noqa: E402
-from tests.support import ROOT, Server  # noqa: E402
+from tests.support import KEY, READ_KEY, ROOT, Server  # noqa: E402
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    """One server with the default settings, for the tests that need no other."""
-    with Server(tmp_path_factory.mktemp("models")) as running:
-        yield running
+def shared_server(tmp_path_factory):
+    """`shared_server(PCA_X=...)` is the session's one server with those settings. Other tests' models are on it."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(
+            lambda **settings: stack.enter_context(Server(tmp_path_factory.mktemp("models"), **settings))
+        )
+
+
+@pytest.fixture(scope="session")
+def server(shared_server):
+    """The default settings, for the tests that need no other."""
+    return shared_server()
+
+
+@pytest.fixture(scope="session")
+def keyed_server(shared_server):
+    """Takes KEY and READ_KEY. Its client sends KEY."""
+    running = shared_server(PCA_API_KEYS=KEY, PCA_READ_ONLY_API_KEYS=READ_KEY)
+    running.client.headers["Authorization"] = f"Bearer {KEY}"
+    return running
+
+
+@pytest.fixture(scope="session")
+def job_root(tmp_path_factory):
+    return tmp_path_factory.mktemp("jobs")
+
+
+@pytest.fixture(scope="session")
+def job_server(shared_server, job_root):
+    """Runs jobs under `job_root`, in parts so small that a short file has several."""
+    return shared_server(PCA_JOB_ROOTS=job_root, PCA_JOB_PART_BYTES=4000)
+
+
+@pytest.fixture
+def job_folder(job_root):
+    """An empty folder that `job_server` may read and write."""
+    (folder := job_root / uuid.uuid4().hex).mkdir()
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,8 @@ WINE = (ROOT / "examples" / "wine.csv").read_bytes()
 WINE_COLUMNS = WINE.decode().splitlines()[0].split(",")[:13]
 WINE_ROWS = np.loadtxt(WINE.decode().splitlines()[1:], delimiter=",", usecols=range(13))
 BIN = Path(sys.executable).parent
+KEY, READ_KEY = "the-secret-key", "the-reading-key"
+_NOT_INHERITED = "PCA_", "AWS_", "PYTHONDONTWRITEBYTECODE"  # without bytecode, a server starts 1.5 times as slowly
 
 
 def oracle(rows, scaling="standard", **options):
@@ -57,7 +59,9 @@ def warning_codes(document):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """A port left in TIME_WAIT: a server can listen on it, but the kernel gives it to no test running beside this."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
@@ -66,7 +70,7 @@ def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return result
 
 
@@ -100,7 +104,7 @@ class Process:
     """A command in a process group of its own, with its output kept. Leaving the `with` kills the group."""
 
     def __init__(self, *command, environment=None, **popen):
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("PCA_", "AWS_"))}
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [str(part) for part in command],
@@ -136,7 +140,7 @@ class Server(Process):
         self.url = f"http://127.0.0.1:{self.port}"
         command = BIN / "pca-service", "serve", "--port", self.port, "--data-dir", data_dir, *flags
         super().__init__(*command, environment=environment)
-        self.client = Client(base_url=self.url, timeout=120, trust_env=False)
+        self.client = Client(base_url=self.url, timeout=120, trust_env=False, verify=False)  # loads no certificates
 
     @property
     def logs(self):

@@ -6,14 +6,13 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.api.page.driver import KEY, READ_KEY, Visitor
-from tests.support import Server
+from tests.api.page.driver import Visitor
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server", "--no-pings"]
 NO_OTHER_HOSTS = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")  # not the session: while Playwright runs, its thread can start no event loop
 def browser():
     found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
     if not (path := os.environ.get("PCA_TEST_CHROMIUM") or next(filter(None, found), None)):
@@ -50,10 +49,3 @@ def visit(browser):
     yield visit
     context.close()
     assert faults == []
-
-
-@pytest.fixture(scope="module")
-def keyed(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("models"), PCA_API_KEYS=KEY, PCA_READ_ONLY_API_KEYS=READ_KEY) as server:
-        server.client.headers["Authorization"] = f"Bearer {KEY}"
-        yield server

@@ -7,7 +7,8 @@ import subprocess
 
 from playwright.sync_api import expect
 
-KEY, READ_KEY = "the-secret-key", "the-reading-key"
+from tests.support import KEY
+
 SMALL = "a,b,c,kind,site\n1,2,7,x,p\n2,1,3,x,q\n4,5,4,y,p\n6,2,9,y,q\n3,8,1,x,q\n"
 DROP = """(files) => {
     const dataTransfer = new DataTransfer();

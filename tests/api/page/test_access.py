@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.page.driver import READ_KEY, SMALL
-from tests.support import WINE, Server, problem
+from tests.api.page.driver import SMALL
+from tests.support import READ_KEY, WINE, Server, problem
 
 
 @pytest.fixture
@@ -44,19 +44,19 @@ def test_the_page_works_behind_a_prefix(proxied, visit):
     assert page.get_by_role("link", name="API docs").evaluate("link => link.href") == f"{proxied.url}/docs"
 
 
-def test_the_page_needs_no_key_and_allows_nothing_inline_or_from_elsewhere(keyed):
+def test_the_page_needs_no_key_and_allows_nothing_inline_or_from_elsewhere(keyed_server):
     keyless = {"Authorization": "none"}
-    response = keyed.client.get("/", headers=keyless)
+    response = keyed_server.client.get("/", headers=keyless)
     policy = response.headers["content-security-policy"]
     assert response.status_code == 200
     assert policy.startswith("default-src 'none'; script-src 'self';")
     assert not re.search(r"unsafe|\*|http", policy)
-    assert keyed.client.get("/page/wine.csv", headers=keyless).content == WINE
-    problem(keyed.client.send_table("/page/columns", SMALL, headers=keyless), 401)
+    assert keyed_server.client.get("/page/wine.csv", headers=keyless).content == WINE
+    problem(keyed_server.client.send_table("/page/columns", SMALL, headers=keyless), 401)
 
 
-def test_each_kind_of_key_is_named_and_refused_work_goes_on_with_a_full_one(visit, keyed):
-    page = visit(keyed, refusals=[401, 403, 404])
+def test_each_kind_of_key_is_named_and_refused_work_goes_on_with_a_full_one(visit, keyed_server):
+    page = visit(keyed_server, refusals=[401, 403, 404])
     note = page.locator("#key-note")
     expect(note).to_have_text("This service needs an API key.")
     page.drop(SMALL)

@@ -6,8 +6,7 @@ import json
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.api.page.driver import KEY
-from tests.support import WINE_ROWS
+from tests.support import KEY, WINE_ROWS
 
 
 def test_a_refusal_shows_its_places_and_each_remedy_adds_to_the_last(visit, server):
@@ -57,8 +56,8 @@ def test_a_download_that_is_refused_offers_a_format_that_works(visit, server):
     assert json.loads(page.download("Download as JSON").read_text())["labels"] == {"PC1": ["x", "y", "x"]}
 
 
-def test_the_commands_for_the_example_make_their_own_model_and_hold_no_key(visit, keyed, tmp_path):
-    page = visit(keyed, refusals=[401, 404])
+def test_the_commands_for_the_example_make_their_own_model_and_hold_no_key(visit, keyed_server, tmp_path):
+    page = visit(keyed_server, refusals=[401, 404])
     page.enter_key()
     page.press("Try the wine example")
     page.expect_report()
