@@ -1,62 +1,39 @@
 """Run benchmark cases and print their tables. docs/performance.md gives the method."""
 
 import argparse
+import importlib
+import inspect
 import multiprocessing
+import pkgutil
 import sys
 import time
 
-from benchmarks import report
-from benchmarks.cases import (
-    accuracy,
-    applying,
-    checks,
-    client,
-    core,
-    embeddings,
-    footprint,
-    formats,
-    jobs,
-    mixed,
-    shapes,
-    solvers,
-    uploads,
-)
+from benchmarks import cases, report
 from benchmarks.measuring import Plan
 
-CASES = {
-    "one-row": applying.one_row,
-    "transform": applying.transform,
-    "fit": uploads.fit,
-    "model-servers": applying.model_servers,
-    "client": client.client,
-    "formats": formats.formats,
-    "checks": checks.checks,
-    "memory": uploads.memory,
-    "scaling": uploads.scaling,
-    "categories": mixed.categories,
-    "gaps": mixed.gaps,
-    "vector-column": embeddings.vector_column,
-    "embeddings": embeddings.embeddings,
-    "long-and-wide": shapes.long_and_wide,
-    "sparse": shapes.sparse,
-    "core": core.core,
-    "onedal": solvers.onedal,
-    "single": solvers.single,
-    "decomposition": solvers.decomposition,
-    "truncated": solvers.truncated,
-    "batches": core.batches,
-    "accuracy": accuracy.accuracy,
-    "start-up": footprint.start_up,
-    "store": footprint.store,
-    "job": jobs.job,
-    "dask-ml": jobs.dask_ml,
-}
+
+def find_cases():
+    """A case is any public generator in benchmarks/cases whose one parameter is the plan. It yields report.Rows."""
+    modules = [
+        importlib.import_module(found.name) for found in pkgutil.iter_modules(cases.__path__, "benchmarks.cases.")
+    ]
+    return {
+        name.replace("_", "-"): function
+        for module in modules
+        for name, function in inspect.getmembers(module, inspect.isgeneratorfunction)
+        if not name.startswith("_") and list(inspect.signature(function).parameters) in (["plan"], ["_plan"])
+    }
+
+
+CASES = find_cases()
 DEFAULT = ["one-row", "transform", "fit"]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"all, or any of: {', '.join(CASES)} (the first three)")
+    parser.add_argument(
+        "cases", nargs="*", help=f"all, or any of: {', '.join(CASES)} (by default {', '.join(DEFAULT)})"
+    )
     parser.add_argument("--scale", type=float, default=1, help="a share of the rows and seconds, for a quick trial")
     parser.add_argument("--rounds", type=int, help="this many rounds, in place of each case's own number")
     parser.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
@@ -88,7 +65,7 @@ def run(name, options):
     print(f"\n({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
     if options.write:
         report.write("machine", report.machine())
-        report.write(name, report.table(rows, goals=False))
+        report.write_case(name, rows)
 
 
 main()

@@ -1,16 +1,13 @@
 """Each peer's own environment, installed from its pins on first use."""
 
-import io
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 BUILD = ROOT / "build" / "benchmarks"
 PEERS = Path(__file__).parent / "peers"
 OUR_BIN = Path(sys.executable).parent
-RELEASE = "fce1eaf"  # the commit of the last release
 
 
 def bin_of(peer):
@@ -23,13 +20,3 @@ def bin_of(peer):
         subprocess.run([*uv, "pip", "sync", "--python", home, pins], check=True)
         installed.write_text(pins.read_text())
     return home / "bin"
-
-
-def released_source():
-    """A folder with the last release's package, which runs on our own libraries."""
-    home = BUILD / "peers" / RELEASE
-    if not home.exists():
-        archive = subprocess.check_output(["git", "archive", RELEASE, "app"], cwd=ROOT)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(home, filter="data")
-    return home

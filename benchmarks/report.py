@@ -109,6 +109,13 @@ def write(name, text):
     PAGE.write_text(f"{before}{start}\n\n{text}\n\n{end}{after}")
 
 
+def write_case(name, rows):
+    """A case that has no place in the page yet gets one at its end."""
+    if f"<!-- {name} -->" not in (page := PAGE.read_text()):
+        PAGE.write_text(f"{page}\n`{name}`:\n\n<!-- {name} --><!-- end -->\n")
+    write(name, table(rows, goals=False))
+
+
 def _amount(value, unit):
     match unit:
         case "s":

@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.client import Request
 from benchmarks.data import COMPONENTS
-from benchmarks.environments import BUILD, OUR_BIN, bin_of, released_source
+from benchmarks.environments import BUILD, OUR_BIN, bin_of
 from benchmarks.processes import OUR_CAP_MB, free_port, memory_mb, running, wait_until
 
 
@@ -54,10 +54,6 @@ def ours(data_dir=None, **settings):
         command = OUR_BIN / "pca-service", "serve", "--port", port, "--data-dir", data_dir or folder
         with _serving(command, port, "/health/ready", cap_mb=OUR_CAP_MB, PCA_ACCESS_LOG="false", **settings) as server:
             yield server
-
-
-def released():
-    return ours(PYTHONPATH=released_source())
 
 
 def receiver():

@@ -10,7 +10,7 @@ import orjson
 from benchmarks import servers
 from benchmarks.data import COMPONENTS, MEDIA_TYPES, decode, encode, make_rows, pipeline
 from benchmarks.measuring import timed
-from benchmarks.report import NO_SLOWER, Row, faster
+from benchmarks.report import Row, faster
 
 TRAINING = make_rows(5_000, 100)
 FORMATS = {"json": "JSON", "npy": "`.npy`", "arrow": "Arrow"}
@@ -19,18 +19,17 @@ ONE_ROW = f"One row of 100 columns, {CONNECTIONS} connections"
 
 
 def one_row(plan):
-    with _started(_ours, _plain, _floor, _released) as sides:
+    with _started(_ours, _plain, _floor) as sides:
         rate = _race_single_rows(plan, sides)
     yield Row(ONE_ROW, rate["ours"], "plain", rate["plain"], "/s", faster(5))
     yield Row(ONE_ROW, rate["ours"], "floor", rate["floor"], "/s", faster(0.6), faster(0.85))
-    yield Row(ONE_ROW, rate["ours"], "released", rate["released"], "/s", NO_SLOWER)
 
 
 def transform(plan):
     rows = make_rows(plan.sized(10_000), 100, seed=1)
     work = f"Transform {len(rows):,} × 100"
-    with _started(_ours, _plain, _floor, _released) as sides:
-        races = [*product(("plain", "floor"), ["json"]), *product(("ours", "released"), FORMATS)]
+    with _started(_ours, _plain, _floor) as sides:
+        races = [*product(("plain", "floor"), ["json"]), *product(["ours"], FORMATS)]
         took = plan.race({(name, kind): _timed(*sides[name](rows, kind)) for name, kind in races}, rounds=9, pause=0.1)
     for kind, name in FORMATS.items():
         ours = partial(Row, f"{work}, {name}", took["ours", kind])
@@ -39,7 +38,6 @@ def transform(plan):
             yield ours("floor", took["floor", kind], "s")
         else:
             yield ours("plain, JSON", took["plain", "json"], "s", faster(20))
-        yield ours("released", took["released", kind], "s", NO_SLOWER)
 
 
 def model_servers(plan):
@@ -72,18 +70,15 @@ def _started(*starters):
         yield dict(start(stack.enter_context) for start in starters)
 
 
-def _ours(enter, start=servers.ours):
-    server = enter(start())
+def _ours(enter):
+    server = enter(servers.ours())
     model = server.fit(encode(TRAINING, "csv"), "text/csv").json()
 
     def ask(rows, kind="json"):
         path = f"/v1/models/{model['id']}/transform" + ("" if kind == "json" else f"?format={kind}")
         return server.request(path, encode(rows, kind), MEDIA_TYPES[kind]), partial(decode, kind=kind)
 
-    return start.__name__, ask
-
-
-_released = partial(_ours, start=servers.released)
+    return "ours", ask
 
 
 def _plain(enter):

@@ -27,18 +27,16 @@ def fit(plan):
     path = table_file(count, 100, "csv")
     body = path.read_bytes()
     form = b'--edge\r\nContent-Disposition: form-data; name="file"; filename="t.csv"\r\n\r\n%b\r\n--edge--\r\n' % body
-    with servers.ours() as ours, servers.plain() as plain, servers.released() as released:
+    with servers.ours() as ours, servers.plain() as plain:
         sides = {
-            "released": timed(released.fit(body, "text/csv").send, eigenvalues_in),
             "pandas": partial(_in_process, "plain", path, "c"),
             "pyarrow": partial(_in_process, "pandas-pyarrow", path, "pyarrow"),
         }
-        for name, server in ("ours", ours), ("plain", plain):
+        pair = {"ours": ours, "plain": plain}
+        for name, server in pair.items():
             sides[name] = timed(server.fit(body, "text/csv").send, eigenvalues_in)
             as_form = server.fit(form, "multipart/form-data; boundary=edge", "/v1/models/file")
             sides[f"{name}, form"] = timed(as_form.send, eigenvalues_in)
-        pair = {"ours": ours, "released": released}
-        for name, server in pair.items():
             paced = replace(server.fit(body, "text/csv"), bytes_per_second=125e6)
             sides[f"{name}, paced"] = timed(paced.send, eigenvalues_in)
         took = plan.race(sides, rounds=5)
@@ -50,9 +48,8 @@ def fit(plan):
     yield Row(f"{work}, as a form", took["ours, form"], "plain", took["plain, form"], "s", faster(1.5))
     yield Row(work, took["ours"], "pandas + scikit-learn in process", took["pandas"], "s", aim=faster(1))
     yield Row(work, took["ours"], 'the same with `engine="pyarrow"`', took["pyarrow"], "s")
-    yield Row(work, took["ours"], "released", took["released"], "s", faster(1.1), faster(1.5))
-    yield Row(f"{work}, sent at 1 Gbit/s", took["ours, paced"], "released", took["released, paced"], "s")
-    yield Row("Fit a 1,000 × 20 CSV", took_small["ours"], "released", took_small["released"], "s", NO_SLOWER)
+    yield Row(f"{work}, sent at 1 Gbit/s", took["ours, paced"], "plain", took["plain, paced"], "s")
+    yield Row("Fit a 1,000 × 20 CSV", took_small["ours"], "plain", took_small["plain"], "s", aim=NO_SLOWER)
 
 
 def memory(plan):
