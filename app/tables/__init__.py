@@ -1,1 +1,1 @@
-"""Bytes to blocks of rows, and back. `readers.formats` is the way in, `writers` the way out."""
+"""Bytes to blocks of rows, and back. `upload` is the way in, `writers` the way out."""

@@ -29,6 +29,9 @@ class ReadContext:
     for_model: bool = False  # those names are a model's, so no other line of numbers is a header
     every_row: bool = False  # each row sent must get a row back, even a Total or bare separators
 
+    def changed(self, **options: object) -> "ReadContext":
+        return replace(self, options=self.options.model_copy(update=options))
+
 
 @dataclass(frozen=True, slots=True)
 class Column:

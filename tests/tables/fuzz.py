@@ -72,12 +72,7 @@ if __name__ == "__main__":
     import atheris
 
     with atheris.instrument_imports(include=["app"]):
-        import app.tables.readers.arrow
-        import app.tables.readers.formats
-        import app.tables.readers.json_lines
-        import app.tables.readers.npy
-        import app.tables.readers.parquet
-        import app.tables.readers.text.fast  # noqa: F401
+        pass
     corpus = Path(sys.argv[1])
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds()):

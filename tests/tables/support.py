@@ -10,9 +10,9 @@ from app.model.model import Draft, Record
 from app.model.spec import Spec
 from app.pipeline.opening import ApplyOptions, FitTableOptions, open_for_fit, open_for_model
 from app.settings import Limits
-from app.tables.readers.formats import recognise
 from app.tables.readers.text.table import TextTable
 from app.tables.source import Scratch
+from app.tables.upload import recognise
 
 LIMITS = Limits()
 

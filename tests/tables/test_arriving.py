@@ -9,8 +9,8 @@ import pytest
 from app.pipeline.opening import FitTableOptions, open_for_fit
 from app.pipeline.threads import Workers
 from app.tables.arriving import Arriving
-from app.tables.readers.formats import recognise
 from app.tables.source import Scratch
+from app.tables.upload import recognise
 from tests.tables.support import LIMITS
 
 ROWS = np.tile(np.random.default_rng(0).normal(size=(500, 50)), (60, 1))

@@ -15,8 +15,9 @@ from app.pipeline.scan import Scan
 from app.tables.options import ReadOptions
 from app.tables.readers import json_array, json_document, json_lines, json_numbers, json_records, json_rows, json_shape
 from app.tables.readers.json_document import parse_object
-from app.tables.source import Spool
+from app.tables.source import Scratch, Spool
 from app.tables.table import BLOCK_CELLS, ColumnSelection, ReadContext, VectorColumn
+from app.tables.upload import recognise
 from tests.tables.support import LIMITS, read
 
 JSON, LINES = "application/json", "application/x-ndjson"
@@ -55,9 +56,7 @@ def each_way(request, monkeypatch):
 
 def open_table(body, media_type, context=CONTEXT):
     source = Spool(body.encode() if isinstance(body, str) else body)
-    if media_type == LINES:
-        return json_lines.open_table(source, context)
-    return json_rows.open_members(parse_object(source, ("data",), bare="data"), context)
+    return recognise(source, Scratch(), LIMITS, media_type).open(context)
 
 
 def read_columns(table, selected, section=None):

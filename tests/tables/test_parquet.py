@@ -14,9 +14,9 @@ from app.model.encoder import Encoder
 from app.model.model import Draft, Record
 from app.model.spec import Spec
 from app.pipeline.opening import ApplyOptions, open_for_model
-from app.tables.readers.formats import recognise
 from app.tables.source import Scratch
 from app.tables.table import BLOCK_CELLS
+from app.tables.upload import recognise
 from tests.tables.support import LIMITS, read
 from tests.tables.test_formats import as_parquet, saved
 

@@ -19,9 +19,9 @@ from app.errors import InvalidInput, Place, RowError, TooLarge
 from app.model.markers import Markers
 from app.settings import Limits
 from app.tables.options import ReadOptions
-from app.tables.readers.formats import recognise
 from app.tables.source import Scratch, Spool
 from app.tables.table import ColumnSelection, ReadContext, VectorColumn
+from app.tables.upload import recognise
 from app.tables.writers import Heading, Rows
 from tests.tables.support import read
 from tests.tables.test_formats import as_arrow, as_npy, as_parquet, saved

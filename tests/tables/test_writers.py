@@ -116,8 +116,9 @@ def test_exact_labels_keep_their_types_from_block_to_block(kind):
 
 def test_a_type_that_parquet_lacks_is_sent_to_arrow():
     heading = Heading(["span"], ["PC1"], label_types={"span": pa.field("span", pa.month_day_nano_interval())})
-    with pytest.raises(InvalidInput, match="format=arrow"):
+    with pytest.raises(InvalidInput, match="Parquet cannot hold") as refusal:
         written("parquet", heading)
+    assert refusal.value.remedies[0].options == (("format", "arrow"),)
     assert TYPED["arrow"](written("arrow", heading)[0])["span"].type == pa.month_day_nano_interval()
 
 

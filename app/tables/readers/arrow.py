@@ -9,25 +9,26 @@ from app.tables.readers.arrow_numbers import SAMPLE_TEXTS, fixed_length, is_text
 from app.tables.readers.arrow_sizes import batch_sizes
 from app.tables.readers.batches import (
     BlockMaker,
+    arrow_errors,
     columns_of,
     decoded_bytes,
     model_id_in,
-    reading_errors,
     rows_per_block,
 )
-from app.tables.source import Source, release_pages
+from app.tables.source import release_pages
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
+from app.tables.upload import Upload
 
 
 class ArrowTable(Table):
     row_count: int
 
-    def __init__(self, source: Source, context: ReadContext) -> None:
-        self._context = context
+    def __init__(self, upload: Upload, context: ReadContext) -> None:
+        source, self._context = upload.source, context
         self._view = source.view()
         self._content = pa.py_buffer(self._view)
         self._is_file = source.read(0, 6) == b"ARROW1"
-        with reading_errors("Arrow IPC"):
+        with arrow_errors("Arrow IPC"):
             schema = self._reader().schema
             sizes = list(batch_sizes(self._content, is_file=self._is_file))
             self.row_count = sum(rows for rows, _ in sizes)
@@ -46,7 +47,7 @@ class ArrowTable(Table):
         self._check_size(decoded_bytes(self.row_count, self.columns, selected))
         step = rows_per_block(self.columns, selected)
         make_block = BlockMaker(self.columns, range(len(self.columns)), selected, self._context.markers)
-        with reading_errors("Arrow IPC"):
+        with arrow_errors("Arrow IPC"):
             for batch in self._batches():
                 for start in range(0, len(batch), step):
                     yield partial(make_block, batch.slice(start, step))
@@ -77,6 +78,3 @@ class ArrowTable(Table):
         for batch in map(reader.get_batch, range(reader.num_record_batches)) if self._is_file else reader:
             batch.validate(full=True)  # pyarrow trusts a batch's offsets unless told to check them
             yield batch
-
-
-open_table = ArrowTable

@@ -1,8 +1,7 @@
 """Arrow record batches as blocks: what Parquet and Arrow IPC have in common."""
 
-import contextlib
-import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from itertools import starmap
 from typing import Any
 
@@ -11,7 +10,7 @@ import orjson
 import pyarrow as pa
 
 from app.core.arrays import Matrix
-from app.errors import InvalidInput, Place, clip
+from app.errors import Place, clip
 from app.model.markers import Markers
 from app.tables.readers.arrow_labels import PANDAS_PERIOD, Texts, extension_of, texts_of
 from app.tables.readers.arrow_numbers import (
@@ -24,30 +23,14 @@ from app.tables.readers.arrow_numbers import (
     vector_values,
 )
 from app.tables.readers.cells import Locate, read_cells
+from app.tables.readers.damage import reading_errors
 from app.tables.readers.text.vectors import read_vectors
 from app.tables.readers.values import value_reader
 from app.tables.table import Block, Column, ColumnSelection, Kind, Labels, VectorColumn
 
 
-@contextlib.contextmanager
-def reading_errors(format_name: str) -> Iterator[None]:
-    """Report what pyarrow raises on a damaged file as bad input."""
-    try:
-        yield
-    except (
-        pa.ArrowException,
-        OSError,
-        ValueError,
-        OverflowError,
-        EOFError,
-        IndexError,
-        KeyError,
-        struct.error,
-    ) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):  # the machine's fault, not the file's
-            raise
-        detail = f"The file cannot be read as {format_name}: {clip(str(error), 200)} Check that it is whole."
-        raise InvalidInput("unreadable_file", detail) from None
+def arrow_errors(format_name: str) -> AbstractContextManager[None]:
+    return reading_errors(format_name, pa.ArrowException)
 
 
 def columns_of(schema: pa.Schema, is_empty: Callable[[int], bool], length_of: Callable[[int], int]) -> list[Column]:
@@ -113,7 +96,7 @@ class BlockMaker:
                 value = str(values[row, vector.names.index(name)])
             return Place(row + 1, column=clip(name), value=clip(value or "null"))
 
-        with reading_errors("Arrow data"):
+        with arrow_errors("Arrow data"):
             parts: list[Matrix] = []
             if selected.vector:
                 parts.append(self._vectors(batch, selected.vector, locate))

@@ -18,6 +18,7 @@ from app.tables.readers.text.lines import decoded
 from app.tables.readers.values import block_of_values, is_number, length_of
 from app.tables.source import CHUNK_BYTES, Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
+from app.tables.upload import Upload
 
 _SAMPLE_BYTES = 2 << 20
 _LENIENT_WORDS = {ord("N"): re.compile(rb"NaN"), ord("I"): re.compile(rb"Inf(inity)?\b")}  # pyarrow takes as numbers
@@ -157,6 +158,6 @@ def _is_strict(lines: bytes) -> bool:
         return False
 
 
-def open_table(source: Source, context: ReadContext) -> Table:
-    table = JsonLinesTable(source, context)
+def open_table(upload: Upload, context: ReadContext) -> Table:
+    table = JsonLinesTable(upload.source, context)
     return with_label_types(table, context, table.samples)

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from app.errors import InvalidInput, counted, quote
+from app.settings import Limits
 from app.tables.readers.json_array import JsonArray
-from app.tables.readers.json_document import JsonMatrix
+from app.tables.readers.json_document import JsonMatrix, parse_object
 from app.tables.readers.json_shape import RECORD_BYTES, RowShape, block_of_matrix, sample_rows, with_label_types
 from app.tables.readers.matrix import UNNAMED
 from app.tables.readers.values import as_text, block_of_values
+from app.tables.source import Source
 from app.tables.table import SAMPLE_ROWS, Block, Column, ColumnSelection, ReadContext, Section, Table
+from app.tables.upload import Upload
 
 TABLE_MEMBERS = ("data", "columns", "labels", "index", "model_id", "model", "warnings")
 
@@ -92,8 +95,13 @@ class JsonTable(Table):
         return block_of_values(rows, selected, self._markers)
 
 
-def open_members(members: dict[str, Any], context: ReadContext) -> Table:
-    table = JsonTable(members, context)
+def members_of(source: Source, limits: Limits) -> dict[str, Any]:
+    limits.check("max_json_bytes", source.size, "The JSON body", "Save the table as CSV, JSON Lines or Parquet")
+    return parse_object(source, ("data",), bare="data")
+
+
+def open_table(upload: Upload, context: ReadContext) -> Table:
+    table = JsonTable(upload.members, context)
     return with_label_types(table, context, table.samples)
 
 

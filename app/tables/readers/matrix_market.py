@@ -5,7 +5,6 @@ last line has no line end after a blank, or if its file is closed too soon.
 """
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,22 +12,31 @@ import scipy.io
 
 from app.cancellation import check_cancelled
 from app.errors import quote
+from app.tables.readers.damage import reading_errors
 from app.tables.readers.npy import check_real
+from app.tables.readers.sparse import check_size, table_of
 from app.tables.source import CHUNK_BYTES, Source
+from app.tables.table import ReadContext, Table
+from app.tables.upload import Upload
 
 _INDEX = rb"[0-9]++"
 _INTEGER = rb"-?+[0-9]++"
 _REAL = rb"-?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+|(?i:nan|inf(?:inity)?+))"
 
 
-def read_matrix_market(source: Source, check_size: Callable[[list[int], int], None]) -> Any:
-    """A COO array, or a dense one for the array layout. `check_size` is given the shape and the entries first."""
-    source = _Tidied(source)
+def open_table(upload: Upload, context: ReadContext) -> Table:
+    with reading_errors("MatrixMarket"):
+        matrix = _read(_Tidied(upload.source), context)
+    return table_of(matrix, context)
+
+
+def _read(source: Source, context: ReadContext) -> Any:
+    """A COO array, or a dense one for the array layout."""
     rows, columns, entries, layout, field, symmetry = scipy.io.mminfo(source.open())
     if field == "complex":
         check_real(np.dtype(complex))
     is_dense, is_mirrored = layout == "array", symmetry != "general"
-    check_size([rows, columns], rows * columns if is_dense else entries * (1 + is_mirrored))
+    check_size([rows, columns], rows * columns if is_dense else entries * (1 + is_mirrored), context)
     if is_mirrored and rows != columns:
         raise ValueError(f"it is {symmetry} but not square")
     value = [] if field == "pattern" else [_INTEGER if "integer" in field else _REAL]

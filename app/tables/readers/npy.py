@@ -1,6 +1,5 @@
 """NumPy's .npy format."""
 
-import tokenize
 from typing import IO, Any
 
 import numpy as np
@@ -8,14 +7,15 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from app.errors import InvalidInput
+from app.tables.readers.damage import reading_errors
 from app.tables.readers.matrix import UNNAMED, MatrixTable
 from app.tables.source import Source
 from app.tables.table import ReadContext, Table
+from app.tables.upload import Upload
 
-HEADER_ERRORS = ValueError, TypeError, IndexError, SyntaxError, RecursionError, tokenize.TokenError
 
-
-def open_table(source: Source, context: ReadContext) -> Table:
+def open_table(upload: Upload, context: ReadContext) -> Table:
+    source = upload.source
     (count, width), by_columns, dtype, start = _header(source)
     context.limits.check("max_upload_bytes", count * width * 8, f"An array of {count:,} × {width:,} as float64")
     if source.size - start != count * width * dtype.itemsize:
@@ -25,7 +25,7 @@ def open_table(source: Source, context: ReadContext) -> Table:
     if context.options.transpose:  # the same bytes, read in the other order
         context.limits.check("max_cells", count * width, "A table to transpose")
         count, width, by_columns = width, count, not by_columns
-    context.limits.check("max_columns", width, f"A table of {width:,} columns", "Send fewer columns")
+    context.limits.check("max_columns", width, f"A table of {width:,} columns", "Use fewer")
 
     def values(offset: int, length: int) -> NDArray[Any]:
         return np.frombuffer(source.read(start + offset * dtype.itemsize, length * dtype.itemsize), dtype)
@@ -56,11 +56,8 @@ def check_real(dtype: np.dtype[Any], kinds: str = "fiu") -> None:
 
 
 def _header(source: Source) -> tuple[tuple[int, int], bool, np.dtype[Any], int]:
-    with source.open() as file:
-        try:
-            shape, by_columns, dtype = read_header(file)
-        except HEADER_ERRORS:
-            raise InvalidInput("unreadable_file", "The body is not a .npy file. Write it with numpy.save.") from None
+    with reading_errors("NumPy's .npy"), source.open() as file:
+        shape, by_columns, dtype = read_header(file)
         start = file.tell()
     check_real(dtype)
     if len(shape) != 2 or min(shape) < 1:

@@ -10,16 +10,16 @@ from app.errors import InvalidInput, quote
 from app.tables.readers.arrow_numbers import SAMPLE_TEXTS, fixed_length, is_text, is_vector, list_length, text_length
 from app.tables.readers.batches import (
     BlockMaker,
+    arrow_errors,
     columns_of,
     decoded_bytes,
     model_id_in,
     places_read,
-    reading_errors,
     rows_per_block,
 )
 from app.tables.readers.parquet_groups import Decode, RowGroups
-from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
+from app.tables.upload import Upload
 
 _SAMPLE_CELLS = 1 << 14
 _COLUMN_ROWS, _MOST_CELLS = 1 << 13, 1 << 20
@@ -28,9 +28,9 @@ _COLUMN_ROWS, _MOST_CELLS = 1 << 13, 1 << 20
 class ParquetTable(Table):
     row_count: int
 
-    def __init__(self, source: Source, context: ReadContext) -> None:
-        self._context = context
-        with reading_errors("Parquet"):
+    def __init__(self, upload: Upload, context: ReadContext) -> None:
+        source, self._context = upload.source, context
+        with arrow_errors("Parquet"):
             self._groups = RowGroups(source, context.limits)
             schema, self.row_count = self._groups.schema, sum(self._groups.rows)
             self._repeated = {name for name, count in Counter(schema.names).items() if count > 1}
@@ -63,10 +63,10 @@ class ParquetTable(Table):
             rows = max(rows, int(min(_COLUMN_ROWS, _MOST_CELLS // len(names)) / selected.growth))
 
         def block(decode: Decode) -> Block:
-            with reading_errors("Parquet"):
+            with arrow_errors("Parquet"):
                 return make_block(decode())
 
-        with reading_errors("Parquet"):
+        with arrow_errors("Parquet"):
             for group in range(section.start, section.stop) if section else range(len(groups.rows)):
                 for decode in groups.batches(group, names, rows, threads=1 if section else pa.cpu_count()):
                     yield partial(block, decode)
@@ -125,6 +125,3 @@ class ParquetTable(Table):
                 if lengths.keys() >= means.keys():
                     break
         return lengths
-
-
-open_table = ParquetTable

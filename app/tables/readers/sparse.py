@@ -1,8 +1,5 @@
-"""Sparse matrices: SciPy's .npz, and MatrixMarket. Sizes are checked from the headers, before memory is spent."""
+"""A table that is held as a sparse matrix."""
 
-import math
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -10,12 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from app.cancellation import check_cancelled
-from app.errors import InvalidInput, Place, clip, listing, quote
+from app.errors import InvalidInput, Place, clip
 from app.tables.readers.matrix import UNNAMED, MatrixTable
-from app.tables.readers.matrix_market import read_matrix_market
-from app.tables.readers.npy import HEADER_ERRORS, check_real, read_header
-from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 _BLOCK_ENTRIES = 1 << 21
@@ -23,16 +16,6 @@ _BLOCK_ENTRIES = 1 << 21
 # stay in the cache; a table that is very sparse needs more, to repay the work that each block does on every column.
 _BLOCK_ROWS = 1 << 12, 1 << 14
 _COLUMN_ENTRIES = 16
-_DAMAGE = (
-    *HEADER_ERRORS,
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    KeyError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 class SparseTable(MatrixTable):
@@ -71,16 +54,8 @@ class SparseTable(MatrixTable):
         return scipy.sparse.csr_array(parts, shape=(stop - start, matrix.shape[1]))
 
 
-def open_table(source: Source, context: ReadContext) -> Table:
-    is_zip = source.read(0, 2) == b"PK"
-    try:
-        matrix = _read_npz(source, context) if is_zip else read_matrix_market(source, partial(_check_size, context))
-    except (*_DAMAGE, OSError) as error:
-        if getattr(error, "errno", None):  # the machine's fault, not the file's
-            raise
-        name = "SciPy's .npz" if is_zip else "MatrixMarket"
-        detail = f"The file cannot be read as {name}: {clip(str(error), 200).rstrip('.')}. Save it again."
-        raise InvalidInput("unreadable_file", detail) from None
+def table_of(matrix: Any, context: ReadContext) -> Table:
+    """A sparse array of any layout, or a dense one."""
     matrix = matrix.T if context.options.transpose else matrix
     if isinstance(matrix, np.ndarray):
         return MatrixTable([UNNAMED] * matrix.shape[1], len(matrix), lambda start, stop: matrix[start:stop])
@@ -90,58 +65,11 @@ def open_table(source: Source, context: ReadContext) -> Table:
     return SparseTable(rows)
 
 
-def _check_size(context: ReadContext, shape: list[int], entries: int) -> None:
+def check_size(shape: list[int], entries: int, context: ReadContext) -> None:
     if len(shape) != 2 or min(shape) < 1:
         detail = f"The matrix has shape {shape[:8]}, but a table is (rows, columns), with at least one of each."
         raise InvalidInput("not_a_table", detail)
     rows, columns = reversed(shape) if context.options.transpose else shape
-    context.limits.check("max_columns", columns, f"A matrix of {columns:,} columns", "Send fewer columns")
+    context.limits.check("max_columns", columns, f"A matrix of {columns:,} columns", "Use fewer")
     context.limits.check("max_cells", rows, f"A matrix of {rows:,} rows")
     context.limits.check("max_cells", entries, f"A matrix of {entries:,} stored entries")
-
-
-def _read_npz(source: Source, context: ReadContext) -> Any:
-    with source.open() as file, zipfile.ZipFile(file) as archive:
-        names = [name.removesuffix(".npy") for name in archive.namelist()]
-        if not {"format", "shape", "data"} <= set(names):
-            detail = (
-                f"This .npz holds the arrays {listing(names)}, and not a sparse matrix. "
-                "Save one array with numpy.save, or a sparse matrix with scipy.sparse.save_npz."
-            )
-            raise InvalidInput("not_a_table", detail)
-        unzipped = sum(member.file_size for member in archive.infolist())
-        context.limits.check("max_upload_bytes", unzipped, f"The .npz file, at {unzipped:,} bytes unzipped,")
-        counts = {name: _count_values(archive, member) for name, member in zip(names, archive.infolist(), strict=True)}
-        if len(counts) < len(names) or counts["shape"] > 64:
-            raise ValueError("its arrays are not those of one matrix")
-        with archive.open("shape.npy") as member:
-            shape = [int(length) for length in np.lib.format.read_array(member)]
-        _check_size(context, shape, counts["data"])
-        if max(counts.values()) > max(2 * counts["data"], *shape) + 2:
-            raise ValueError("it has more indexes than its entries need")
-    with source.open() as file:
-        matrix = scipy.sparse.load_npz(file)  # which never unpickles
-    check_real(matrix.dtype, "biuf")
-    _check_indexes(matrix)
-    return matrix
-
-
-def _count_values(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
-    check_cancelled()
-    with archive.open(member) as file:
-        shape, _, dtype = read_header(file)
-        count = math.prod(shape)
-        if dtype.hasobject or dtype.itemsize > 32 or file.tell() + count * dtype.itemsize != member.file_size:
-            raise ValueError(f"{quote(member.filename)} is not the array of numbers that its header says")
-    return count
-
-
-def _check_indexes(matrix: Any) -> None:
-    """SciPy's compiled code trusts them. It checks those of COO by itself, and skips a matrix that has no entries."""
-    if matrix.format == "dia":
-        if ((matrix.offsets < -matrix.shape[0]) | (matrix.offsets > matrix.shape[1])).any():
-            raise ValueError("a diagonal lies outside the matrix")
-    elif matrix.format != "coo":
-        matrix.check_format(full_check=True)
-        if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
-            raise ValueError("indptr must be a non-decreasing sequence")

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from app.core.arrays import Matrix
-from app.errors import InvalidInput, clip
+from app.errors import InvalidInput, clip, remedy
 from app.tables.source import Spool
 from app.tables.writers.writer import Answer, Heading, Rows, Writer
 
@@ -37,7 +37,7 @@ class _Sink(io.RawIOBase):
         return b"".join(chunks)
 
 
-class _ArrowWriter(Writer):
+class ArrowWriter(Writer):
     def __init__(self, heading: Heading, spool: Spool) -> None:
         super().__init__(heading, spool)
         self._schema = _schema_of(heading)
@@ -81,7 +81,7 @@ class _ArrowWriter(Writer):
         return (array if pa.types.is_dictionary(kind) else array.dictionary_decode()).cast(kind)
 
 
-class _ParquetWriter(_ArrowWriter):
+class ParquetWriter(ArrowWriter):
     def __init__(self, heading: Heading, spool: Spool) -> None:
         label_types = {name: _without_views(field) for name, field in heading.label_types.items()}
         super().__init__(replace(heading, label_types=label_types), spool)
@@ -109,18 +109,14 @@ class _ParquetWriter(_ArrowWriter):
         self._waiting, self._waiting_bytes = [], 0
 
 
-WRITERS = {"arrow": _ArrowWriter, "parquet": _ParquetWriter}
-
-
 @contextlib.contextmanager
 def _refusing_other_types() -> Iterator[None]:
     try:
         yield
     except pa.ArrowNotImplementedError as error:
-        detail = (
-            f"Parquet cannot hold a label's type ({clip(str(error), 200)}). Send format=arrow, or exact_labels=false."
-        )
-        raise InvalidInput("conflicting_options", detail) from None
+        remedies = [remedy("Answer as Arrow", format="arrow"), remedy("Give labels as text", exact_labels=False)]
+        detail = f"Parquet cannot hold a label's type ({clip(str(error), 200)})."
+        raise InvalidInput("conflicting_options", detail, remedies=remedies) from None
 
 
 def _schema_of(heading: Heading) -> pa.Schema:

@@ -53,6 +53,8 @@ def vector_cells(values: Matrix, template: bytes, *, null: bytes) -> list[bytes]
 
 
 class JsonWriter(Writer):
+    is_flat = False
+
     def __init__(self, heading: Heading, spool: Spool) -> None:
         super().__init__(heading, spool)
         self._lists: dict[str, list[bytes | range]] = {}

@@ -10,6 +10,8 @@ from app.tables.writers.writer import Answer, Rows, Writer
 
 
 class NpyWriter(Writer):
+    is_flat = False
+
     def encode(self, rows: Rows) -> memoryview:
         return np.ascontiguousarray(rows.values, self.heading.dtype).reshape(-1).view(np.uint8).data
 

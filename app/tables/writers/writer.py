@@ -70,6 +70,8 @@ class Answer:
 
 
 class Writer(ABC):
+    is_flat = True  # labels and results are columns of one table, and so need distinct names
+
     def __init__(self, heading: Heading, spool: Spool) -> None:
         self.heading = heading
         self.notices: list[Notice] = []  # complete once every block is appended
