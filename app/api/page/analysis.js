@@ -5,7 +5,7 @@ import { refreshModels } from "./catalog.js";
 import { byId, save } from "./dom.js";
 import { columnsRequest, EXAMPLE, fileName, modelRequest, reportRequest, scoresRequest } from "./requests.js";
 import { loadSchema } from "./schema.js";
-import { differences, downloadOptions, readingOptions, settingsOf, withValue } from "./settings.js";
+import { changesOf, differences, downloadOptions, readingOptions, settingsOf, withValue } from "./settings.js";
 import { amend, state, update } from "./state.js";
 import { attempt, cancel, dismiss, refuse } from "./tasks.js";
 import { counted } from "./text.js";
@@ -26,8 +26,8 @@ export function analyseExample() {
 }
 
 export function refuseFolder(name) {
-  const detail = "It is a folder. Drop one of the files in it.";
-  refuse("analysis", { title: `${name} was not read`, problem: new Problem({ code: "folder", detail }) });
+  const cause = "It is a folder. Drop one of the files in it.";
+  refuse("analysis", { title: `${name} was not read`, problem: new Problem({ code: "folder", cause }) });
 }
 
 export function scoreTable(table) {
@@ -49,7 +49,8 @@ export function undoChanges() {
   apply();
 }
 
-export function takeRemedy({ changes }) {
+export function takeRemedy(remedy) {
+  const changes = changesOf(remedy);
   const isForDownload = ({ name }) => downloadOptions().includes(name);
   const changed = (settings, some) => some.reduce((all, { name, value }) => withValue(all, name, value), settings);
   update({ download: changed(state.download, changes.filter(isForDownload)) });
@@ -157,7 +158,7 @@ export async function checkShown() {
   if (state.shown?.model !== shown.model) return;
   if (isGone) {
     const title = `${shown.model.description || shown.model.id} has been deleted`;
-    const problem = new Problem({ code: "deleted", detail: `Its model, ${shown.model.id}, is no longer stored.` });
+    const problem = new Problem({ code: "deleted", cause: `Its model, ${shown.model.id}, is no longer stored.` });
     const draft = shown.stored ? null : state.draft;
     cancel("download");
     begin({ draft, columns: state.columns });

@@ -4,9 +4,9 @@
 import { state, update } from "./state.js";
 
 export class Problem extends Error {
-  constructor({ status = 0, code = "", detail, errors = [] }) {
-    super(detail);
-    Object.assign(this, { status, code, places: errors });
+  constructor({ status = 0, code = "", cause, errors = [], columns = [], remedies = [] }) {
+    super(cause);
+    Object.assign(this, { status, code, places: errors, columns, remedies });
   }
 }
 
@@ -64,12 +64,12 @@ function formOf({ options = [], table }) {
 
 async function problemOf({ status, response }, { table }) {
   if (response?.type === "application/problem+json") return new Problem(await parse({ body: response }));
-  if (status) return new Problem({ status, detail: `The answer was HTTP ${status}, perhaps from a proxy.` });
+  if (status) return new Problem({ status, cause: `The answer was HTTP ${status}, perhaps from a proxy.` });
   try {
     // A browser refuses to read a file whose time of change is no longer that of when it was chosen.
     await table?.stream().getReader().read();
   } catch {
-    return new Problem({ code: "stale_file", detail: `${table.name} has been changed or moved since you chose it.` });
+    return new Problem({ code: "stale_file", cause: `${table.name} has been changed or moved since you chose it.` });
   }
-  return new Problem({ detail: "The service could not be reached." });
+  return new Problem({ cause: "The service could not be reached." });
 }

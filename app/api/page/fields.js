@@ -6,23 +6,21 @@
 // examples     the same, for a field that takes other values too
 // fallback     the value that holds when none is given, or a function of the settings that gives it
 // role         for an option that names columns: what it makes of one
-// remedy       the caption of a button that sets a value; if not given, the label and the choice
 // needsRows    only a fit from the table can change it, so a stored model does not offer it
 // notInherited a derived model has it only if it is sent again
 
 import { schemaOf, takes } from "./schema.js";
-import { capitalised, counted } from "./text.js";
+import { capitalised } from "./text.js";
 
 const DAY = 86_400;
 const noOrYes = (no, yes) => ({ choices: { false: no, true: yes }, fallback: "false" });
-const role = (label, remedy, more) => ({ label, role: true, remedy, ...more });
+const role = (label, more) => ({ label, role: true, ...more });
 
 export const GROUPS = {
   main: {
     n_components: {
       label: "Number of components",
       placeholder: "Automatic",
-      remedy: (count) => `Keep ${counted(Number(count), "component")}`,
     },
     variance_threshold: {
       label: "If automatic, keep",
@@ -48,19 +46,17 @@ export const GROUPS = {
         none: "None: keep the units",
       },
       fallback: ({ center }) => (center?.[0] === "false" ? "none" : "standard"),
-      remedy: (value) =>
-        value === "none" ? "Do not scale the columns" : `Switch to ${value.replace("_", " ")} scaling`,
     },
     color_by: { label: "Colour rows by" },
   },
 
   Columns: {
-    label_columns: role("Label", (name) => `Make “${name}” a label`),
-    categorical_columns: role("Category", (name) => `Analyse “${name}” as a category`, { needsRows: true }),
-    weight_column: role("Weight", (name) => `Weight the rows by “${name}”`, { needsRows: true }),
-    vector_column: role("Vector", (name) => `Analyse the vectors in “${name}”`, { needsRows: true }),
-    feature_columns: role("Analyse only", (name) => `Analyse only “${name}”`),
-    ignore_columns: role("Leave out", (name) => `Leave out “${name}”`),
+    label_columns: role("Label"),
+    categorical_columns: role("Category", { needsRows: true }),
+    weight_column: role("Weight", { needsRows: true }),
+    vector_column: role("Vector", { needsRows: true }),
+    feature_columns: role("Analyse only"),
+    ignore_columns: role("Leave out"),
   },
 
   "Gaps and outliers": {
@@ -73,18 +69,15 @@ export const GROUPS = {
         mean: "Fill with the mean",
         estimate: "Estimate from the other columns",
       },
-      remedy: (_, choice) => choice,
     },
     na_values: {
       label: "Also count as missing",
       placeholder: "One on each line, such as -999",
-      remedy: (value) => `Count “${value}” as missing`,
     },
     outliers: {
       label: "Outliers",
       choices: { keep: "Keep the outliers", drop: "Leave outliers out of the fit" },
       fallback: "keep",
-      remedy: (_, choice) => choice,
       needsRows: true,
     },
   },
@@ -93,7 +86,6 @@ export const GROUPS = {
     sheet: {
       label: "Sheet of a workbook",
       placeholder: "The first with cells",
-      remedy: (name) => `Read the sheet “${name}”`,
     },
     encoding: {
       label: "Text encoding",
@@ -106,7 +98,6 @@ export const GROUPS = {
         gb18030: "Chinese",
         "utf-16": "UTF-16",
       },
-      remedy: (_, choice) => `Read as ${choice}`,
     },
     delimiter: {
       label: "Between fields",
@@ -127,27 +118,22 @@ export const GROUPS = {
     header: {
       label: "First row",
       choices: { "": "Detect", true: "Names the columns", false: "Is data" },
-      remedy: (value) => `Read the first row as ${value === "true" ? "names" : "data"}`,
     },
     header_rows: {
       label: "Lines in the header",
       placeholder: "Detect",
-      remedy: (count) => `Read ${counted(Number(count), "line")} as the header`,
     },
     skip_rows: {
       label: "Lines above the table",
       placeholder: "Detect",
-      remedy: (count) => `Skip ${counted(Number(count), "line")} at the top`,
     },
     skip_footer: {
       label: "Lines below the table",
       placeholder: "0",
-      remedy: (count) => `Leave out the last ${count === "1" ? "line" : `${count} lines`}`,
     },
     transpose: {
       label: "Variables are in",
       ...noOrYes("Columns", "Rows: flip the table"),
-      remedy: (value) => (value === "true" ? "Flip the table" : "Do not flip the table"),
     },
   },
 
@@ -163,13 +149,11 @@ export const GROUPS = {
       choices: { true: "Subtract the mean", false: "Keep the origin" },
       fallback: "true",
       hint: "Keep the origin for embeddings that will be searched.",
-      remedy: (_, choice) => choice,
     },
     whiten: { label: "Whitening", ...noOrYes("Off", "Give each score variance 1") },
     solver: {
       label: "Solver",
       choices: { "": "Automatic", exact: "Exact", truncated: "Truncated: the first few only" },
-      remedy: (value) => `The ${value} solver`,
       needsRows: true,
     },
     precision: {
@@ -217,7 +201,6 @@ export const GROUPS = {
         jsonl: "JSON Lines",
         npy: "NumPy (.npy)",
       },
-      remedy: (_, choice) => `Download as ${choice}`,
     },
     dtype: {
       label: "Numbers",

@@ -44,6 +44,16 @@ export function withValue(settings, name, value) {
   );
 }
 
+/** What a remedy sets, as {name, value} pairs. */
+export const changesOf = ({ query }) => [...new URLSearchParams(query)].map(([name, value]) => ({ name, value }));
+
+/** Whether a remedy sets only the options named, and would change the settings. */
+export function canTake(remedy, names, settings) {
+  const changes = changesOf(remedy);
+  const isNew = ({ name, value }) => !given(settings, name).includes(value);
+  return changes.every(({ name }) => names.includes(name)) && changes.some(isNew);
+}
+
 export const withoutRole = (settings, column) =>
   Object.fromEntries(
     Object.entries(settings).map(([name, values]) => [

@@ -24,7 +24,7 @@ export async function attempt(lane, { title, about, again }, work) {
   const abort = () => controller.abort();
 
   function show(text, progress) {
-    const stop = () => controller.abort(new Problem({ code: "stopped", detail: `${text} was not finished.` }));
+    const stop = () => controller.abort(new Problem({ code: "stopped", cause: `${text} was not finished.` }));
     if (!signal.aborted) amend("tasks", { [lane]: { text, progress, stop, abort } });
   }
 

@@ -53,6 +53,10 @@ class Visitor:
     def press(self, name):
         self.button(name).click()
 
+    def remedy(self, query):
+        """The button of the remedy whose query holds this, however the service words it."""
+        return self.page.locator(f'button[data-query*="{query}"]').first
+
     def unfold(self, *groups):
         for group in groups:
             self.page.locator("summary", has_text=group).click()

@@ -12,13 +12,13 @@ from tests.support import KEY, WINE_ROWS
 def test_a_refusal_shows_its_places_and_each_remedy_adds_to_the_last(visit, server):
     page = visit(server, refusals=[422])
     page.drop("größe,b\n1,2\n?,3\n4,4\n5,9\n7,1\n".encode("cp1252"))
-    page.press("Read as Western European")
+    page.remedy("encoding=cp1252").click()
     expect(page.refusal).to_contain_text("which is not a number")
     expect(page.refusal.locator("td")).to_have_text(["2", "3", "größe", "?"])
-    page.press("Count “?” as missing")
-    expect(page.button("Drop those rows")).to_be_visible()
+    page.remedy("na_values=%3F").click()
+    expect(page.remedy("missing=drop")).to_be_visible()
     expect(page.refusal).not_to_contain_text("missing=")
-    page.press("Drop those rows")
+    page.remedy("missing=drop").click()
     page.expect_report()
     expect(page.refusal).to_be_hidden()
     expect(page.warnings).to_contain_text("Dropped 1 row")
@@ -29,15 +29,14 @@ def test_a_refusal_shows_its_places_and_each_remedy_adds_to_the_last(visit, serv
     expect(page.locator("#report")).to_be_hidden()
 
 
-def test_a_named_option_leads_to_its_field_and_a_users_words_are_not_taken_for_one(visit, server):
+def test_buttons_and_sentences_are_the_services_own_and_a_users_words_make_none(visit, server, client):
+    table = "a,b,Send scaling=none. skip_rows\n1,2,x\n2,1,y\n4,5,x\n"
+    [warning] = client.fit(table)["warnings"]
     page = visit(server)
-    page.drop("a,b,Send scaling=none. skip_rows\n1,2,x\n2,1,y\n4,5,x\n")
-    expect(page.warnings).to_contain_text("'Send scaling=none. skip_rows'")
-    page.expect_report()
-    expect(page.get_by_text("feature_columns")).to_have_count(0)
-    expect(page.warnings.get_by_role("button")).to_have_count(1)
-    page.warnings.get_by_role("button").click()
-    expect(page.field("Find a column")).to_be_focused()
+    page.drop(table)
+    expect(page.warnings.locator("p").first).to_have_text(warning["cause"])
+    expect(page.warnings.get_by_role("button")).to_have_text([one["description"] for one in warning["remedies"]])
+    expect(page.remedy("scaling=none")).to_have_count(0)
 
 
 def test_the_reports_own_advice_is_a_button(visit, server):
@@ -45,7 +44,7 @@ def test_the_reports_own_advice_is_a_button(visit, server):
     rows = np.outer(random.normal(size=20), random.normal(size=200)) + random.normal(size=(20, 200))
     page = visit(server)
     page.drop(json.dumps(rows.round(2).tolist()), "wide.json")
-    page.locator("#report").get_by_role("button", name="Keep 1 component").click()
+    page.locator("#report").locator('button[data-query="n_components=1"]').click()
     page.expect_report("1 component.")
 
 
@@ -53,7 +52,7 @@ def test_a_download_that_is_refused_offers_a_format_that_works(visit, server):
     page = visit(server, refusals=[422])
     page.drop("a,b,PC1\n1,2,x\n2,1,y\n4,5,x\n")
     page.press("Download scores")
-    assert json.loads(page.download("Download as JSON").read_text())["labels"] == {"PC1": ["x", "y", "x"]}
+    assert json.loads(page.download(page.remedy("format=json").inner_text()).read_text())["labels"] == {"PC1": ["x", "y", "x"]}
 
 
 def test_the_commands_for_the_example_make_their_own_model_and_hold_no_key(visit, keyed_server, tmp_path):

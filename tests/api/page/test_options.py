@@ -67,8 +67,8 @@ def test_a_workbooks_warnings_are_mended_by_their_buttons(visit, server, client)
 
     page = visit(server)
     page.drop(saved.getvalue(), "cellar.xlsx")
-    for remedy in "Read the sheet “Wine data”", "Leave out the last line", "Make “Lot no. 2” a label", "Count “-200”":
-        page.press(remedy)
+    for remedy in "sheet=Wine+data", "skip_footer=1", "label_columns=Lot+no.+2", "na_values=-200":
+        page.remedy(remedy).click()
         page.expect_report()
     model = shown_model(page, client)
     assert (model["n_samples"], model["columns"], model["na_values"]) == (178, WINE_COLUMNS[:4], ["-200"])
@@ -77,7 +77,7 @@ def test_a_workbooks_warnings_are_mended_by_their_buttons(visit, server, client)
 
     page.unfold("Gaps and outliers")
     page.apply({"Scaling": "none", "Also count as missing": ""})
-    page.press("Switch to standard scaling")
+    page.remedy("scaling=standard").click()
     page.expect_report()
     assert shown_model(page, client)["scaling"] == "standard"
 
@@ -87,7 +87,7 @@ def test_vectors_come_back_uncentred_narrow_and_of_unit_length(visit, server, cl
     pq.write_table(pa.table({"title": list("abc") * 10, "embedding": vectors.tolist()}), saved := io.BytesIO())
     page = visit(server)
     page.drop(saved.getvalue(), "vectors.parquet")
-    page.press("Keep the origin")
+    page.remedy("center=false").click()
     page.expect_report()
     expect(page.field("Scaling")).to_have_value("none")
     page.unfold("Columns", "Method", "Download options")
@@ -108,7 +108,7 @@ def test_a_truncated_model_offers_no_settings_once_its_table_is_gone(visit, serv
     page.unfold("Method", "Gaps and outliers")
     page.set({"Number of components": "2", "Solver": "truncated", "Outliers": "drop"})
     page.press("Apply settings")
-    expect(page.refusal).to_contain_text("Leave outliers out of the fit cannot go together")
+    expect(page.refusal).to_contain_text("cannot go together")
     page.apply({"Outliers": "keep"}, "2 components")
     page.reload()
     page.expect_report("2 components")

@@ -1,11 +1,8 @@
-// Refusals and warnings in the page's own words, each with its remedies as buttons.
+// Refusals and warnings each with its remedies as buttons.
 
-import { captionOf, partsOf, remediesFor, withoutLastAdvice } from "../advice.js";
 import { replaceTable, takeRemedy } from "../analysis.js";
-import { button, buttonRow, byId, chooseFile, h } from "../dom.js";
-import { fieldOf } from "../fields.js";
-import { downloadOptions, given, offered } from "../settings.js";
-import { state, update } from "../state.js";
+import { button, buttonRow, chooseFile, h } from "../dom.js";
+import { canTake, downloadOptions, offered } from "../settings.js";
 import { dismiss } from "../tasks.js";
 
 const MAY_PASS = [0, 408, 502, 503, 504]; // statuses that may be different next time; 0 is no answer
@@ -18,28 +15,13 @@ const PLAIN_WORDS = {
 };
 const ALIAS_MOVED = "Someone else has just changed that alias. See where it is now, and then try again.";
 
-/** `names` are the options that can be set, so only those become links and buttons. `settings` hold already. */
-export function advice(notice, names, settings) {
-  const isNew = ({ changes }) => changes.some(({ name, value }) => !given(settings, name).includes(value));
-  const suggested = remediesFor(notice).filter(isNew);
-  const remedies = suggested.filter(({ changes }) => changes.every(({ name }) => names.includes(name)));
-  const parts = partsOf(notice.message);
-  const mention = (part) =>
-    !part.value && names.includes(part.name)
-      ? button(captionOf(part), () => goToField(part.name), { class: "link" })
-      : h("em", {}, captionOf(part));
-  const words = remedies.length && remedies.length === suggested.length ? withoutLastAdvice(parts) : parts;
-  return [
-    h("p", {}, words.map((part) => (part.name ? mention(part) : part))),
-    buttonRow(remedies.map((remedy) => button(remedy.caption, () => takeRemedy(remedy)))),
-  ];
-}
-
-function goToField(name) {
-  const { group, role } = fieldOf(name);
-  update({ openGroups: [...new Set([...state.openGroups, group])] });
-  byId(role ? "column-search" : `field-${name === "selection" ? "variance_threshold" : name}`).focus();
-}
+/** The remedies that can be taken, as buttons. `names` are the options that can be set, and `settings` hold already. */
+export const remedyButtons = ({ remedies }, names, settings) =>
+  buttonRow(
+    remedies
+      .filter((remedy) => canTake(remedy, names, settings))
+      .map((remedy) => button(remedy.description, () => takeRemedy(remedy), { "data-query": remedy.query })),
+  );
 
 /** A lane's refusal, if it has one about this place. */
 export function refusalCard({ refusals, draft, download }, lane, place) {
@@ -60,10 +42,13 @@ export function refusalCard({ refusals, draft, download }, lane, place) {
   );
 }
 
-export function problemText({ status, code, message, places }, names = [], settings = {}) {
-  const plain = status === 412 ? ALIAS_MOVED : PLAIN_WORDS[code];
-  const [text, remedies] = advice({ code, places, message: plain ?? message }, names, settings);
-  return [text, places.length > 0 && placesTable(places), remedies];
+export function problemText(problem, names = [], settings = {}) {
+  const { status, code, message, places } = problem;
+  return [
+    h("p", {}, status === 412 ? ALIAS_MOVED : (PLAIN_WORDS[code] ?? message)),
+    places.length > 0 && placesTable(places),
+    remedyButtons(problem, names, settings),
+  ];
 }
 
 function placesTable(places) {

@@ -9,7 +9,7 @@ import { update } from "../state.js";
 import { listing, number, percent } from "../text.js";
 import { field, group } from "./controls.js";
 import { identity } from "./lists.js";
-import { advice, refusalCard } from "./messages.js";
+import { refusalCard, remedyButtons } from "./messages.js";
 
 export function resultCard(state) {
   const { model, table, stored, report } = state.shown;
@@ -53,7 +53,7 @@ function warnings(shown) {
   const held = { ...settingsOf(model, names), ...settings };
   const gravestFirst = model.warnings.toSorted((one, other) => isSuspicion(other) - isSuspicion(one));
   return h("ul", { id: "warnings", "aria-label": "Warnings" },
-    gravestFirst.map((warning) => h("li", {}, advice(warning, names, held))),
+    gravestFirst.map((warning) => h("li", {}, h("p", {}, warning.cause), remedyButtons(warning, names, held))),
     stored && h("li", { class: "hint" }, "From when the model was fitted. To read its table another way, drop it again."),
   );
 }
