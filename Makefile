@@ -9,7 +9,7 @@ run: $(VENV)/.service  ## Serve on http://127.0.0.1:8000; pass flags as ARGS="--
 	$(BIN)/pca-service serve $(ARGS)
 
 test: $(VENV)/.tools  ## Run the tests; pass pytest's flags as ARGS
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.tools  ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

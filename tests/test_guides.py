@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import polars as pl
+import pytest
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -44,8 +45,8 @@ def test_the_monitoring_guide_finds_a_sensor_that_slips(follow, tmp_path):
     assert "<h1>" in (tmp_path / "today.html").read_text()
 
 
-def test_a_scikit_learn_pipeline_comes_across_with_its_scores(follow, client, tmp_path):
-    pipeline = make_pipeline(StandardScaler(), PCA(4, whiten=True)).fit(WINE_ROWS)
+@pytest.mark.parametrize(("with_mean", "with_std"), [(True, True), (False, True), (True, False), (False, False)])
+def test_a_scikit_learn_pipeline_comes_across_with_its_scores(follow, client, with_mean, with_std):
+    pipeline = make_pipeline(StandardScaler(with_mean=with_mean, with_std=with_std), PCA(4, whiten=True)).fit(WINE_ROWS)
     model = follow("real-tables.md", pipeline=pipeline)["model"]
-    assert_close(client.scores(model, WINE_ROWS), pipeline.transform(WINE_ROWS))
-    assert json.loads((tmp_path / "model.json").read_text())["columns"][13] == "cultivar=class_0"
+    assert_close(client.scores(model, WINE_ROWS), pipeline.transform(WINE_ROWS), 1e-9)

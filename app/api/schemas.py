@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, create_model
 
 from app.api.messages import Remedy
 from app.errors import Notice, Place
-from app.model.document import Metadata
+from app.model.metadata import Metadata
 from app.model.model import LISTED_OPTIONS, SHOWN_OPTIONS, CalibratedLimits
 from app.model.spec import Spec
 from app.service.arrays import CellRows, Cells, NumberRows, Numbers, described_as

@@ -11,7 +11,7 @@ from app.core.pca import PCA, signs_of
 from app.core.selection import DEFAULT_THRESHOLD, Rule, check_rule, count_by_rule, count_by_threshold
 from app.core.summary import Summary
 from app.core.symmetric import TINY
-from app.errors import InvalidInput, counted
+from app.errors import InvalidInput, counted, remedy
 
 _CHEAP_SVD = 1e9  # rank² × columns; about a second
 SINGLE_ROUNDING = 4 * SINGLE_EPSILON  # the share of the first eigenvalue that products in float32 can get wrong
@@ -75,8 +75,9 @@ def assemble(
 ) -> PCA:
     """The PCA with these axes, (k, d), whichever solver found them."""
     if recipe.whiten and len(axes) > (rank := np.count_nonzero(eigenvalues)):
-        detail = f"Cannot whiten: component {rank + 1} has no variance. Send n_components={rank}, or whiten=false."
-        raise InvalidInput("cannot_whiten", detail)
+        detail = f"Cannot whiten: component {rank + 1} has no variance."
+        remedies = [remedy(f"Keep {rank}", n_components=rank), remedy("Do not whiten", whiten=False)]
+        raise InvalidInput("cannot_whiten", detail, remedies=remedies)
     return PCA(
         n_samples=columns.count,
         whiten=recipe.whiten,
@@ -119,30 +120,28 @@ def _polished(axes: Matrix, eigenvalues: Vector, summary: Summary, scale: Vector
 def check_usable(summary: ColumnStats) -> None:
     """Refuse a summary that has nothing to decompose, or that doubles cannot hold."""
     if summary.count < 2:
-        raise InvalidInput("too_few_rows", "PCA needs at least 2 rows, and the table has only 1. Send more rows.")
+        raise InvalidInput("too_few_rows", "PCA needs at least 2 rows, and the table has only 1.")
     if summary.weight_squares is not None and not 1e-200 < summary.weight_squares < 1e200:
         raise InvalidInput(
             "invalid_weight", "The weights are too large or too small to square. Scale them nearer to 1."
         )
     if summary.effective_count < 1 + 1e-6:
-        raise InvalidInput(
-            "too_few_rows", "PCA needs at least 2 rows, and one has all the weight. Send evener weights."
-        )
+        raise InvalidInput("too_few_rows", "PCA needs at least 2 rows, and one has all the weight.")
     if not (np.isfinite(summary.squares.sum()) and np.isfinite(summary.mean).all()):
-        raise InvalidInput("overflow", "The values are so large that their squares overflow. Send larger units.")
+        raise InvalidInput("overflow", "The values are so large that their squares overflow. Use larger units.")
     small = np.flatnonzero(np.abs(summary.mean) + np.sqrt(summary.squares) < 1e-140)
-    spread = summary.scatter_or_factor[:, small] if isinstance(summary, Summary) else summary.squares[small]
-    not_all_zero = np.vstack([summary.origin[small], summary.offset[small], spread]).any(axis=0)
+    products = summary.scatter_or_factor[:, small] if isinstance(summary, Summary) else summary.squares[small]
+    not_all_zero = np.vstack([summary.origin[small], summary.offset[small], products]).any(axis=0)
     if not_all_zero.any():
         detail = f"The values of analysed column {small[not_all_zero][0] + 1} are so small that their squares vanish."
-        raise InvalidInput("underflow", f"{detail} Send smaller units.")
+        raise InvalidInput("underflow", f"{detail} Use smaller units.")
     if not summary.varies.any():
-        raise InvalidInput("no_variance", "Every column is constant, so there is no variance. Send rows that differ.")
+        raise InvalidInput("no_variance", "Every column is constant, so there is no variance.")
 
 
 def check_count(summary: ColumnStats, recipe: Recipe) -> None:
     n_components, most = recipe.n_components, min(summary.count - recipe.center, summary.width)
     if n_components and n_components > most:
         shape = f"{summary.count} rows and {counted(summary.width, 'column')}"
-        detail = f"n_components is {n_components}, but {shape} give at most {most}. Ask for {most} or fewer."
-        raise InvalidInput("too_many_components", detail)
+        detail = f"n_components is {n_components}, but {shape} give at most {most}."
+        raise InvalidInput("too_many_components", detail, remedies=[remedy(f"Keep {most}", n_components=most)])

@@ -24,7 +24,9 @@ def pca_from_parameters(
     axes = _numbers("components", components)
     _require(axes.ndim == 2 and axes.size > 0, "components must be a list of rows, one for each component.")
     count, width = axes.shape
-    _require(count <= width, f"components has {count} rows of {width}. Send a row for each component: transpose it.")
+    _require(
+        count <= width, f"components has {count} rows of {width}. It needs a row for each component: transpose it."
+    )
     centre = _vector("mean", mean, width, "column")
     divisors = np.ones(width) if scale is None else _vector("scale", scale, width, "column")
     variances = _vector("explained_variance", explained_variance, count, "row")
@@ -34,30 +36,32 @@ def pca_from_parameters(
     if count == n_samples and centre.any() and variances[-1] <= SINGLE_TOLERANCE**2 * variances[0]:
         # scikit-learn keeps min(n, d) components, though n centred rows span one fewer. The last is rounding alone.
         axes, variances, count = axes[:-1], variances[:-1], count - 1
-    _require(count < n_samples or not centre.any(), f"n_samples is {n_samples}. Send at most {count - 1} components.")
-    _require(divisors.min() > 1 / _LARGEST, "scale must be positive. Send 1 for a constant column.")
+    _require(
+        count < n_samples or not centre.any(), f"n_samples is {n_samples}. That gives at most {count - 1} components."
+    )
+    _require(divisors.min() > 1 / _LARGEST, "scale must be positive, and 1 for a constant column.")
     _require(variances[0] > 1 / _LARGEST and variances.min() >= 0, "explained_variance must be positive.")
     _require((np.diff(variances) <= 0).all(), "explained_variance must not rise. Sort it, and components with it.")
     _require(
         variances[-1] > 1 / _LARGEST or not whiten,
-        "explained_variance has a 0, which cannot be whitened. Leave that component out, or send whiten=false.",
+        "explained_variance has a 0, which cannot be whitened. Leave that component out.",
     )
     _require(
         variances.sum() <= total * (1 + SINGLE_TOLERANCE),
         f"total_variance is {total:.6g}, less than the sum of explained_variance, {variances.sum():.6g}. "
-        "Send the sum of the variances of all the scaled columns.",
+        "It must be the sum of the variances of all the scaled columns.",
     )
     error = np.abs(axes @ axes.T - np.eye(count)).max()
     _require(
         error <= SINGLE_TOLERANCE,
         f"components must be orthonormal, but the products of its rows are off by {error:.1g}. "
-        "Send rows of length 1, not loadings, and with all their digits.",
+        "It needs rows of length 1, not loadings, and with all their digits.",
     )
 
-    spread, estimated = _column_variances(axes, variances, total, n_samples, scaled=scale is not None)
-    deviation = np.sqrt(spread) * divisors
+    column_variances, estimated = _column_variances(axes, variances, total, n_samples, scaled=scale is not None)
+    std = np.sqrt(column_variances) * divisors
     pca = PCA(
-        n_samples, whiten, centre, np.zeros(width), divisors, deviation, axes, variances, count < n_samples, total=total
+        n_samples, whiten, centre, np.zeros(width), divisors, std, axes, variances, count < n_samples, total=total
     )
     return pca, estimated
 
@@ -86,7 +90,7 @@ def _column_variances(
 
 def _vector(name: str, values: ArrayLike, length: int, each: str) -> Vector:
     vector = _numbers(name, values)
-    detail = f"{name} has {vector.size} values. Send a list of {length}, one for each {each} of components."
+    detail = f"{name} has {vector.size} values. It needs {length}, one for each {each} of components."
     _require(vector.shape == (length,), detail)
     return vector
 

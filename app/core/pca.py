@@ -30,7 +30,7 @@ class PCA:
     def __post_init__(self) -> None:
         count, width = self.components.shape
         if any(vector.shape != (width,) for vector in (self.mean, self.mean_remainder, self.scale, self.std)):
-            raise ValueError("mean, mean_remainder, scale and deviation need one value for each column")
+            raise ValueError("mean, mean_remainder, scale and std need one value for each column")
         most = min(self.n_samples - self.center, width)
         if self.eigenvalues.shape != (count if self.is_partial else most,) or not 1 <= count <= most:
             raise ValueError("there must be min(rows − 1, columns) eigenvalues, and no more components than that")

@@ -7,12 +7,13 @@ import numpy as np
 
 from app.cancellation import check_cancelled
 from app.core.arrays import Mask, Matrix, Vector
-from app.errors import InvalidInput
+from app.errors import InvalidInput, remedy
 
 Rule = Literal["kaiser", "elbow", "broken_stick", "parallel", "mle"]
 
 DEFAULT_THRESHOLD = 0.95
 _TIE = 1e-12
+_OTHER_RULE = remedy("Choose the count by the broken stick rule", selection="broken_stick")
 _PARALLEL_ROUNDS = 100
 _PARALLEL_CELLS = 400_000  # of one simulated factor; at this size the rounds take a few seconds
 
@@ -28,7 +29,7 @@ def check_rule(rule: Rule, n_rows: float, n_columns: int, dependent: int = 0) ->
     rank = min(n_rows - 1, n_columns)
     if rule == "parallel" and rank * min(n_columns, 2 * rank) > _PARALLEL_CELLS:
         detail = f"The parallel rule is too costly for {n_columns} columns and {n_rows:.0f} rows."
-        raise InvalidInput("rule_too_costly", f"{detail} Choose another selection.")
+        raise InvalidInput("rule_too_costly", detail, remedies=[_OTHER_RULE])
     if rule == "parallel" and dependent:
         raise _undefined("The parallel rule simulates independent columns, and the levels of a category are not.")
     if rule == "mle" and not n_rows > n_columns - dependent >= 2:
@@ -109,7 +110,7 @@ def _normal_factor(random: "np.random.Generator", rows: int, columns: int) -> Ma
 
 
 def _undefined(reason: str) -> InvalidInput:
-    return InvalidInput("rule_undefined", f"{reason} Choose another selection.")
+    return InvalidInput("rule_undefined", reason, remedies=[_OTHER_RULE])
 
 
 def _minka(eigenvalues: Vector, width: int, n_samples: float) -> int:

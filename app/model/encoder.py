@@ -14,15 +14,10 @@ from app.core.imputation import Imputer
 from app.errors import BadCells, Remedy, remedy
 from app.model.levels import UNSEEN, Levels, NewLevel, codes_of, levels_of
 from app.model.markers import Markers
-from app.model.spec import Missing, Spec
+from app.model.spec import MISSING_REMEDIES, Missing, Spec
 from app.model.steps import Preprocessing
 
 _WEIGHTS = 1e-100, 1e100  # so that sums of their squares neither vanish nor overflow
-MISSING_REMEDIES = {
-    "drop": remedy("Leave out the rows that have missing values", missing="drop"),
-    "estimate": remedy("Estimate missing values from the other columns", missing="estimate"),
-    "mean": remedy("Fill missing values with the column's mean", missing="mean"),
-}
 
 
 class Cells(Protocol):
@@ -136,15 +131,22 @@ class Encoder:
 
     def levels_in(self, block: Cells) -> Levels:
         """The levels in those rows of a block that a fit keeps."""
-        found = {name: levels_of(block.labels[name], self.markers) for name in self.levels}
-        values, weights, codes, gaps = replace(self, levels=found)._inspect(block)
+        own = self._with_levels_of(block)
+        values, weights, codes, gaps = own._inspect(block)
         kept = np.ones(len(values), bool) if weights is None else weights > 0
         if gaps is not None and self.missing == "drop":
             kept &= ~gaps.any(axis=1)
         return {
             name: [levels[code] for code in np.unique(column[kept]) if code >= 0]
-            for (name, levels), column in zip(found.items(), codes, strict=True)
+            for (name, levels), column in zip(own.levels.items(), codes, strict=True)
         }
+
+    def gaps_in(self, block: Cells) -> Mask | None:
+        """Where a block has missing values, whatever its levels."""
+        return replace(self._with_levels_of(block), missing="drop")._inspect(block)[-1]
+
+    def _with_levels_of(self, block: Cells) -> "Encoder":
+        return replace(self, levels={name: levels_of(block.labels[name], self.markers) for name in self.levels})
 
     def _inspect(self, block: Cells) -> tuple[Matrix, Vector | None, list[Indexes], Mask | None]:
         """The numbers with NaN for gaps, the weights, each category's codes, and where the gaps are."""

@@ -12,20 +12,20 @@ from app.core.arrays import Matrix
 from app.core.summary import Summary
 from app.errors import InvalidInput, clip
 from app.model.document import (
-    FORMAT_VERSION,
     MARGINALS,
     PCA_ARRAYS,
     SUMMARY_ARRAYS,
     SUMMARY_NUMBERS,
     Document,
-    Metadata,
-    from_document,
+    model_of,
     summary_from_document,
     summary_to_document,
     to_document,
 )
+from app.model.metadata import FORMAT_VERSION, Metadata, upgraded
 from app.model.model import Model
-from app.model.spec import check_compatible
+from app.model.roles import ROLES
+from app.model.spec import clashes
 
 FORMAT = "pca-service-model"
 MATRICES = ("components", "spread")
@@ -49,32 +49,33 @@ def from_export(export: Document) -> tuple[Model, Summary | None]:
     if version not in range(1, FORMAT_VERSION + 1):
         detail = f"The export has format_version {version}, but this release reads up to {FORMAT_VERSION}. Upgrade it."
         raise InvalidInput("invalid_export", detail)
-    facts = _facts(export.get("model"))
-    count, width, is_partial = facts["n_samples"], len(facts["columns"]), facts["total_variance"] is not None
-    names = [name for name in PCA_ARRAYS if name != "eigenvalues"] + [*MARGINALS] * (not facts["center"])
+    metadata = _metadata(export.get("model"), int(version))
+    width, is_partial = len(metadata.columns), metadata.total_variance is not None
+    names = [name for name in PCA_ARRAYS if name != "eigenvalues"] + [*MARGINALS] * (not metadata.center)
     arrays = {name: _array(export, name, width) for name in names}
-    kept, most = len(arrays["components"]), min(count - facts["center"], width)
+    kept, most = len(arrays["components"]), min(metadata.n_samples - metadata.center, width)
     arrays["eigenvalues"] = _array(export, "eigenvalues", kept if is_partial else most)
-    if kept > most or facts["requested_components"] not in (None, kept):
+    if kept > most or metadata.requested_components not in (None, kept):
         raise invalid_export("components must have a row for each that is kept")
-    if is_partial != (facts["solver"] == "truncated"):
+    if is_partial != (metadata.solver == "truncated"):
         raise invalid_export("total_variance is for the truncated solver, which needs it")
-    model = from_document({"format_version": int(version), "facts": facts, "pca": arrays})
-    _check_names(model, facts)
+    model = model_of(metadata, arrays)
+    _check_names(model, metadata)
     return model, None if is_partial else _summary(export, model)
 
 
 def invalid_export(reason: str) -> InvalidInput:
-    detail = f"The document is not a sound export: {reason}. Send what export gave, unchanged."
+    detail = f"The document is not a sound export: {reason}. Only an unchanged export can be imported."
     return InvalidInput("invalid_export", detail)
 
 
-def _facts(member: Any) -> dict[str, Any]:
-    if isinstance(member, dict):  # a generated client may write null for a member that was absent
-        member = {key: value for key, value in member.items() if value is not None or key not in Metadata.model_fields}
+def _metadata(members: Any, version: int) -> Metadata:
+    if isinstance(members, dict):  # a generated client may write null for a member that was absent
+        unset = {name for name in Metadata.model_fields if members.get(name) is None}
+        members = upgraded({name: value for name, value in members.items() if name not in unset}, version)
     try:
-        facts = dict(Metadata.model_validate_json(orjson.dumps(member), strict=True))
-        for time in filter(None, (facts["created_at"], facts["expires_at"])):
+        metadata = Metadata.model_validate_json(orjson.dumps(members), strict=True)
+        for time in filter(None, (metadata.created_at, metadata.expires_at)):
             datetime.fromisoformat(time)
     except ValidationError as error:
         first = error.errors()[0]
@@ -83,29 +84,27 @@ def _facts(member: Any) -> dict[str, Any]:
         raise invalid_export("model.created_at or model.expires_at is not a time") from None
     except orjson.JSONEncodeError:
         raise invalid_export("model is nested too deeply") from None
-    if facts["n_samples"] < 2 or not facts["columns"]:
+    if metadata.n_samples < 2 or not metadata.columns:
         raise invalid_export("it needs two or more rows, and columns")
-    if sum(bool(facts[key]) for key in ("requested_components", "variance_threshold", "selection")) != 1:
+    if sum(map(bool, (metadata.requested_components, metadata.variance_threshold, metadata.selection))) != 1:
         raise invalid_export("it needs one of requested_components, variance_threshold and selection")
-    levels = facts["levels"]
-    if sorted(levels) != sorted(facts["categorical_columns"]) or not all(levels.values()):
+    if sorted(metadata.levels) != sorted(metadata.categorical_columns) or not all(metadata.levels.values()):
         raise invalid_export("model.levels must hold those of each of the categorical_columns")
-    codes = {warning.code for warning in facts["warnings"]}  # these are sent in a header
+    codes = {warning.code for warning in metadata.warnings}  # these are sent in a header
     if len(codes) > _MOST_CODES or not all(map(_CODE.fullmatch, codes)):
         raise invalid_export(f"model.warnings may hold {_MOST_CODES} codes, each of lower-case letters and underscores")
-    return facts
+    return metadata
 
 
-def _check_names(model: Model, facts: dict[str, Any]) -> None:
+def _check_names(model: Model, metadata: Metadata) -> None:
     names, spec = [*model.columns, *model.spec.label_columns], model.spec
-    if model.columns != facts["columns"] or not all(model.columns) or len(set(names)) < len(names):
+    if model.columns != metadata.columns or not all(model.columns) or len(set(names)) < len(names):
         raise invalid_export("it needs columns with distinct names, and last among them one for each level")
-    if not set(spec.label_columns) >= {*spec.categorical_columns, *filter(None, [spec.weight_column])}:
-        raise invalid_export("model.label_columns must hold the categorical_columns and the weight_column")
-    try:
-        check_compatible(spec)
-    except InvalidInput as error:
-        raise invalid_export(error.detail.partition(". ")[0]) from None
+    for role in ROLES:
+        if not {*role.columns(spec)} <= {*spec.label_columns}:
+            raise invalid_export(f"model.label_columns must hold the {role.option}")
+    for one, other, _ in clashes(spec):
+        raise invalid_export(f"model.{one} and model.{other} cannot go together")
 
 
 def _summary(export: Document, model: Model) -> Summary:

@@ -1,18 +1,18 @@
 """What a child model takes from its parents: its options, its columns, its caveats and its limits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from app.errors import InvalidInput, Notice, listing, quote
+from app.errors import MAX_COLUMNS, InvalidInput, Notice, listing, quote, remedy
 from app.model.encoder import Encoder
 from app.model.levels import lookalikes
 from app.model.markers import Markers
 from app.model.model import Draft, Model, Record
 from app.model.spec import FitOptions, settle
-from app.options import folded
+from app.names import NameIndex
 
 _NOT_EXACT = "not_exact"
 # What these say of a model's rows is true of its children's too.
@@ -31,22 +31,23 @@ def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
     """The first parent's columns under the new options. They may be narrowed, but never widened."""
     first = parents[0]
     if options.solver == "truncated":
-        detail = "solver=truncated passes over all the rows, and a parent keeps only their summary. Send solver=exact."
-        raise InvalidInput("conflicting_options", detail)
-    spec, find = settle(options, [parent.spec for parent in parents]), _finder(first.encoder.inputs)
-    labels = dict.fromkeys(find(name) or name for name in options.label_columns)
-    chosen = [name for name in options.feature_columns if name != spec.vector_column]
-    if unknown := [name for name in chosen if not find(name)]:
+        detail = "solver=truncated passes over all the rows, and a parent keeps only their summary."
+        raise InvalidInput("conflicting_options", detail, remedies=[remedy("Use the summary", solver="exact")])
+    spec = settle(options, [parent.spec for parent in parents])
+    known = NameIndex([*dict.fromkeys([*first.encoder.inputs, *first.spec.label_columns, spec.vector_column or ""])])
+    labels = dict.fromkeys(map(known.spelling, options.label_columns))
+    chosen = [name for name in map(known.spelling, options.feature_columns) if name != spec.vector_column]
+    if unknown := _without(chosen, first.encoder.inputs):
         detail = f"feature_columns names {listing(unknown)}, which model {first.id} was not fitted on."
-        raise InvalidInput("unknown_column", f"{detail} A new model can only leave columns out.")
-    columns = list(filter(None, map(find, chosen))) or [name for name in first.encoder.numeric if name not in labels]
+        raise InvalidInput("unknown_column", f"{detail} A new model can only leave columns out.", columns=unknown)
+    columns = chosen or _without(first.encoder.numeric, labels)
     if len(set(columns)) < len(columns):
         raise InvalidInput("repeated_name", "feature_columns names a column twice. Name it once.")
     numeric = [name for name in columns if name not in first.encoder.levels]
     if not (numeric or spec.categorical_columns) or labels.keys() & {*columns, spec.vector_column}:
         detail = "label_columns names a column that must be analysed. Choose one role for each."
         raise InvalidInput("conflicting_options", detail)
-    if labels.keys() & first.encoder.levels.keys():
+    if labels.keys() & (first.encoder.levels.keys() - {*map(known.spelling, options.categorical_columns)}):
         detail = "label_columns names one of the categorical_columns, which no child can change. Fit the rows again."
         raise InvalidInput("conflicting_options", detail)
     if first.encoder.preprocessing.needs_whole_row and len(numeric) < len(first.encoder.numeric):
@@ -71,53 +72,50 @@ def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
 
 
 def check_same_columns(parent: Model, merged: Draft, *, narrowed: bool) -> None:
-    find = _finder(parent.encoder.numeric)
-    found = {name: find(name) for name in merged.encoder.numeric}
-    used = set(found.values())
-    lacking = [name for name, own in found.items() if own is None]
-    accounted = used | set(merged.spec.label_columns)
-    extra = [name for name in parent.encoder.numeric if name not in accounted]
-    differences = [f"lacks {listing(lacking)}"] if lacking else []
-    is_narrowed = len(used) < len(parent.encoder.numeric)
-    if (extra and not narrowed) or (is_narrowed and merged.encoder.preprocessing.needs_whole_row):
-        differences.append(f"also has {listing(name for name in parent.encoder.numeric if name not in used)}")
-    if differences or len(used) < len(found):
-        difference = " and ".join(differences) or "has one column for two of its names"
+    own, needs_all = parent.encoder.numeric, merged.encoder.preprocessing.needs_whole_row
+    wanted = list(map(NameIndex(own).spelling, merged.encoder.numeric))
+    lacking, extra = _without(wanted, own), _without(own, wanted)
+    if not needs_all:
+        extra = [] if narrowed else _without(extra, merged.spec.label_columns)
+    if lacking or extra or len(set(wanted)) < len(wanted):
+        found = [f"{verb} {listing(names)}" for verb, names in (("lacks", lacking), ("also has", extra)) if names]
+        difference = " and ".join(found) or "has one column for two of its names"
+        shared = [] if needs_all or narrowed else _without(merged.encoder.numeric, lacking)
         raise InvalidInput(
             "different_columns",
-            f"Beside model {merged.record.parents[0]}, model {parent.id} {difference}. "
-            "Name the columns that they share in feature_columns.",
+            f"Beside model {merged.record.parents[0]}, model {parent.id} {difference}.",
+            columns=[*lacking, *extra],
+            remedies=[remedy("Use the columns that they share", feature_columns=shared)]
+            * (0 < len(shared) <= MAX_COLUMNS),
         )
 
 
 def places_in(parent: Model, child: Draft) -> list[int | None]:
     """For each of the child's columns, its place among the parent's; None for a level that the parent lacks."""
-    find, places = _finder(parent.encoder.numeric), {name: place for place, name in enumerate(parent.columns)}
-    numeric = [find(name) or name for name in child.encoder.numeric]
+    places = {name: place for place, name in enumerate(parent.columns)}
+    numeric = list(map(NameIndex(parent.encoder.numeric).spelling, child.encoder.numeric))
     return [places.get(name) for name in (*numeric, *child.columns[len(numeric) :])]
 
 
 def caveats(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Notice]:
     """Why the child may not be exact, and the first of the parents' lasting warnings that it has not made itself."""
-    kept = {*child.encoder.numeric}
-    left_out = {*parents[0].encoder.numeric} - kept
-
-    def still_holds(notice: Notice) -> bool:
-        is_of_left_out = any(quote(name) in notice.message for name in left_out)
-        return not is_of_left_out or any(quote(name) in notice.message for name in kept)
-
+    left_out = {*parents[0].encoder.numeric} - {*child.encoder.numeric}
     found = [*child.record.warnings, *_inexactness(parents, child, grown=grown), *_split_levels(parents[0], child)]
     for notice in (notice for parent in parents for notice in parent.record.warnings):
         has_room = sum(notice.code == other.code for other in found) < _MOST_OF_A_KIND.get(notice.code, 1)
-        if notice.code in LASTING_WARNINGS and has_room and notice not in found and still_holds(notice):
-            found.append(notice)
+        columns = _without(notice.columns, left_out)
+        if notice.code in LASTING_WARNINGS and has_room and (columns or not notice.columns):
+            # How the parent's rows were read is final, so only a remedy that leaves out columns still works.
+            remedies = [each for each in notice.remedies if {name for name, _ in each.options} == {"label_columns"}]
+            if all(notice.message != other.message for other in found):
+                found.append(replace(notice, columns=columns, remedies=remedies))
     return found[len(child.record.warnings) :]
 
 
 def _split_levels(parent: Model, child: Draft) -> Iterator[Notice]:
     for name, new, old in islice(lookalikes(parent.encoder.levels, child.encoder.levels), 1):
         message = f"{quote(new)} became a new level of {quote(name)}, beside {quote(old)}."
-        yield Notice("similar_levels", f"{message} If they mean the same, spell them alike in every table.")
+        yield Notice("similar_levels", f"{message} If they mean the same, spell them alike in every table.", [name])
 
 
 def _inexactness(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Notice]:
@@ -162,7 +160,7 @@ def with_limits(child: Model, parents: Sequence[Model]) -> Model:
         ):
             return replace(child, record=child.record.changed(limits=parent.record.limits))
     message = "The components have changed, so the parent's calibrated limits do not carry over. Calibrate this model."
-    return replace(child, record=child.record.warned(Notice("limits_dropped", message))) if calibrated else child
+    return child.warned(Notice("limits_dropped", message)) if calibrated else child
 
 
 def _dropped_gaps(model: Model) -> bool:
@@ -171,17 +169,6 @@ def _dropped_gaps(model: Model) -> bool:
     return bool(model.record.n_rows_dropped) and (model.spec.missing == "drop" or not other_reasons)
 
 
-def _finder(names: Sequence[str]) -> Callable[[str], str | None]:
-    """From a name to a model's own spelling of it: exactly that, else the one in another case or Unicode form."""
-    exact, loose = set(names), dict[str, list[str]]()
-
-    def find(name: str) -> str | None:
-        if name in exact:
-            return name
-        for own in () if loose else names:
-            loose.setdefault(folded(own), []).append(own)
-        if len(found := loose.get(folded(name), [])) > 1:
-            raise InvalidInput("repeated_name", f"{len(found)} columns are named {quote(name)}. Match one in case too.")
-        return found[0] if found else None
-
-    return find
+def _without(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    excluded = set(others)
+    return [name for name in names if name not in excluded]

@@ -1,6 +1,6 @@
 """A model: what happened, under which options, how rows are encoded, and the PCA itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -10,10 +10,8 @@ from app.core.pca import PCA
 from app.core.selection import count_by_threshold, elbow
 from app.errors import Notice
 from app.model.encoder import Encoder
-from app.model.spec import Spec, Stored
+from app.model.spec import Spec
 
-ModelId = Annotated[str, Field(pattern=r"^m_[0-9a-f]{24}$")]
-Time = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 
 # The options that a Model shows as they are; n_components shows the number that is kept.
@@ -44,17 +42,16 @@ class Record(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    id: Annotated[ModelId, Stored("id")] = ""
-    created_at: Annotated[Time, Stored("created_at")] = ""
-    expires_at: Annotated[Time | None, Stored("expires_at")] = None
-    parents: Annotated[list[ModelId], Stored("parents")] = []
-    n_rows_dropped: Annotated[Count, Stored("n_rows_dropped")] = 0
-    n_values_filled: Annotated[Count, Stored("n_values_filled")] = 0
-    unnamed_width: Annotated[Count | None, Stored("unnamed_width")] = Field(
-        default=None, description="The training table's width, if it had no names."
-    )
-    limits: Annotated[CalibratedLimits | None, Stored("limits")] = None
-    warnings: Annotated[list[Notice], Stored("warnings")] = []
+    id: str = ""
+    created_at: str = ""
+    expires_at: str | None = None
+    parents: list[str] = []
+    roots: list[str] = []  # its ancestors that were fitted from rows alone; empty for those, and before format 3
+    n_rows_dropped: int = 0
+    n_values_filled: int = 0
+    unnamed_width: int | None = None  # the training table's width, if it had no names
+    limits: CalibratedLimits | None = None
+    warnings: list[Notice] = []
 
     def changed(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -74,6 +71,9 @@ class Draft:
     @property
     def columns(self) -> list[str]:
         return self.encoder.columns
+
+    def warned(self, *notices: Notice) -> Self:
+        return replace(self, record=self.record.warned(*notices))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,8 +23,8 @@ class Dataset(Protocol):
     def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
         """One pass. `merge` takes the results in the rows' order, and may be given none. Both may be pickled."""
 
-    def peek(self, work: Callable[[Block], T]) -> T | None:
-        """`work` done on the first block, where that is cheap to get."""
+    def peek(self) -> tuple["Dataset", Block | None]:
+        """The first block, where that is cheap to get; and the same rows, which will not parse it again."""
 
     def selecting(self, **changes: Any) -> "Dataset":
         """The same rows, read under a changed ColumnSelection."""
@@ -45,8 +45,9 @@ class Uploaded:
     def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
         return merge(self.scan.map(work, self.workers))
 
-    def peek(self, work: Callable[[Block], T]) -> T | None:
-        return next(self.scan.map(work, workers=None), None)
+    def peek(self) -> tuple["Uploaded", Block | None]:
+        scan = replace(self.scan, table=_Peeked(self.scan))
+        return replace(self, scan=scan), next(scan.map(lambda block: block, workers=None), None)
 
     def selecting(self, **changes: Any) -> "Uploaded":
         return replace(self, scan=self.scan.selecting(**changes))
@@ -69,6 +70,21 @@ def _rows_in(block: Block) -> int:
 def analysed_only(scan: Scan, categorical: Iterable[str]) -> Scan:
     """The scan without the labels that a fit has no use for."""
     return scan.selecting(labels={name: scan.selected.labels[name] for name in categorical}, coded_labels=True)
+
+
+class _Peeked(Wrapper):
+    """A table that keeps its first block, for as long as the same columns are read in blocks of the same size."""
+
+    def __init__(self, scan: Scan) -> None:
+        super().__init__(scan.table)
+        self._selected = scan.selected.for_reader
+        self._first: Callable[[], Block] | None = None
+
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        for number, read in enumerate(self.inner.blocks(selected, section)):
+            if number == 0 and selected == self._selected:
+                read = self._first = self._first or cache(read)
+            yield read
 
 
 class _Spooled(Wrapper):

@@ -10,10 +10,11 @@ import numpy as np
 from app.core import fitting as core
 from app.core.arrays import Matrix, Vector
 from app.core.decomposition import Rescan
-from app.core.moments import ColumnStats, Moments
+from app.core.moments import ColumnStats
 from app.core.summary import Summary
 from app.core.truncated import EXTRA_VECTORS, fit_truncated, scatter_product
-from app.errors import InvalidInput, Notice, TooLarge, listing
+from app.errors import InvalidInput, Notice, RowError, TooLarge, listing
+from app.memory import reserve
 from app.model.encoder import Encoder
 from app.model.identity import issued
 from app.model.levels import NewLevel
@@ -21,7 +22,8 @@ from app.model.model import Draft, Model
 from app.model.spec import check_compatible
 from app.pipeline.checks import suspicions
 from app.pipeline.dataset import Dataset, count_rows
-from app.pipeline.scan import Scan, no_rows
+from app.pipeline.refusals import check_enough, with_all_gaps
+from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser, Totals, check_shape
 from app.pipeline.training import summarise_rows, training_encoder, with_first_levels, with_levels, with_totals
 from app.settings import Limits
@@ -54,41 +56,53 @@ class TableInfo:
 
 
 def fit_rows(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) -> Fitted:
-    if guess := with_first_levels(dataset, draft, limits):
-        with suppress(NewLevel):
-            return _fit(*guess, info, limits, may_lack_levels=True)
-    return _fit(*with_levels(dataset, draft, limits), info, limits)
+    try:
+        if guess := with_first_levels(dataset, draft, limits):
+            with suppress(NewLevel):
+                return _fit(*guess, info, limits, may_lack_levels=True)
+        return _fit(*with_levels(dataset, draft, limits), info, limits)
+    except RowError as error:
+        raise with_all_gaps(error, dataset, draft, is_chosen=info.columns is None) from None
 
 
 def _fit(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits, *, may_lack_levels: bool = False) -> Fitted:
     dataset, draft = _with_solver(dataset, draft, info, limits)
     encoder = replace(training_encoder(draft), may_lack_levels=may_lack_levels)
-    is_exact = draft.spec.solver == "exact"
-    is_single = draft.spec.precision == "single"
-    if not is_exact:
-        count = draft.spec.n_components or 0
-        limits.check("max_truncated", count, "n_components, under solver=truncated,", "Ask for fewer")
-        what = f"The truncated solver's basis for {count} components of {len(draft.columns):,} columns"
-        limits.check(
-            "max_cells",
-            _BASIS_BLOCKS * (count + EXTRA_VECTORS) * len(draft.columns),
-            what,
-            "Send a smaller n_components",
-        )
-        dataset = _for_truncated(dataset.selecting(sparse=encoder.keeps_zeros), encoder)
-    elif is_single and not encoder.levels:
+    solve = _fit_exact if draft.spec.solver == "exact" else _fit_truncated
+    fitted, totals = solve(dataset, draft, Summariser(encoder, limits, single=draft.spec.precision == "single"))
+    found = data_warnings(totals, draft, info, fitted.model.pca.scale if draft.spec.center else None)
+    return replace(fitted, model=fitted.model.warned(*found))
+
+
+def _fit_exact(dataset: Dataset, draft: Draft, summariser: Summariser) -> tuple[Fitted, Totals]:
+    """Summarise the rows, and decompose the summary."""
+    if summariser.single and not summariser.encoder.levels:
         # Twice the rows take the same bytes in float32, and halve the d × d work between blocks.
         dataset = dataset.selecting(growth=0.5)
-    summariser = Summariser(encoder, limits, single=is_single, cross_products=is_exact)
     totals, summariser = summarise_rows(dataset, draft, summariser)
-    _check_enough(totals, draft)
-    draft = with_totals(draft, totals)
-    if is_exact:
-        fitted = fit_summary(with_imputation_scatter(totals), draft, limits, _rescan(dataset, summariser, totals))
-    else:
-        fitted = _fit_by_passes(dataset, summariser, totals.summary, draft)
-    found = data_warnings(totals, draft, info, fitted.model.pca.scale if draft.spec.center else None)
-    return replace(fitted, model=replace(fitted.model, record=fitted.model.record.warned(*found)))
+    check_enough(totals, draft)
+
+    def rescan(centre: Vector, rotation: Matrix) -> Summary:
+        again = replace(summariser, rotation=(centre, rotation)).run(dataset)
+        again.uncertainty = None if totals.uncertainty is None else rotation.T @ totals.uncertainty @ rotation
+        return with_imputation_scatter(again)
+
+    return fit_summary(with_imputation_scatter(totals), with_totals(draft, totals), summariser.limits, rescan), totals
+
+
+def _fit_truncated(dataset: Dataset, draft: Draft, summariser: Summariser) -> tuple[Fitted, Totals]:
+    """Find the columns' moments, then pass over the rows for each product of the scatter with a block of vectors."""
+    _check_basis(draft, summariser.limits)
+    dataset = _for_truncated(dataset.selecting(sparse=summariser.encoder.keeps_zeros), summariser.encoder)
+    totals, summariser = summarise_rows(dataset, draft, replace(summariser, cross_products=False))
+    check_enough(totals, draft)
+
+    def multiply(centre: Vector, vectors: Matrix) -> Matrix:
+        return dataset.reduce(partial(_product, summariser.encoder, summariser.single, centre, vectors), _summed)
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        fit = fit_truncated(totals.summary, recipe_of(draft), multiply)
+    return Fitted(_model_of(with_totals(draft, totals), fit, totals.summary), None), totals
 
 
 def fit_summary(summary: Summary, draft: Draft, limits: Limits, rescan: Rescan | None = None) -> Fitted:
@@ -111,12 +125,12 @@ def data_warnings(totals: Totals, draft: Draft, info: TableInfo, scale: Vector |
         return []
     numeric = slice(len(draft.encoder.numeric))
     with np.errstate(all="ignore"):
-        mean, deviation = totals.summary.mean[numeric], totals.summary.std[numeric]
+        mean, std = totals.summary.mean[numeric], totals.summary.std[numeric]
     return suspicions(
         totals.edges,
         draft.encoder.numeric,
         mean,
-        deviation,
+        std,
         scale=None if scale is None else scale[numeric],
         columns=info.columns,
         end_remedies=info.end_remedies,
@@ -156,13 +170,14 @@ def _with_solver(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits
         if not may_truncate:
             raise
         spec = spec.model_copy(update={"solver": "truncated"})
-        past = f"The table is past PCA_{reason.code.upper()}, so it needs solver=truncated"
+        setting = "PCA_MEMORY_BYTES" if reason.code == "max_memory" else f"PCA_{reason.code.upper()}"
+        past = f"The table is past {setting}, so it needs solver=truncated"
         try:
             check_compatible(spec)
         except InvalidInput as clash:
-            raise InvalidInput(clash.code, f"{past}. But {clash.detail}") from None
+            raise clash.changed(detail=f"{past}. But {clash.detail}") from None
         message = f"{past}, which found just the first components. The model cannot grow by append, merge or derive."
-        draft = replace(draft, spec=spec, record=draft.record.warned(Notice("truncated_solver", message)))
+        draft = replace(draft, spec=spec).warned(Notice("truncated_solver", message))
     return dataset, draft
 
 
@@ -170,41 +185,13 @@ def _for_truncated(dataset: Dataset, encoder: Encoder) -> Dataset:
     return dataset.selecting(growth=encoder.growth / _TRUNCATED_BLOCKS).for_many_passes()
 
 
-def _check_enough(totals: Totals, draft: Draft) -> None:
-    names, kept = draft.encoder.inputs, totals.summary.count if totals.summary else 0
-    if not totals.rows:
-        raise no_rows()
-    is_blank = np.asarray(totals.gaps.by_column == totals.rows - totals.weightless) & bool(totals.gaps.rows)
-    if draft.spec.missing != "drop" and is_blank.any():
-        blank = [names[index] for index in np.flatnonzero(is_blank)]
-        detail = f"Every value of {listing(blank)} is missing, so there is nothing to fill it from."
-        raise InvalidInput("missing_value", f"{detail} Leave it out with feature_columns or label_columns.")
-    if kept < 2 and totals.gaps.rows and draft.spec.missing == "drop":
-        raise InvalidInput(
-            "too_few_rows",
-            f"Fewer than 2 rows have no missing value. Most gaps: {totals.gaps.worst(names)}. Leave those "
-            "columns out with feature_columns, or send missing=mean.",
-        )
-    if kept < 2 and kept < totals.rows:
-        cause = "weight_column" if totals.weightless else "outliers=drop" if totals.outliers else "missing=estimate"
-        raise InvalidInput("too_few_rows", f"PCA needs at least 2 rows, and {cause} leaves {kept}. Send more rows.")
-
-
-def _rescan(dataset: Dataset, summariser: Summariser, totals: Totals) -> Rescan:
-    def rescan(centre: Vector, rotation: Matrix) -> Summary:
-        again = replace(summariser, rotation=(centre, rotation)).run(dataset)
-        again.uncertainty = None if totals.uncertainty is None else rotation.T @ totals.uncertainty @ rotation
-        return with_imputation_scatter(again)
-
-    return rescan
-
-
-def _fit_by_passes(dataset: Dataset, summariser: Summariser, moments: Moments, draft: Draft) -> Fitted:
-    def multiply(centre: Vector, vectors: Matrix) -> Matrix:
-        return dataset.reduce(partial(_product, summariser.encoder, summariser.single, centre, vectors), _summed)
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        return Fitted(_model_of(draft, fit_truncated(moments, recipe_of(draft), multiply), moments), None)
+def _check_basis(draft: Draft, limits: Limits) -> None:
+    count, width = draft.spec.n_components or 0, len(draft.columns)
+    cells = _BASIS_BLOCKS * (count + EXTRA_VECTORS) * width
+    what = f"The truncated solver's basis for {count} components of {width:,} columns"
+    limits.check("max_truncated", count, "n_components, under solver=truncated,", "Ask for fewer")
+    limits.check("max_cells", cells, what, "Ask for fewer n_components")
+    reserve(3 * 8 * cells, what)
 
 
 def _product(encoder: Encoder, single: bool, centre: Vector, vectors: Matrix, block: Block) -> Matrix:
@@ -222,7 +209,8 @@ def _summed(products: Iterable[Matrix]) -> Matrix:
 def _model_of(draft: Draft, fit: core.Fit, columns: ColumnStats) -> Model:
     notices = []
     if constant := [draft.columns[index] for index in np.flatnonzero(~fit.pca.varies)]:
-        notices.append(Notice("constant_columns", f"Constant, so left unscaled and of no weight: {listing(constant)}."))
+        message = f"Constant, so left unscaled and of no weight: {listing(constant)}."
+        notices.append(Notice("constant_columns", message, constant))
     if fit.doubtful:
         message = (
             "The smallest kept eigenvalues are under 1e-7 of the first, and without the rows they may have lost digits."
@@ -233,6 +221,6 @@ def _model_of(draft: Draft, fit: core.Fit, columns: ColumnStats) -> Model:
             f"The truncated solver stopped after {fit.passes} passes, with eigenvalues good to about "
             f"{fit.accuracy:.0e}. The last kept ones lie close to the next, so those components are poorly settled."
         )
-        notices.append(Notice("not_converged", f"{message} Keep fewer with n_components."))
+        notices.append(Notice("not_converged", f"{message} Keep fewer."))
     marginals = None if draft.spec.center else (columns.mean, columns.std)
     return Model(issued(draft.record.warned(*notices), draft.spec), draft.spec, draft.encoder, fit.pca, marginals)

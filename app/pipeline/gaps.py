@@ -6,8 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.errors import Notice, counted, quote
+from app.core.arrays import Mask
+from app.errors import Notice, Remedy, counted, quote
 from app.model.encoder import Encoded, Encoder
+from app.model.spec import MISSING_REMEDIES
+
+_MOST_DROPPED = 0.1  # of the rows, for dropping them to be good advice
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +24,10 @@ class Gaps:
 
     @classmethod
     def of(cls, encoded: Encoded) -> Self:
-        count, mask = encoded.matrix.shape[0], encoded.gaps
+        return cls.of_mask(encoded.gaps, encoded.matrix.shape[0])
+
+    @classmethod
+    def of_mask(cls, mask: Mask | None, count: int) -> Self:
         if mask is None:
             return cls(count)
         blank = np.asarray(mask.all(axis=1))
@@ -42,18 +49,31 @@ class Gaps:
         left_out, filled = self.outcome(encoder)
         rows, notices = counted(left_out, "row"), []
         where = f"Most gaps: {self.worst(encoder.inputs)}." if self.rows else ""
+        columns = self.columns(encoder.inputs)
         if self.rows and not encoder.for_fit and np.asarray(self.by_column)[len(encoder.numeric) :].any():
             where += " A level that the model never saw counts as a gap."
         if left_out and encoder.missing == "drop":
-            notices.append(Notice("rows_dropped", f"{verb} {rows} with missing values. {where}"))
+            fills = encoder.missing_remedies[:1] if left_out > _MOST_DROPPED * self.scanned else []
+            fills = [remedy for remedy in fills if remedy != MISSING_REMEDIES["drop"]]
+            notices.append(Notice("rows_dropped", f"{verb} {rows} with missing values. {where}", columns, fills))
         elif left_out:
             message = f"{verb} {rows} with no value to estimate from, starting with row {self.first_blank}."
-            notices.append(Notice("rows_dropped", f"{message} Only missing=mean can fill such a row."))
+            notices.append(Notice("rows_dropped", message, remedies=[MISSING_REMEDIES["mean"]]))
         if filled:
             source = mean if encoder.missing == "mean" else "estimates from the other columns"
             message = f"Filled {counted(filled, 'missing value')} with {source}."
-            notices.append(Notice("values_filled", f"{message} {where}"))
+            notices.append(Notice("values_filled", f"{message} {where}", columns))
         return notices
+
+    def columns(self, names: list[str]) -> list[str]:
+        """Those that have gaps."""
+        return [names[index] for index in np.flatnonzero(self.by_column)]
+
+    def remedies(self, encoder: Encoder) -> list[Remedy]:
+        """For a fit that was refused. Dropping rows comes first only where it loses few."""
+        drop = MISSING_REMEDIES["drop"]
+        is_cheap = self.rows <= _MOST_DROPPED * self.scanned
+        return sorted(encoder.missing_remedies, key=lambda remedy: (remedy == drop) != is_cheap)
 
     def worst(self, columns: list[str]) -> str:
         counts = np.asarray(self.by_column)

@@ -14,6 +14,7 @@ from app.model.model import Model
 from app.pipeline.gaps import Gaps
 from app.pipeline.scan import Scan
 from app.pipeline.threads import Workers
+from app.tables.formats import WRITTEN
 from app.tables.source import Spool
 from app.tables.table import Block, Labels
 from app.tables.writers import AnswerFormat, Dtype, Heading, Rows, Writer, writer_for
@@ -106,7 +107,7 @@ def _headed(scan: Scan, projection: Projection, answer_format: AnswerFormat) -> 
     is_exact, types = bool(scan.context.options.exact_labels), {}
     if projection.takes_sparse and scan.table.is_sparse:
         scan = scan.selecting(sparse=True)
-    if is_exact and answer_format in ("parquet", "arrow"):
+    if is_exact and WRITTEN[answer_format].keeps_types:
         scan = scan.selecting(exact_labels=True)
         found = {name: scan.table.columns[index].arrow_type for name, index in labels.items()}
         types = {name: kind for name, kind in found.items() if kind is not None and name not in heading.labels}

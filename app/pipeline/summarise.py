@@ -12,6 +12,8 @@ from app.core.arrays import Matrix, Vector
 from app.core.moments import merge_moments, moments_of
 from app.core.outliers import Screen
 from app.core.summary import Summary, merge, summarise
+from app.errors import remedy
+from app.memory import reserve
 from app.model.encoder import Encoded, Encoder
 from app.pipeline.checks import Edges
 from app.pipeline.dataset import Dataset
@@ -20,6 +22,8 @@ from app.settings import Limits
 from app.tables.table import Block
 
 _OUTLIERS_NAMED = 10
+_COPIES = 5  # of the scatter or its factor, which merging and decomposing hold at once
+_TRUNCATE = remedy("Find only the first 10 components", solver="truncated", n_components=10)
 
 
 @dataclass(eq=False)
@@ -95,10 +99,15 @@ class Summariser:
 def check_shape(rows: int, columns: int, limits: Limits) -> None:
     """Refuse what the exact solver cannot hold."""
     shape = f"{rows:,} or more rows and {columns:,} columns"
-    remedy = "Choose fewer with feature_columns, fit all the rows with n_components and solver=truncated"
-    limits.check("max_rank", min(rows, columns), f"The rank of {shape}", remedy)
+    limits.check("max_rank", min(rows, columns), f"The rank of {shape}", "Analyse fewer columns", [_TRUNCATE])
     if rows <= columns:
-        limits.check("max_cells", rows * columns, f"A wide table of {shape}", remedy)
+        limits.check("max_cells", rows * columns, f"A wide table of {shape}", "Analyse fewer columns", [_TRUNCATE])
+    _reserve_for(rows, columns)
+
+
+def _reserve_for(rows: int, columns: int) -> None:
+    what = f"A table of {rows:,} or more rows and {columns:,} columns"
+    reserve(_COPIES * 8 * min(rows, columns) * columns, what, [_TRUNCATE])
 
 
 def _merged(limits: Limits, parts: Iterable[Totals]) -> Totals:
@@ -113,6 +122,8 @@ def _merged(limits: Limits, parts: Iterable[Totals]) -> Totals:
                 count += summary.count
                 if isinstance(summary, Summary) and summary.width > limits.max_rank:  # so more rows cannot help
                     check_shape(count, summary.width, limits)
+                elif isinstance(summary, Summary):
+                    _reserve_for(count, summary.width)
                 yield summary
 
     with np.errstate(all="ignore"):  # an overflow is refused by the fit

@@ -8,16 +8,18 @@ import numpy as np
 
 from app.core.imputation import fit_imputer, sample_size
 from app.core.outliers import fit_screen
-from app.errors import InvalidInput, Notice, counted, listing, quote
+from app.errors import BadCells, InvalidInput, Notice, TooLarge, counted, listing, quote, remedy
 from app.model.encoder import Encoder
 from app.model.levels import Levels, joined
 from app.model.model import Draft
+from app.model.spec import MISSING_REMEDIES
 from app.pipeline.dataset import Dataset
 from app.pipeline.sample import draw_sample
 from app.pipeline.summarise import Summariser, Totals
 from app.settings import Limits
 from app.tables.table import Block
 
+_TOLERATED_GROWTH = 4  # of a block by its indicators, before blocks are made smaller
 _MANY_GAPS = 0.05  # the share of cells from which filling with the mean visibly flattens the eigenvalues
 
 
@@ -35,21 +37,28 @@ def with_levels(dataset: Dataset, draft: Draft, limits: Limits) -> tuple[Dataset
 
 def with_first_levels(dataset: Dataset, draft: Draft, limits: Limits) -> tuple[Dataset, Draft] | None:
     """As `with_levels`, but going by the first block alone, which as a rule shows them all."""
-    levels = draft.encoder.levels and dataset.peek(partial(_levels_in, training_encoder(draft), limits))
+    if not draft.encoder.levels:
+        return None
+    dataset, block = dataset.peek()
+    try:
+        levels = block and _levels_in(training_encoder(draft), limits, block)
+    except BadCells:  # the full pass says where they are
+        return None
     return _widened(dataset, draft, levels, limits) if levels and all(levels.values()) else None
 
 
 def _widened(dataset: Dataset, draft: Draft, levels: Levels, limits: Limits) -> tuple[Dataset, Draft]:
     draft = adding_levels(draft, levels, limits)
-    return dataset.selecting(growth=draft.encoder.growth), draft
+    growth = draft.encoder.growth
+    return dataset.selecting(growth=growth) if growth > _TOLERATED_GROWTH else dataset, draft
 
 
 def adding_levels(draft: Draft, levels: Levels, limits: Limits) -> Draft:
     encoder = replace(draft.encoder, levels=_all_levels(draft.encoder.levels, limits, [levels]))
-    limits.check("max_columns", len(encoder.columns), "The number of columns and levels", "Send fewer categories")
+    limits.check("max_columns", len(encoder.columns), "The number of columns and levels", "Use fewer categories")
     if empty := [name for name, levels in encoder.levels.items() if not levels]:
         detail = f"No row that is kept has a value in {listing(empty)}. Leave it out of categorical_columns."
-        raise InvalidInput("missing_value", detail)
+        raise InvalidInput("missing_value", detail, columns=empty)
     names = [*encoder.columns, *draft.spec.label_columns]
     if len(set(names)) < len(names):
         detail = "A level's indicator, named column=level, would have the name of another column. Rename that column."
@@ -74,10 +83,8 @@ def summarise_rows(dataset: Dataset, draft: Draft, summariser: Summariser) -> tu
     summariser = replace(summariser, encoder=encoder)
     if draft.spec.outliers == "drop":
         if not encoder.numeric:
-            detail = (
-                "outliers=drop screens columns of numbers, and categorical_columns leaves none. Send outliers=keep."
-            )
-            raise InvalidInput("conflicting_options", detail)
+            detail = "outliers=drop screens columns of numbers, and categorical_columns leaves none."
+            raise InvalidInput("conflicting_options", detail, remedies=[remedy("Keep every row", outliers="keep")])
         if sample := draw_sample(dataset, encoder, size):
             summariser, totals = replace(summariser, screen=fit_screen(sample.rows[:, : len(encoder.numeric)])), None
     return totals or summariser.run(dataset), summariser
@@ -92,9 +99,9 @@ def with_totals(draft: Draft, totals: Totals, mean: str = "the column's mean") -
     if draft.spec.missing == "mean" and filled >= _MANY_GAPS * totals.rows * len(names) and len(names) > 1:
         message = (
             f"{filled / totals.rows / len(names):.0%} of the cells were filled with a mean, which weakens the "
-            "correlations, so the first components' shares of the variance are understated. Send missing=estimate."
+            "correlations, so the first components' shares of the variance are understated."
         )
-        notices.append(Notice("shares_understated", message))
+        notices.append(Notice("shares_understated", message, gaps.columns(names), [MISSING_REMEDIES["estimate"]]))
     if totals.weightless:
         notices.append(Notice("rows_dropped", f"Dropped {counted(totals.weightless, 'row')} with a weight of 0."))
     if totals.outliers:
@@ -117,6 +124,9 @@ def _all_levels(known: Levels, limits: Limits, found: Iterable[Levels]) -> Level
 
 def _checked(levels: Levels, limits: Limits) -> Levels:
     for name, values in levels.items():
-        remedy = "Group its rarer levels, leave it out of categorical_columns"
-        limits.check("max_levels", len(values), f"The number of levels in {quote(name)}", remedy)
+        advice = "Group its rarer levels, leave it out of categorical_columns"
+        try:
+            limits.check("max_levels", len(values), f"The number of levels in {quote(name)}", advice)
+        except TooLarge as error:
+            raise error.changed(columns=[name]) from None
     return levels

@@ -23,8 +23,8 @@ from app.pipeline.project import Projection, Step, decoded, scores, write_rows
 from app.pipeline.scan import Scan
 from app.service.context import Service
 from app.tables.matching import match_scores
-from app.tables.readers.formats import Upload
 from app.tables.table import Labels, ReadContext
+from app.tables.upload import Upload
 from app.tables.writers import AnswerFormat, Dtype, Heading, Rows, Writer
 
 _IMPUTERS_KEPT = 4

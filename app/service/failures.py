@@ -17,7 +17,7 @@ def explained(error: Exception) -> ServiceError:
             "disk_full", "The disk is full, and nothing was stored. Delete models or make room, then try again."
         )
     if isinstance(error, MemoryError):
-        return Unavailable("out_of_memory", "The service ran out of memory. Try again shortly, or send less at a time.")
+        return Unavailable("out_of_memory", "The service ran out of memory. Try again shortly, or with less at a time.")
     return ServiceError(
         "internal_error", "The service failed, through no fault of the request. Its log has this request id."
     )

@@ -14,7 +14,7 @@ from app.pipeline.scan import Scan
 from app.service.applying import Result, ScoreOptions, encoder_for, scoring, write_table
 from app.service.catalog import save_model
 from app.service.context import Service
-from app.tables.readers.formats import Upload
+from app.tables.upload import Upload
 from app.tables.writers import AnswerFormat
 
 

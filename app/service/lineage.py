@@ -10,7 +10,7 @@ from app.cancellation import check_cancelled
 from app.core.imputation import imputer_of_summary
 from app.core.outliers import screen_of
 from app.core.summary import Summary, merge
-from app.errors import InvalidInput, Notice, listing
+from app.errors import Damaged, InvalidInput, NotFound, Notice, listing
 from app.model.inheritance import caveats, check_same_columns, child_of, places_in, with_limits
 from app.model.levels import joined
 from app.model.model import Draft, Model
@@ -25,16 +25,16 @@ from app.service.catalog import find_model
 from app.service.context import Service
 from app.service.fitting import save
 from app.tables.matching import unused_numbers
-from app.tables.readers.formats import Upload
+from app.tables.upload import Upload
 
 _MOST_ROWS = 2**53 - 1  # beyond this, JSON readers lose count
 
 
 def append_rows(service: Service, parent: Model, upload: Upload, options: FitTableOptions) -> Model:
     old, limits = service.models.summary(parent.id), service.settings
-    draft = child_of([parent], options)
+    draft = _child_of(service, [parent], options)
     scan = _scan_new_rows(service, upload, parent, draft, options)
-    dataset, draft = with_levels(Uploaded(scan, service.workers, upload.scratch), _warned(draft, scan.notices), limits)
+    dataset, draft = with_levels(Uploaded(scan, service.workers, upload.scratch), draft.warned(*scan.notices), limits)
     old = _aligned(old, parent, draft)
     check_shape(old.count + (0 if draft.spec.missing == "drop" else dataset.row_count or 0), old.width, limits)
 
@@ -45,7 +45,7 @@ def append_rows(service: Service, parent: Model, upload: Upload, options: FitTab
         screen = screen_of(old.select(range(len(encoder.numeric))))
     totals = Summariser(encoder, limits, screen, single=draft.spec.precision == "single").run(dataset)
     draft = with_totals(draft, totals, "the parent's mean")
-    draft = _warned(draft, data_warnings(totals, draft, TableInfo.of(scan)))
+    draft = draft.warned(*data_warnings(totals, draft, TableInfo.of(scan)))
     new = [totals.summary] if totals.summary else []
     check_shape(old.count + sum(summary.count for summary in new), old.width, limits)
     return _fit_merged(service, [parent], [old, *new], draft, totals)
@@ -53,7 +53,7 @@ def append_rows(service: Service, parent: Model, upload: Upload, options: FitTab
 
 def derive_model(service: Service, parent: Model, options: FitOptions) -> Model:
     summary = service.models.summary(parent.id)
-    draft = _with_unread_options(child_of([parent], options), [parent], options)
+    draft = _with_unread_options(_child_of(service, [parent], options), [parent], options)
     return _fit_merged(service, [parent], [_aligned(summary, parent, draft)], draft)
 
 
@@ -63,16 +63,45 @@ def merge_models(service: Service, names: Sequence[str], options: FitOptions) ->
     for parent in parents:
         if not parent.growable:
             service.models.summary(parent.id)  # which refuses it
-    draft = _with_unread_options(child_of(parents, options), parents, options)
+    draft = _with_unread_options(_child_of(service, parents, options), parents, options)
     for parent in parents[1:]:
         check_same_columns(parent, draft, narrowed=bool(options.feature_columns))
     draft = adding_levels(draft, reduce(joined, (parent.encoder.levels for parent in parents)), service.settings)
     check_shape(sum(parent.pca.n_samples for parent in parents), len(draft.columns), service.settings)
-    if len(set(draft.record.parents)) < len(parents):
-        twice = Notice("repeated_model", "A model is listed more than once, so its rows count more than once.")
-        draft = _warned(draft, [twice])
     summaries = (_aligned(service.models.summary(parent.id), parent, draft) for parent in parents)
     return _fit_merged(service, parents, summaries, draft)
+
+
+def _child_of(service: Service, parents: Sequence[Model], options: FitOptions) -> Draft:
+    """Every model holds all the rows of its roots, so two models share rows exactly when they share a root."""
+    holders: dict[str, str] = {}
+    for parent in parents:
+        for root in _roots_of(service, parent):
+            if root in holders:
+                detail = (
+                    f"Models {holders[root]} and {parent.id} both hold the rows of {root}, which would count twice."
+                )
+                raise InvalidInput("overlapping_models", f"{detail} Fit each set of rows by itself, and merge those.")
+            holders[root] = parent.id
+    draft = child_of(parents, options)
+    return replace(draft, record=draft.record.changed(roots=list(holders)))
+
+
+def _roots_of(service: Service, model: Model) -> list[str]:
+    """Where a model does not list them, they are traced through its parents. One that was deleted ends the trace."""
+    roots, seen, pending = set[str](), set[str](), [model.record]
+    while pending:
+        record = pending.pop()
+        if record.roots or not record.parents:
+            roots.update(record.roots or [record.id])
+            continue
+        for parent in {*record.parents} - seen:
+            seen.add(parent)
+            try:
+                pending.append(service.models.get(parent).record)
+            except (NotFound, Damaged):
+                roots.add(parent)
+    return sorted(roots)
 
 
 def _scan_new_rows(service: Service, upload: Upload, parent: Model, draft: Draft, options: FitTableOptions) -> Scan:
@@ -85,7 +114,7 @@ def _scan_new_rows(service: Service, upload: Upload, parent: Model, draft: Draft
         scan = open_for_model(upload.open, draft, options, service.settings, every_row=False)
     if unused := unused_numbers(scan.table.columns, scan.selected):
         message = f"Left out {listing(unused)}, which the parent was not fitted on. A new model cannot add a column."
-        scan = replace(scan, notices=[*scan.notices, Notice("unused_columns", message)])
+        scan = replace(scan, notices=[*scan.notices, Notice("unused_columns", message, unused)])
     if not scan.selected.vector:
         scan = scan.selecting(features={name: scan.selected.features[name] for name in draft.encoder.numeric})
     elif draft.encoder.numeric != parent.encoder.numeric:
@@ -98,11 +127,11 @@ def _with_unread_options(draft: Draft, parents: Sequence[Model], options: FitOpt
     """Without rows, some options can only be kept for later tables. Say so, in case that is not what was meant."""
     known = {name for parent in parents for name in (*parent.encoder.inputs, *parent.spec.label_columns)}
     if unknown := [name for name in draft.spec.label_columns if name not in known]:
-        message = f"label_columns names {listing(unknown)}, which no parent has. Check the spelling: no column was left"
-        draft = _warned(draft, [Notice("unknown_labels", f"{message} out, and such a label is only sought later on.")])
+        message = f"label_columns names {listing(unknown)}, which no parent has, so no column was left out."
+        draft = draft.warned(Notice("unknown_labels", f"{message} Such a label is only sought later on.", unknown))
     if options.outliers == "drop":
         message = "The rows are gone, so none was screened. outliers=drop applies to rows that are appended later."
-        draft = _warned(draft, [Notice("not_screened", message)])
+        draft = draft.warned(Notice("not_screened", message))
     return draft
 
 
@@ -124,10 +153,6 @@ def _fit_merged(
         summary = merge(summaries)
     if max(summary.count, draft.record.n_rows_dropped, draft.record.n_values_filled) > _MOST_ROWS:
         raise InvalidInput("too_many_rows", f"A model can count at most {_MOST_ROWS:,} rows. Join fewer.")
-    draft = _warned(draft, caveats(parents, draft, grown=bool(new) or len(parents) > 1))
+    draft = draft.warned(*caveats(parents, draft, grown=bool(new) or len(parents) > 1))
     fitted = fit_summary(with_imputation_scatter(new, summary) if new else summary, draft, service.settings)
     return save(service, Fitted(with_limits(fitted.model, parents), fitted.summary))
-
-
-def _warned(draft: Draft, notices: list[Notice]) -> Draft:
-    return replace(draft, record=draft.record.warned(*notices))

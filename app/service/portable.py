@@ -127,14 +127,14 @@ def import_parameters(service: Service, given: Parameters, components: Any) -> M
 def onnx_of(model: Model, options: OnnxOptions) -> tuple[bytes, list[Notice]]:
     spec = model.spec
     if spec.categorical_columns:
-        detail = "An ONNX graph takes a matrix of numbers, and cannot hold categorical_columns. Use transform instead."
-        raise Conflict("not_exportable", detail)
+        detail = "An ONNX graph takes a matrix of numbers, and cannot hold categorical_columns."
+        raise Conflict("not_exportable", detail, columns=spec.categorical_columns)
     if spec.na_values and model.encoder.markers.numbers:
-        detail = "An ONNX graph cannot hold na_values, and would score those numbers as real. Use transform instead."
+        detail = "An ONNX graph cannot hold na_values, and would score those numbers as real."
         raise Conflict("not_exportable", detail)
     warnings = []
     if spec.missing in ("mean", "estimate"):
-        message = f"The graph does not apply missing={spec.missing}: a row with NaN gets NaN scores. Use impute first."
+        message = f"The graph does not apply missing={spec.missing}: a row with NaN gets NaN scores. Impute them first."
         warnings.append(Notice("gaps_not_filled", message))
     metadata = {"pca_model_id": model.id, "pca_columns": to_json(model.columns).decode()}
     graph = Graph(options.dtype, len(model.columns))

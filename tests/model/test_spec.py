@@ -60,7 +60,9 @@ def test_an_option_has_an_effect_and_is_shown_inherited_and_exported(client, nam
         for child in (
             client.apply(model, "append", table),
             client.post(f"/v1/models/{model['id']}/derive", json={}),
-            client.post("/v1/models/merge", json={"models": [model["id"]] * 2}),
+            client.post(
+                "/v1/models/merge", json={"models": [model["id"], client.fit(table, **others | {name: value})["id"]]}
+            ),
         ):
             assert answer(child, 201)[name] == (None if name == "ttl_seconds" else value)
 

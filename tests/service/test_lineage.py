@@ -1,4 +1,5 @@
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -157,15 +158,22 @@ def test_a_merge_needs_models_that_exist(client):
     assert "'nowhere'" in problem(try_merge(client, [client.fit(ROWS), {"id": "nowhere"}]), 404)["detail"]
 
 
-def test_a_repeated_model_counts_again_with_a_warning_until_the_count_cannot_be_held(client):
-    model = client.fit(ROWS)
-    twice = merge(client, [model, model])
-    assert warning_codes(twice) == ["repeated_model"]
-    assert_one_fit(client, twice, np.vstack([ROWS, ROWS]))
-    for _ in range(9):
-        model = merge(client, [model] * 32)
-    assert model["n_samples"] == 30 * 32**9
-    problem(try_merge(client, [model] * 32), 422, "too_many_rows")
+def test_models_that_share_rows_do_not_merge(client):
+    root, other = client.fit(ROWS[:10]), client.fit(ROWS[20:])
+    left, right = (append(client, root, rows) for rows in (ROWS[10:20], ROWS[20:]))
+    grandchild, joined = derive(client, left), merge(client, [left, other])
+    assert_one_fit(client, joined, ROWS)
+    for gone in root, left:
+        client.delete(f"/v1/models/{gone['id']}").raise_for_status()
+    for pair in [other, other], [grandchild, right], [right, joined], [joined, other]:
+        problem(try_merge(client, pair), 422, "overlapping_models")
+
+
+def test_racing_appends_through_an_alias_all_keep_their_rows(client):
+    client.put("/v1/aliases/growing", json={"model_id": client.fit(ROWS[:6])["id"]}).raise_for_status()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda rows: append(client, {"id": "growing"}, rows, move_alias=True), np.split(ROWS[6:], 8)))
+    assert_one_fit(client, answer(client.get("/v1/models/growing")), ROWS)
 
 
 def test_append_fills_from_the_parents_mean_and_every_descendant_says_so(client):
@@ -241,7 +249,7 @@ def test_growing_past_a_limit_is_refused(tmp_path):
         rows = correlated(4, 9)
         model = server.client.fit(rows)
         problem(server.client.apply(model, "append", rows), 413, "max_rank")
-        problem(try_merge(server.client, [model, model]), 413, "max_rank")
+        problem(try_merge(server.client, [model, server.client.fit(rows)]), 413, "max_rank")
 
 
 @pytest.mark.parametrize("count", [6000, 400_000])

@@ -101,7 +101,7 @@ def document(request, client):
 
 TAMPERINGS = [
     ("format", "other"),
-    ("format_version", 3),
+    ("format_version", 4),
     ("format_version", 1.5),
     ("model.center", False),
     ("model.solver", "truncated"),
@@ -156,6 +156,12 @@ def test_a_tampered_document_is_refused_and_stores_nothing(elsewhere, document, 
 def test_every_member_is_needed(elsewhere, document):
     for name in document:
         problem(bring(elsewhere, {key: document[key] for key in document if key != name}), 422, "invalid_export")
+
+
+def test_format_3_leaves_nothing_to_a_default(elsewhere, document):
+    for name in (name for name, value in document["model"].items() if value is not None):
+        members = {key: value for key, value in document["model"].items() if key != name}
+        problem(bring(elsewhere, document | {"model": members}), 422, "invalid_export")
 
 
 def test_an_eigenvalue_too_small_to_have_been_computed_cannot_be_slipped_in(client, elsewhere):

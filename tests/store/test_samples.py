@@ -92,11 +92,6 @@ def test_an_export_of_format_2_imports_as_the_model_that_it_was(client, client_v
     assert answer(client.apply(model, "anomalies", WINE)) == answer(client_v2.apply(model, "anomalies", WINE))
 
 
-@pytest.mark.parametrize(("options", "version"), [({"missing": "mean", "whiten": True}, 1), ({"tags": "new"}, 2)])
-def test_only_a_model_that_uses_something_new_is_written_in_format_2(tmp_path, options, version):
-    with Server(tmp_path) as server:
-        export = server.client.part(server.client.fit(WINE, **options), "export")
-    [record] = (json.loads(path.read_text()) for path in (tmp_path / "records").rglob("*.json"))
-    assert record["format_version"] == export["format_version"] == version
-    first = json.loads((SAMPLES / "export-v1.json").read_text())
-    assert (export.keys() == first.keys() and export["model"].keys() == first["model"].keys()) == (version == 1)
+def test_models_of_earlier_formats_know_which_rows_they_share(client):
+    response = client.post("/v1/models/merge", json={"models": ["merged", "other"]})
+    assert answer(response, 422)["code"] == "overlapping_models"

@@ -77,7 +77,7 @@ def test_joblib_files_hold_only_arrays_and_builtins(stored, folder):
     models.append(answer(client.post("/v1/models/merge", json={"models": [model["id"] for model in models[2:]]}), 201))
     for model in models:
         parts = [joblib.load(path) for path in (folder / "models" / model["id"]).iterdir()]
-        assert [part["format_version"] for part in parts] == [1, 1]
+        assert [part["format_version"] for part in parts] == [3, 3]
         assert is_plain(parts)
 
 

@@ -13,24 +13,38 @@ from app.model.export import MATRICES
 from app.model.spec import FitOptions
 from app.options import Options
 from app.pipeline.opening import FitTableOptions
-from app.service import lineage, portable
+from app.service import catalog, lineage, portable
 from app.service.portable import OnnxOptions, Parameters
 
 router = Router("models")
 making_route = partial(router.route, "POST", answer=schemas.Model, statuses=(201,), work="heavy", replay=replay_model)
 
 
+class AppendOptions(FitTableOptions):
+    move_alias: bool = Field(
+        default=False,
+        description="Move the alias in the path to the new model, in one step. Callers that race all keep their rows. "
+        "False if not given.",
+    )
+
+
 class MergeOptions(FitOptions):
     models: list[str] = Field(min_length=1, max_length=10_000, description="The ids or aliases of the models to join.")
 
 
-@making_route("/v1/models/{model}/append", "appendRows", options=FitTableOptions, body="table")
-def append_rows(call: Call[FitTableOptions]) -> Response:
+@making_route("/v1/models/{model}/append", "appendRows", options=AppendOptions, body="table")
+def append_rows(call: Call[AppendOptions]) -> Response:
     """Make a model of the old rows and these.
 
     An option that is not given is inherited from the old model.
     """
-    return respond_with_model(lineage.append_rows(call.service, call.model, call.upload, call.options), 201)
+    append = partial(lineage.append_rows, call.service, upload=call.upload, options=call.options)
+    child = (
+        catalog.advance_alias(call.service, call.path["model"], append)
+        if call.options.move_alias
+        else append(call.model)
+    )
+    return respond_with_model(child, 201)
 
 
 @making_route("/v1/models/{model}/derive", "deriveModel", options=FitOptions, body="options")

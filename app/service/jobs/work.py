@@ -63,8 +63,8 @@ class _Files:
     def selecting(self, **changes: Any) -> "_Files":
         return replace(self, plan=replace(self.plan, selecting=self.plan.selecting | changes))
 
-    def peek(self, work: Callable[[Block], T]) -> None:
-        """Always None, since only the workers need be able to read the files."""
+    def peek(self) -> tuple["_Files", None]:
+        return self, None  # only the workers need be able to read the files
 
     def for_many_passes(self) -> "_Files":
         return replace(self, share=0.15)

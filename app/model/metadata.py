@@ -1,0 +1,123 @@
+"""A stored or exported model's plain members, in the current format, and the upgrades from earlier ones.
+
+The names, types and bounds are the format's own, so a change to an option's default or bounds leaves stored models as
+they are. Every member is written.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.errors import Notice, Remedy
+from app.model.model import CalibratedLimits, Count
+from app.model.spec import Preprocess
+
+FORMAT_VERSION = 3
+
+# The members that each version added, with the values that they have in every model of an earlier one. Version 2 also
+# left out those of its own that had these values.
+_ADDED: dict[int, dict[str, Any]] = {
+    2: {
+        "center": True,
+        "categorical_columns": [],
+        "levels": {},
+        "preprocess": "none",
+        "outliers": "keep",
+        "solver": "exact",
+        "precision": "double",
+        "tags": [],
+        **dict.fromkeys(["vector_column", "weight_column", "ttl_seconds", "expires_at", "limits"]),
+        **dict.fromkeys(["effective_count", "total_variance"]),
+    },
+    3: {"roots": []},
+}
+EARLIER_VALUES = _ADDED[2] | _ADDED[3]
+
+ModelId = Annotated[str, Field(pattern=r"^m_[0-9a-f]{24}$")]
+Time = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class _Members(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class StoredRemedy(_Members):
+    description: str
+    options: dict[str, list[str]]
+
+
+class StoredWarning(_Members):
+    """A warning in an export. Before format 3 it had only a code and a message."""
+
+    code: str
+    message: str
+    columns: list[str] = []
+    remedies: list[StoredRemedy] = []
+
+    @classmethod
+    def of(cls, notice: Notice) -> Self:
+        remedies = [StoredRemedy(description=remedy.description, options={}) for remedy in notice.remedies]
+        for stored, remedy in zip(remedies, notice.remedies, strict=True):
+            for name, value in remedy.options:
+                stored.options.setdefault(name, []).append(value)
+        return cls(code=notice.code, message=notice.message, columns=list(notice.columns), remedies=remedies)
+
+    @property
+    def notice(self) -> Notice:
+        remedies = [
+            Remedy(remedy.description, tuple((name, value) for name, each in remedy.options.items() for value in each))
+            for remedy in self.remedies
+        ]
+        return Notice(self.code, self.message, self.columns, remedies)
+
+
+def _as_in_any_version(schema: dict[str, Any]) -> None:
+    schema["required"] = [name for name in schema["required"] if name not in EARLIER_VALUES]
+
+
+class Metadata(_Members):
+    """Everything about a model but its arrays. An export in an earlier format lacks some members."""
+
+    model_config = ConfigDict(json_schema_extra=_as_in_any_version)
+
+    id: ModelId
+    created_at: Time
+    expires_at: Time | None = None  # JSON writers differ on whether they write a null, so each may be absent
+    parents: list[ModelId]
+    roots: list[ModelId]
+    n_samples: Count
+    effective_count: Positive | None = None
+    n_rows_dropped: Count
+    n_values_filled: Count
+    columns: list[str]
+    levels: dict[str, list[str]]
+    unnamed_width: Count | None = None
+    total_variance: Positive | None = None
+    limits: CalibratedLimits | None = None
+    warnings: list[StoredWarning]
+
+    requested_components: Annotated[int, Field(ge=1, le=2**31)] | None = None
+    variance_threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    selection: Literal["kaiser", "elbow", "broken_stick", "parallel", "mle"] | None = None
+    center: bool
+    scaling: Literal["standard", "standard_sample", "pareto", "none"]
+    whiten: bool
+    preprocess: Preprocess
+    label_columns: list[str]
+    categorical_columns: list[str]
+    vector_column: str | None = None
+    weight_column: str | None = None
+    na_values: list[str]
+    missing: Literal["error", "drop", "mean", "estimate"]
+    outliers: Literal["keep", "drop"]
+    solver: Literal["exact", "truncated"]
+    precision: Literal["double", "single"]
+    description: Annotated[str, Field(max_length=1000)] | None = None
+    tags: Annotated[list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=20)]
+    ttl_seconds: Annotated[int, Field(ge=1, le=10**10)] | None = None
+
+
+def upgraded(members: dict[str, Any], version: int) -> dict[str, Any]:
+    """The members of a document of any version, as the current one has them."""
+    return members if version == FORMAT_VERSION else EARLIER_VALUES | members
