@@ -102,8 +102,10 @@ def test_any_unknown_name_is_a_short_404(client, name):
 
 
 def test_an_unknown_route_or_method_is_a_problem_too(client):
+    lists = "columns", "remedies"
     document = problem(response := client.get("/v2/models"), 404, "route_not_found")
-    assert set(document) == {*["type", "title", "status", "code", "detail", "request_id", "errors", "cause", "columns", "remedies"]}
+    assert {*document} == {"type", "title", "status", "code", "detail", "request_id", "errors", "cause", *lists}
+    assert [document[name] for name in lists] == [[], []]
     assert document["request_id"] == response.headers["x-request-id"]
     problem(response := client.put("/v1/models"), 405, "method_not_allowed")
     assert response.headers["allow"] == "GET, HEAD, POST"

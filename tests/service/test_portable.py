@@ -159,7 +159,7 @@ def test_every_member_is_needed(elsewhere, document):
 
 
 def test_format_3_leaves_nothing_to_a_default(elsewhere, document):
-    for name in (name for name, value in document["model"].items() if value is not None):
+    for name in "center", "scaling", "preprocess", "solver", "tags":
         members = {key: value for key, value in document["model"].items() if key != name}
         problem(bring(elsewhere, document | {"model": members}), 422, "invalid_export")
 
