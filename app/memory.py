@@ -17,6 +17,7 @@ _POLL_SECONDS = 0.05  # for cancellation
 class _Lease:
     budget: "Budget"
     nbytes: int = 0
+    has_ended: bool = False  # a copy of its context may live on, and must not make it a holder again
 
 
 _lease: ContextVar[_Lease | None] = ContextVar("memory_lease", default=None)
@@ -28,7 +29,7 @@ def reserve(nbytes: float, what: str, remedies: Iterable[Remedy] = ()) -> None:
     `what` begins a sentence: "A table of 5,000 columns". Outside a lease this does nothing. It may wait, so never
     call it under a lock that another request could want.
     """
-    if not (lease := _lease.get()):
+    if not (lease := _lease.get()) or lease.has_ended:
         return
     if nbytes > (total := lease.budget.total):
         detail = (
@@ -62,6 +63,7 @@ class Budget:
             yield
         finally:
             _lease.reset(token)
+            lease.has_ended = True
             with self._changed:
                 self._holders.discard(lease)
                 self._changed.notify_all()

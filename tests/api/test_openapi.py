@@ -192,13 +192,12 @@ def test_whatever_makes_a_model_or_a_job_takes_an_idempotency_key(name):
     assert takes_key == bool(operation["responses"].keys() & {"201", "202"})
 
 
-def test_a_form_keeps_the_places_that_generated_python_gives_its_first_arguments():
-    operation = OPERATIONS["fitTransformFile"]
-    assert [item["name"] for item in operation["parameters"]] == ["variance_threshold"]
-    assert " ".join(body_of(operation)[1]["properties"]).startswith(
-        "file na_values n_components selection scaling whiten feature_columns label_columns missing description "
-        "delimiter decimal thousands header skip_rows encoding transpose format "
-    )
+def test_warnings_and_remedies_are_described_as_they_are_sent(client):
+    refusal = client.try_fit("a,b\n1,2\n2,\n3,5\n4,1\n").json()
+    assert list(refusal["remedies"][0]) == SCHEMAS["Remedy"]["required"]
+    model = client.fit(WINE)
+    assert list(model["warnings"][0]) == SCHEMAS["Notice"]["required"]
+    assert resolved(SCHEMAS["Model"]["properties"]["warnings"]["items"]) is SCHEMAS["Notice"]
 
 
 @pytest.mark.parametrize("root", ["/pca", "/v1"])

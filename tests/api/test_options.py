@@ -3,8 +3,12 @@
 import gzip
 import json
 
+import httpx
 import pytest
 
+from app.api.http.operations import Operation
+from app.errors import remedy
+from app.service.applying import TransformOptions
 from tests.support import WINE, answer, problem
 
 TABLE = {"columns": ["a", "b", "c"], "data": [[1, 2, 7], [2, 1, 3], [3, 5, 4], [4, 3, 9]]}
@@ -113,19 +117,29 @@ def test_only_one_option_may_choose_the_number_of_components(client, send):
     assert "n_components and selection" in detail
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "other"), [("n_components", 1, 2), ("feature_columns", ["a", "b"], ["b", "a"])]
-)
-def test_an_option_may_be_repeated_only_with_the_same_value(client, name, value, other):
-    client.fit(TABLE | {name: value}, **{name: value})
-    assert name in problem(client.try_fit(TABLE | {name: value}, **{name: other}), 422, "conflicting_options")["detail"]
+@pytest.mark.parametrize("place", ["query", "json", "form"])
+def test_a_query_added_to_a_request_extends_its_lists_and_replaces_the_rest(client, place):
+    options = {"scaling": "pareto", "feature_columns": ["c", "a"], "format": "csv"}
+    request = {
+        "query": client.build_request("POST", "/v1/fit-transform", content=CSV, params=options),
+        "json": client.build_request("POST", "/v1/fit-transform?", json=TABLE | options),
+        "form": client.build_request("POST", "/v1/fit-transform?", files={"file": CSV}, data=options),
+    }[place]
+    request.url = httpx.URL(f"{request.url}&scaling=none&feature_columns=b&format=json")
+    model = answer(client.send(request), 201)["model"]
+    assert (model["scaling"], model["columns"]) == ("none", ["c", "a", "b"])
 
 
-def test_text_options_conflict_too(client, model):
-    problem(client.try_fit(CSV, scaling=["none", "pareto"]), 422, "conflicting_options")
-    both = client.try_fit(form(("file", CSV), ("scaling", "none")), media_type=FORM, scaling="pareto")
-    problem(both, 422, "conflicting_options")
-    problem(client.apply(model, "transform", TABLE | {"format": "csv"}, format="npy"), 422, "conflicting_options")
+def test_a_refusal_offers_only_the_remedies_that_its_route_takes():
+    transform = Operation("POST", "/", "try", options=TransformOptions, formats=("json", "csv"))
+    assert transform.takes(remedy("Leave them out", missing="drop", format="csv"))
+    assert not transform.takes(remedy("Leave them out", missing="drop", scaling="none"))
+    assert not transform.takes(remedy("Answer in binary", format="npy"))
+
+
+def test_a_hint_about_routes_is_in_the_detail_and_not_in_the_cause(client):
+    refusal = problem(client.get("/v1/models/none"), 404, "model_not_found")
+    assert refusal["detail"] == f"{refusal['cause']} GET /v1/models lists the models."
 
 
 @pytest.mark.parametrize(("send", "nothing"), [(by_json, None), (by_json, []), (by_query, ""), (by_form, "")])

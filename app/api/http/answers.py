@@ -1,6 +1,8 @@
 """Responses, with the headers that name the model and the warnings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from fastapi import Response
@@ -8,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from orjson import Fragment
 
 from app.api.messages import worded
-from app.errors import Notice
+from app.errors import Notice, Remedy
 from app.model.model import Model
 from app.service.applying import Result
 from app.tables.source import CHUNK_BYTES
@@ -27,6 +29,8 @@ MEDIA_TYPES = {
     "html": "text/html; charset=utf-8",
 }
 TABLE_FORMATS = ("json", "csv", "parquet", "arrow", "npy", "jsonl")
+
+route_takes: ContextVar[Callable[[Remedy], bool] | None] = ContextVar("route_takes", default=None)
 
 
 def respond(
@@ -52,12 +56,19 @@ def respond(
                 content.chunks(), status, headers | {"Content-Length": str(size)}, MEDIA_TYPES[answer_format]
             )
         content = b"".join(content.chunks())
-    return Response(
-        content if isinstance(content, bytes) else to_json(content, worded), status, headers, MEDIA_TYPES[answer_format]
-    )
+    body = content if isinstance(content, bytes) else to_json(content, _for_this_route)
+    return Response(body, status, headers, MEDIA_TYPES[answer_format])
 
 
 def respond_with_rows(result: Result, answer_format: str, *, status: int = 200, **more: Any) -> Response:
     tail = {"warnings": result.warnings, **more}
-    answer = result.writer.finish(result.head, {name: Fragment(to_json(value, worded)) for name, value in tail.items()})
+    members = {name: Fragment(to_json(value, _for_this_route)) for name, value in tail.items()}
+    answer = result.writer.finish(result.head, members)
     return respond(answer, answer_format, status=status, model=result.model, warnings=result.warnings)
+
+
+def _for_this_route(value: Any) -> Any:
+    """A warning keeps only the remedies that could be added to this request."""
+    if isinstance(value, Notice) and (takes := route_takes.get()):
+        value = replace(value, remedies=list(filter(takes, value.remedies)))
+    return worded(value)

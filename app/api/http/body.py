@@ -4,40 +4,39 @@ import asyncio
 import socket
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
 
 from fastapi import Request
 from python_multipart.multipart import parse_options_header
 
 from app.api.http import telemetry
-from app.api.http.operations import Operation
+from app.api.http.operations import Call, Operation
 from app.api.protocol import Protocol
 from app.errors import Cancelled, Stalled, UnsupportedFormat, quote
-from app.settings import Settings
+from app.tables.arriving import Arriving
 from app.tables.readers.formats import JSON, LIGHT_BYTES
-from app.tables.source import CHUNK_BYTES, MEMORY_BYTES, Scratch, Spool
+from app.tables.source import CHUNK_BYTES, MEMORY_BYTES, Source, Spool
 
 _BATCH_BYTES = 4 << 20
 # A thread for each large upload, so that a slow one holds up no other. PCA_MAX_QUEUE bounds how many there are.
 _receivers = ThreadPoolExecutor(10_000, "receive")
 
 
-async def receive_body(
-    request: Request, operation: Operation, settings: Settings, scratch: Scratch, when_large: Callable[[], None]
-) -> Spool:
-    if operation.body is None and "expect" not in request.headers:  # whose sender waits until its body is asked for
-        return scratch.spool()
-    spool, _, filling = expect_body(request, operation, settings, scratch, when_large)
-    await filling
-    return spool
+@dataclass(frozen=True)
+class Body:
+    source: Source
+    receiving: asyncio.Task[None] | None = None  # while it may still be arriving
 
 
-def expect_body(
-    request: Request, operation: Operation, settings: Settings, scratch: Scratch, when_large: Callable[[], None]
-) -> tuple[Spool, int, Coroutine[None, None, None]]:
-    """Refuse what the headers rule out. Gives the spool, the declared size or 0, and the coroutine that fills it."""
+async def receive_body(call: Call[Any], operation: Operation, when_large: Callable[[], None]) -> Body:
+    """Refuse what the headers rule out, and spool the rest. A large table to fit is given while it still arrives."""
+    request, settings, spool = call.request, call.service.settings, call.scratch.spool()
     headers = dict(request.scope["headers"])  # several times quicker to ask than request.headers
+    if operation.body is None and b"expect" not in headers:  # whose sender waits until its body is asked for
+        return Body(spool)
     coding = headers.get(b"content-encoding", b"identity").decode("latin-1").lower()
     if coding not in ("identity", "gzip", "x-gzip"):
         raise UnsupportedFormat(
@@ -64,11 +63,14 @@ def expect_body(
             raise Cancelled("client_gone", "The client went away.") from None
         telemetry.record_timing(request.scope, "receive", since=started)
 
-    admit(declared := int(headers.get(b"content-length", 0)))
-    spool = scratch.spool()
+    declared = int(headers.get(b"content-length", b"").lstrip(b"0") or 0)  # int() refuses thousands of leading zeros
+    admit(declared)
     if declared > MEMORY_BYTES:
         spool.move_to_disk()
-    return spool, declared, fill()
+        if operation.replay and operation.body == "table":
+            return Body(Arriving(spool, declared, call.service.capacity.has_queue), asyncio.create_task(fill()))
+    await fill()
+    return Body(spool)
 
 
 async def _receive(request: Request, spool: Spool, declared: int, admit: Callable[[int], None], seconds: float) -> None:

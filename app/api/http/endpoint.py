@@ -2,31 +2,33 @@
 
 import asyncio
 import time
-from asyncio import Task
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
 from starlette.types import Message, Receive, Scope, Send
 
+from app.api import schemas
 from app.api.http.access import require_full_key
-from app.api.http.answers import respond
-from app.api.http.body import content_type, expect_body, receive_body
+from app.api.http.answers import respond, route_takes
+from app.api.http.body import Body, content_type, receive_body
 from app.api.http.idempotency import answer_once, request_digest
 from app.api.http.intake import is_light_body, is_plain_json, take_in
 from app.api.http.operations import Call, Handler, Operation
 from app.api.http.slots import Slot, load_model
-from app.errors import NotFound, Stalled
+from app.errors import NotFound, ServiceError, Stalled
 from app.service.catalog import cached_model, find_light_model, find_model
-from app.service.context import Service
 from app.service.idempotency import KeyInUse
 from app.settings import Settings
 from app.store.idempotency import LEASE_SECONDS
-from app.tables.arriving import Arriving, StartAgain
-from app.tables.source import MEMORY_BYTES, Scratch, Source, Spool
+from app.tables.arriving import StartAgain
+from app.tables.source import Scratch, Source
 
 _LIGHT_CELLS = 20_000
 _LIGHT_PRODUCTS = 1_000_000
 _KEY_WAIT_SECONDS = 2 * LEASE_SECONDS  # so that a retry outwaits a holder that was killed
+_KEY_POLL_SECONDS = 0.2
+_RECORDS = schemas.Model, schemas.Job, schemas.JobList  # their warnings' remedies are for the request that made them
 
 
 class Endpoint:
@@ -35,106 +37,90 @@ class Endpoint:
         self._operation = operation
         self._handler = handler
         self._loads_model = operation.loads_model and "{model}" in operation.path
+        self._route_takes = None if operation.answer in _RECORDS else operation.takes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        service: Service = scope["state"]["service"]
         if self._operation.access == "full":
             require_full_key(scope)
-        call: Call[Any] = Call(service, scope["path_params"], Scratch(), Request(scope, receive))
-        slot = Slot(service)
+        route_takes.set(self._route_takes)
+        call: Call[Any] = Call(scope["state"]["service"], scope["path_params"], Scratch(), Request(scope, receive))
+        slot = Slot(call.service)
         try:
             try:
-                response = await (self._make if self._operation.replay else self._answer)(call.request, call, slot)
+                response = await self._answer(call, slot)
             finally:
                 slot.leave()
             if len(self._operation.formats) > 1:
                 response.raw_headers.append((b"vary", b"Accept"))
             if (root := scope.get("root_path")) and "location" in response.headers:
                 response.headers["location"] = root + response.headers["location"]
-            await response(scope, receive, _impatient(send, service.settings) if slot.taken else send)
+            await response(scope, receive, _with_deadline(send, call.service.settings) if slot.taken else send)
+        except ServiceError as error:
+            error.remedies = list(filter(self._operation.takes, error.remedies))
+            raise
         finally:
             if slot.taken:
                 await asyncio.to_thread(call.scratch.close)  # freeing a large file takes a while
             else:
                 call.scratch.close()
 
-    async def _answer(self, request: Request, call: Call[Any], slot: Slot) -> Response:
-        operation, service = self._operation, call.service
-        if self._loads_model:
-            name = call.path["model"]
-            call.model = cached_model(service, name) or await load_model(service, name)
-        body = await receive_body(request, operation, service.settings, call.scratch, slot.take)
-        if operation.shortcut and is_plain_json(request, body):
-            content = operation.shortcut(call.model, body.read(0, body.size))
+    async def _answer(self, call: Call[Any], slot: Slot) -> Response:
+        operation, request = self._operation, call.request
+        await self._before_the_body(call)
+        body = await receive_body(call, operation, slot.take)
+        if operation.shortcut and is_plain_json(request, body.source):
+            content = operation.shortcut(call.model, body.source.read(0, body.source.size))
             if content:
                 return respond(content, model=call.model)
-
-        if not is_light_body(request, operation, body):
-
-            def take_in_and_handle() -> Response:
-                take_in(request, operation, body, call)
-                return self._handle(call)
-
-            return await slot.run(take_in_and_handle, request)
-        take_in(request, operation, body, call)
-        if operation.work == "quick":
-            return await asyncio.to_thread(self._handle, call)
-        if operation.work == "instant" or (operation.work == "by_size" and _is_light_work(call, body)):
-            return self._handle(call)
-        return await slot.run(lambda: self._handle(call), request)
-
-    async def _make(self, request: Request, call: Call[Any], slot: Slot) -> Response:
-        """Make a model or a job. With a key, wait a while for a request that holds it, without holding a thread."""
-        operation, service = self._operation, call.service
-        call.idempotency_key = request.headers.get("idempotency-key", "")
-        # Refuse an unknown model before the upload, unless this may be a retry that has outlived its parent.
-        if self._loads_model and not call.idempotency_key and content_type(request)[0] != "multipart/form-data":
-            await asyncio.to_thread(find_light_model, service, call.path["model"], fresh=True)
-        body, receiving = await self._start_body(request, call, slot)
-
-        def handle() -> Response:
-            if self._loads_model:
-                call.model = find_model(service, call.path["model"], fresh=True)
-            return self._handle(call)
-
-        is_light, digest = is_light_body(request, operation, body), ""
-        if is_light:
-            take_in(request, operation, body, call)
-
-        def attempt() -> Response:
-            nonlocal digest
-            if not (is_light or digest):
-                take_in(request, operation, body, call)
-            if not (call.idempotency_key and getattr(call.options, "store", True)):
-                return handle()
-            digest = digest or request_digest(operation, call, body)
-            return answer_once(operation, call, digest, handle)
-
-        is_quick, deadline = is_light and operation.work == "quick", None
+        deadline = 0.0
         while True:
             try:
-                return await (asyncio.to_thread(attempt) if is_quick else slot.run(attempt, request, receiving))
-            except StartAgain:
-                continue
-            except KeyInUse:
+                return await self._dispatch(call, body, slot)
+            except KeyInUse:  # wait for the request that holds the key, without holding a thread
                 deadline = deadline or time.monotonic() + _KEY_WAIT_SECONDS
                 if time.monotonic() > deadline:
                     raise
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(_KEY_POLL_SECONDS)
+            except StartAgain:
+                call.is_read = False
             finally:
-                if receiving:
-                    await receiving  # a client hears nothing until it has sent all, and a body's fault comes first
+                if body.receiving:
+                    await body.receiving  # a client hears nothing until it has sent all, and a body's fault comes first
 
-    async def _start_body(self, request: Request, call: Call[Any], slot: Slot) -> tuple[Source, Task[None] | None]:
-        """The body and, if it is a table worth reading while it arrives, the task that receives it."""
-        spool, size, filling = expect_body(request, self._operation, call.service.settings, call.scratch, slot.take)
-        if self._operation.body == "table" and size > MEMORY_BYTES:
-            return Arriving(spool, size, call.service.capacity.has_queue), asyncio.create_task(filling)
-        await filling
-        return spool, None
+    async def _before_the_body(self, call: Call[Any]) -> None:
+        """Refuse an unknown model before the upload, unless this may be a retry that has outlived its parent."""
+        service, name = call.service, call.path.get("model", "")
+        if self._operation.replay:
+            call.idempotency_key = call.request.headers.get("idempotency-key", "")
+            may_be_retry = call.idempotency_key or content_type(call.request)[0] == "multipart/form-data"
+            if self._loads_model and not may_be_retry:
+                await asyncio.to_thread(find_light_model, service, name, fresh=True)
+        elif self._loads_model:
+            call.model = cached_model(service, name) or await load_model(service, name)
+
+    async def _dispatch(self, call: Call[Any], body: Body, slot: Slot) -> Response:
+        """Do the work where it costs least: on the event loop, on a thread at once, or in its turn."""
+        work = "heavy"
+        if is_light_body(call.request, self._operation, body.source):
+            take_in(self._operation, body.source, call)
+            work = self._operation.work
+        if work == "instant" or (work == "by_size" and _is_light_work(call, body.source)):
+            return self._work(call, body.source)
+        if work == "quick":
+            return await asyncio.to_thread(self._work, call, body.source)
+        return await slot.run(partial(self._work, call, body.source), call.request, body.receiving)
+
+    def _work(self, call: Call[Any], body: Source) -> Response:
+        take_in(self._operation, body, call)
+        if call.idempotency_key and getattr(call.options, "store", True):
+            call.digest = call.digest or request_digest(self._operation, call, body)
+            return answer_once(self._operation, call, partial(self._handle, call))
+        return self._handle(call)
 
     def _handle(self, call: Call[Any]) -> Response:
         """If the alias is moved and its old model deleted while the handler runs, start again with the new one."""
+        if self._loads_model and self._operation.replay:
+            call.model = find_model(call.service, call.path["model"], fresh=True)
         while True:
             try:
                 return self._handler(call)
@@ -146,7 +132,7 @@ class Endpoint:
                     raise
 
 
-def _impatient(send: Send, settings: Settings) -> Send:
+def _with_deadline(send: Send, settings: Settings) -> Send:
     """A client that stops reading must not hold its spools for ever."""
 
     async def send_in_time(message: Message) -> None:
@@ -158,7 +144,7 @@ def _impatient(send: Send, settings: Settings) -> Send:
     return send_in_time
 
 
-def _is_light_work(call: Call[Any], body: Spool) -> bool:
+def _is_light_work(call: Call[Any], body: Source) -> bool:
     """Whether applying the model takes less time than handing it to a thread. Each row has a bracket or a line end."""
     if call.format not in ("json", "jsonl", "csv", "npy") or call.options.transpose:
         return False

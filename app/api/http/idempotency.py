@@ -28,7 +28,7 @@ def request_digest(operation: Operation, call: Call[Any], body: Source) -> str:
     return digest.hexdigest()
 
 
-def answer_once(operation: Operation, call: Call[Any], digest: str, handle: Callable[[], Response]) -> Response:
+def answer_once(operation: Operation, call: Call[Any], handle: Callable[[], Response]) -> Response:
     if len(call.idempotency_key) > _LONGEST_KEY:
         detail = f"The Idempotency-Key has over {_LONGEST_KEY} characters. Send a shorter one, such as a UUID."
         raise InvalidInput("invalid_idempotency_key", detail)
@@ -45,4 +45,4 @@ def answer_once(operation: Operation, call: Call[Any], digest: str, handle: Call
         return response
 
     key = Key(call.service.blobs, call.request.scope["state"].get("key_digest", b""), call.idempotency_key)
-    return once(call.service, key, digest, make, replay, keeps_id=bool(operation.schema))
+    return once(call.service, key, call.digest, make, replay, keeps_id=bool(operation.schema))

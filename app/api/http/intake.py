@@ -12,7 +12,7 @@ from app.api.http.answers import MEDIA_TYPES
 from app.api.http.body import content_type
 from app.api.http.form import split_form
 from app.api.http.operations import KEY_FIELD, Call, Operation
-from app.api.http.options import check_names, missing_option, read_options, shown
+from app.api.http.options import Texts, check_names, missing_option, read_options, shown
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, listing
 from app.tables.readers import formats
@@ -37,11 +37,14 @@ def is_light_body(request: Request, operation: Operation, body: Source) -> bool:
     return body.size <= formats.LIGHT_BYTES and formats.is_light(body.read(0, body.size), media_type)
 
 
-def take_in(request: Request, operation: Operation, body: Source, call: Call[Any]) -> None:
-    """Fill in the call's upload or document, its options and its format."""
-    limits, scratch = call.service.settings, call.scratch
+def take_in(operation: Operation, body: Source, call: Call[Any]) -> None:
+    """Fill in the call's upload or document, its options and its format, unless that is done."""
+    if call.is_read:
+        return
+    request, limits, scratch = call.request, call.service.settings, call.scratch
     # A public route has no options, and links and probes add parameters of their own.
-    texts = request.query_params.multi_items() if operation.access != "public" and request.scope["query_string"] else []
+    query = request.query_params.multi_items() if operation.access != "public" and request.scope["query_string"] else []
+    fields: list[tuple[str, str]] = []
     members: dict[str, Any] = {}
     if operation.body == "table":
         media_type, parameters = content_type(request)
@@ -51,9 +54,9 @@ def take_in(request: Request, operation: Operation, body: Source, call: Call[Any
             if operation.replay:
                 call.idempotency_key = call.idempotency_key or dict(fields).get(KEY_FIELD, "")
                 fields = [field for field in fields if field[0] != KEY_FIELD]
-            body, texts, (media_type, parameters) = file.content, texts + fields, file.content_type
+            body, (media_type, parameters) = file.content, file.content_type
             media_type = media_type if formats.is_known(media_type) else ""  # clients guess it from the file's name
-        encoding = next((value for name, value in texts if name == "encoding" and value), parameters.get("charset"))
+        encoding = _last("encoding", fields + query) or parameters.get("charset")
         call.upload = formats.recognise(body, scratch, limits, media_type, encoding)
         members = {name: value for name, value in call.upload.members.items() if name not in TABLE_MEMBERS}
     elif operation.body:
@@ -67,11 +70,14 @@ def take_in(request: Request, operation: Operation, body: Source, call: Call[Any
             limits.check("max_json_bytes", body.size, "The JSON body")
             members = parse_object(body)
 
-    asked = [value for name, value in texts if name == "format" and value]
-    if (member := members.pop("format", None)) not in (None, "", []):
-        asked.append(member)
-    call.format = _choose_format(operation.formats, asked, request)
-    call.options = read_options(operation.options, [text for text in texts if text[0] != "format"], members)
+    member = members.pop("format", None)
+    call.format = _choose_format(operation.formats, _last("format", fields + query) or member, request)
+    call.options = read_options(operation.options, query, members, fields)
+    call.is_read = True
+
+
+def _last(option: str, texts: Texts) -> str | None:
+    return next((value for name, value in reversed(texts) if name == option and value), None)
 
 
 def _check_fields(operation: Operation, names: Iterable[str]) -> None:
@@ -89,17 +95,13 @@ def _matrix(name: str, value: Any) -> Matrix:
     return np.array(rows, dtype=np.float64)
 
 
-def _choose_format(offered: Sequence[str], asked: list[Any], request: Request) -> str:
+def _choose_format(offered: Sequence[str], asked: Any, request: Request) -> str:
     """The `format` option, else the best of what Accept lists, else the default. Never a 406."""
-    if asked:
-        if any(value != asked[0] for value in asked):
-            raise InvalidInput("conflicting_options", "format is given twice, with different values. Send it once.")
-        if asked[0] not in offered:
-            raise InvalidInput(
-                "invalid_option", f"format cannot be {shown(asked[0])} here. Send one of {listing(offered)}."
-            )
-        return str(asked[0])
-    return _accepted(tuple(offered), request.headers.get("accept", "")[:1000])
+    if asked in (None, "", []):
+        return _accepted(tuple(offered), request.headers.get("accept", "")[:1000])
+    if asked not in offered:
+        raise InvalidInput("invalid_option", f"format cannot be {shown(asked)} here. Send one of {listing(offered)}.")
+    return str(asked)
 
 
 @lru_cache(maxsize=256)

@@ -10,9 +10,11 @@ from http import HTTPStatus
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import DataclassSchema
 
-from app import __version__
-from app.api import schemas
+from app import __version__, errors
+from app.api import messages, schemas
 from app.api.http.operations import KEY_FIELD, Handler, Operation, Router
 from app.report.scene import MODEL_PLOTS, ROW_PLOTS
 from app.tables.options import ReadOptions
@@ -47,13 +49,6 @@ _REQUEST_HEADERS = {
     "If-None-Match": "With *, act only if the alias does not exist. Otherwise a 412.",
 }
 _ALIAS_HEADERS = {"ETag": {"description": "The model's id in quotes, for If-Match.", "schema": _TEXT}}
-# Generated Python takes a form's fields by position, so those of the first release stay first, in their order.
-_READING = "delimiter decimal thousands header skip_rows encoding transpose"
-_FIT_ORDER = "na_values n_components selection scaling whiten feature_columns label_columns missing description"
-_FIT_FIELDS = f"{_FIT_ORDER} {_READING} format".split()
-_APPLY_FIELDS = (
-    f"x_component y_component n_components na_values {_READING} label_columns missing color_by format".split()
-)
 _RAW_BODIES = (
     "With or without `/file`, the path also takes the table as a raw body (JSON, CSV, TSV, .xlsx, JSON Lines, "
     "Parquet, Arrow IPC, .npy, .npz or MatrixMarket, plain or gzipped), and the options in the query string."
@@ -65,7 +60,7 @@ _REQUEST_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximu
 
 
 def describe(routers: Sequence[Router]) -> Schema:
-    named: dict[str, Schema] = {}
+    named = _definitions(messages.Notice)
     paths: dict[str, Schema] = {}
     for router in routers:
         for operation, handler in router.routes:
@@ -157,8 +152,6 @@ class _Entry:
         )
 
     def _form(self, options: Schema) -> Schema:
-        first = _FIT_FIELDS if "scaling" in options else _APPLY_FIELDS
-        options = {name: options[name] for name in first if name in options} | options
         if self._operation.replay:
             options[KEY_FIELD] = _TEXT | {"description": f"As the header. {_REQUEST_HEADERS['Idempotency-Key']}"}
         fields = {name: option | {"examples": [_blank(option)]} for name, option in options.items()}
@@ -199,10 +192,24 @@ class _Entry:
 
     def _answer(self, kind: type) -> Schema:
         if kind.__name__ not in self._named:
-            schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}")
-            for name, definition in (schema.pop("$defs", {}) | {kind.__name__: schema}).items():
-                self._named[name] = _tidy(definition, is_request=False)
+            self._named |= _definitions(kind) | self._named
         return {"$ref": f"#/components/schemas/{kind.__name__}"}
+
+
+class _Generator(GenerateJsonSchema):
+    """Leaves out the members of `errors.Notice`. It is sent as `messages.Notice`, which takes its name."""
+
+    def dataclass_schema(self, schema: DataclassSchema) -> Schema:
+        return {} if schema["cls"] is errors.Notice else super().dataclass_schema(schema)
+
+
+def _definitions(kind: type) -> dict[str, Schema]:
+    """The schema of an answer, and those that it refers to."""
+    schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}", schema_generator=_Generator)
+    found = schema.pop("$defs", {}) | {kind.__name__: schema}
+    if kind is schemas.ModelExport:  # whose warnings are as stored, and not worded for HTTP
+        found["Metadata"]["properties"]["warnings"]["items"] = {"type": "object", "additionalProperties": True}
+    return {name: _tidy(definition, is_request=False) for name, definition in found.items()}
 
 
 def _format(formats: Sequence[str]) -> Schema:

@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from fastapi import Request, Response
 
+from app.errors import Remedy
 from app.model.model import Model
 from app.options import Options
 from app.service.context import Service
@@ -14,8 +15,7 @@ from app.tables.source import Scratch
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
-# The Idempotency-Key, in a form. Generated Python lists headers before a form's fields, so a header would move those.
-KEY_FIELD = "idempotency_key"
+KEY_FIELD = "idempotency_key"  # the Idempotency-Key, as a field of a form
 
 
 @dataclass
@@ -27,6 +27,8 @@ class Call(Generic[OptionsT]):
     scratch: Scratch
     request: Request
     idempotency_key: str = ""
+    digest: str = ""  # of the request, under that key
+    is_read: bool = False  # whether the members below are filled in
     options: OptionsT = field(init=False)
     format: Any = field(init=False)  # one of the operation's `formats`
     model: Model = field(init=False)
@@ -68,6 +70,12 @@ class Operation:
     @property
     def paths(self) -> list[str]:
         return [self.path, f"{self.path}/file"] if self.body == "table" else [self.path]
+
+    def takes(self, remedy: Remedy) -> bool:
+        return all(
+            value in self.formats if name == "format" else name in self.options.model_fields
+            for name, value in remedy.options
+        )
 
 
 class Router:

@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
@@ -15,36 +15,52 @@ from app.errors import InvalidInput, clip, quote
 from app.options import Options
 
 OptionsT = TypeVar("OptionsT", bound=Options)
-Texts = list[tuple[str, str]]
+Texts = Sequence[tuple[str, str]]
 
 _LISTS = {list, tuple, set, frozenset}
 
 
-def read_options(kind: type[OptionsT], texts: Texts, members: dict[str, Any]) -> OptionsT:
-    """Options from the query string and the form, which are text, and from JSON, where the types must be right.
+def read_options(kind: type[OptionsT], query: Texts, members: dict[str, Any], fields: Texts = ()) -> OptionsT:
+    """Options from JSON members, where the types must be right, and from form fields and the query, which are text.
 
-    An empty text, a null and an empty list count as not sent, and stay out of `model_fields_set`.
+    They are read in that order. A later value extends a list and replaces anything else, so that a remedy's query can
+    be added to any request. An empty text, a null and an empty list count as not sent.
     """
-    if not texts and not members:
+    if not (query or members or fields):
         return _no_options(kind)  # type: ignore[return-value]
-    check_names(kind, dict(texts))
+    check_names(kind, dict([*query, *fields]))
     check_names(kind, members, " Rows go in data." * ("delimiter" in kind.model_fields))
-    types = _option_types(kind)
-    sent: dict[str, Any] = {}
-    lists: dict[str, list[str]] = {}
-    for name, text in texts:
-        if text and types[name] & _LISTS:
-            lists.setdefault(name, []).append(text)
-        elif text:
-            _set_once(sent, name, _checked(kind, name, text, is_json=False))
-    sent |= {name: _checked(kind, name, items, is_json=False) for name, items in lists.items()}
+    sent = _from_json(kind, members)
+    for texts in fields, query:
+        for name, value in _from_texts(kind, texts).items():
+            if name in sent and isinstance(value, list | tuple):
+                earlier = set(sent[name])  # so that the same list in both places counts once
+                value = [*sent[name], *(item for item in value if item not in earlier)]
+            sent[name] = value
+    return _validated(kind, sent)
+
+
+def _from_json(kind: type[Options], members: dict[str, Any]) -> dict[str, Any]:
+    types, sent = _option_types(kind), {}
     for name, value in members.items():
         if value is not None and value != []:
             value = [value] if types[name] & _LISTS and not isinstance(value, list) else value
             if int in types[name] and isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
                 value = int(value)
-            _set_once(sent, name, _checked(kind, name, value, is_json=True))
-    return _validated(kind, sent)
+            sent[name] = _checked(kind, name, value, is_json=True)
+    return sent
+
+
+def _from_texts(kind: type[Options], texts: Texts) -> dict[str, Any]:
+    types = _option_types(kind)
+    values: dict[str, list[str]] = {}
+    for name, text in texts:
+        if text and name != "format":
+            values.setdefault(name, []).append(text)
+    return {
+        name: _checked(kind, name, items if types[name] & _LISTS else items[-1], is_json=False)
+        for name, items in values.items()
+    }
 
 
 def check_names(kind: type[Options], names: Iterable[str], advice: str = "") -> None:
@@ -117,8 +133,3 @@ def _validated(kind: type[OptionsT], values: dict[str, Any]) -> OptionsT:
 
 def missing_option(name: str) -> InvalidInput:
     return InvalidInput("missing_option", f"{name} is required. Send it in the JSON body.")
-
-
-def _set_once(options: dict[str, Any], name: str, value: Any) -> None:
-    if options.setdefault(name, value) != value:
-        raise InvalidInput("conflicting_options", f"{name} is given twice, with different values. Send it once.")

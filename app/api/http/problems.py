@@ -32,6 +32,15 @@ _STATUSES: dict[type[errors.ServiceError], int] = {
     errors.Unavailable: 503,
     errors.OutOfSpace: 507,
 }
+# What to try next, where that is another request and not another option.
+_PLOT_HINT = "GET draws a plot of the model, and POST with a table draws one of rows."
+_HINTS = {
+    "model_not_found": "GET /v1/models lists the models.",
+    "alias_not_found": "GET /v1/aliases lists the aliases.",
+    "job_not_found": "GET /v1/jobs lists the jobs.",
+    "unknown_plot": _PLOT_HINT,
+    "wrong_method": _PLOT_HINT,
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 _LINGER_SECONDS = 30
 
@@ -40,12 +49,13 @@ def problem_of(error: errors.ServiceError, status: int | None = None) -> Problem
     status = status or next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
     places = [{name: value for name, value in asdict(place).items() if value is not None} for place in error.places]
     title = "Client Closed Request" if status == 499 else HTTPStatus(status).phrase
+    cause = f"{error.detail} {_HINTS[error.code]}" if error.code in _HINTS else error.detail
     return Problem(
         type="about:blank",
         title=title,
         status=status,
         code=error.code,
-        detail=with_remedies(error.detail, error.remedies),
+        detail=with_remedies(cause, error.remedies),
         request_id=request_id.get() or "",
         errors=places,  # type: ignore[arg-type]
         cause=error.detail,
@@ -99,7 +109,7 @@ def _response(problem: Problem) -> Response:
 
 
 class _Refusal(Response):
-    """Closing on a client that is still uploading resets the connection, and it never sees why. So hear it out."""
+    """Drains the body before closing. Otherwise a client that is still uploading gets a reset, and never sees why."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Request(scope).headers
