@@ -7,12 +7,10 @@ import os
 import sys
 import tempfile
 
-from pydantic import ValidationError
-
 from app import __version__
 from app.errors import ServiceError
 from app.logs import LOG_CONFIG
-from app.settings import Settings
+from app.settings import Settings, read_settings
 
 
 def main() -> None:
@@ -34,12 +32,7 @@ def main() -> None:
     run = flags.pop("run")
     # Through the environment, since that is how worker processes get their settings too.
     os.environ.update({f"PCA_{name.upper()}": value for name, value in flags.items() if value is not None})
-    try:
-        settings = Settings()
-    except ValidationError as error:
-        faults = ((str(*fault["loc"][:1]).upper() or "*", fault["msg"]) for fault in error.errors())
-        sys.exit("\n".join(f"PCA_{name}: {message}" for name, message in faults))
-    run(settings)
+    run(read_settings())
 
 
 def _serve(settings: Settings) -> None:
@@ -86,7 +79,7 @@ def _probe(settings: Settings) -> None:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     try:
         url = httpx.URL(scheme="http", host=host, port=settings.port, path="/health/ready")
-        httpx.get(url, timeout=5, trust_env=False).raise_for_status()
+        httpx.get(url, headers={"Host": "localhost"}, timeout=5, trust_env=False).raise_for_status()
     except httpx.HTTPError as error:
         sys.exit(f"Not ready: {error}")
 

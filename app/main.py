@@ -1,6 +1,6 @@
 """The ASGI application, configured from the environment: `uvicorn app.main:app`."""
 
 from app.api.application import create_app
-from app.settings import Settings
+from app.settings import read_settings
 
-app = create_app(Settings())
+app = create_app(read_settings())

@@ -1,19 +1,35 @@
 """The operator's settings. Each is read from a PCA_* environment variable."""
 
 import contextlib
+import difflib
 import os
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import Remedy, TooLarge
 
 MIB = 1 << 20
+
+# What Kubernetes defines for a Service whose name starts with "pca", as NAME=VALUE.
+_SERVICE_LINK = re.compile(r"\w+_(SERVICE_HOST|SERVICE_PORT\w*|PORT_\d+_\w+)=.*|\w+_PORT=(tcp|udp|sctp)://.*")
 
 Limit = Literal[
     "max_upload_bytes",
@@ -37,6 +53,26 @@ def _prefix(value: str) -> str:
     return value.rstrip("/")
 
 
+def _port(value: object) -> object:
+    if _SERVICE_LINK.fullmatch(f"PCA_PORT={value}"):
+        raise PydanticUseDefault
+    return value
+
+
+def _host_name(value: str) -> str:
+    if not (found := re.fullmatch(r"([\w.-]+|\[[\da-f:.]+\])(:\d+)?", value.lower(), re.ASCII)):
+        raise ValueError("Each must be a name or an address, such as pca.example.com, with no scheme or wildcard")
+    return found[1].strip("[].")
+
+
+def _origin(value: str) -> str:
+    """As a browser writes it: in lower case, with neither a last slash nor the scheme's own port."""
+    origin = value.lower().removesuffix("/")
+    if not re.fullmatch(r"\*|[a-z][a-z\d+.-]*://[\w.:\[\]-]+", origin, re.ASCII):
+        raise ValueError("Each must be a scheme and a host, such as https://app.example.com, with no path")
+    return origin.removesuffix({"https": ":443", "http": ":80"}.get(origin.partition(":")[0], ""))
+
+
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -50,7 +86,7 @@ def _usable_memory() -> int:
     return min(sizes)
 
 
-Keys = Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_commas)]
+_COMMAS = BeforeValidator(_split_commas)
 
 
 class Limits(BaseSettings):
@@ -77,7 +113,7 @@ class Limits(BaseSettings):
 
 class Settings(Limits):
     host: str = "127.0.0.1"
-    port: int = Field(default=8000, ge=0, le=65535)
+    port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_port)] = 8000
     root_path: Annotated[str, AfterValidator(_prefix)] = ""
     workers: PositiveInt = 1
     data_dir: Path = Field(default_factory=lambda: user_data_path("pca-service"))
@@ -86,9 +122,11 @@ class Settings(Limits):
     cache_bytes: NonNegativeInt = 256 * MIB
     sweep_seconds: PositiveFloat = 60
 
-    api_keys: Keys = []
-    read_only_api_keys: Keys = []
+    api_keys: Annotated[list[SecretStr], NoDecode, _COMMAS] = []
+    read_only_api_keys: Annotated[list[SecretStr], NoDecode, _COMMAS] = []
     allow_anonymous: bool = False
+    allowed_hosts: Annotated[list[Annotated[str, AfterValidator(_host_name)]], NoDecode, _COMMAS] = []
+    cors_origins: Annotated[list[Annotated[str, AfterValidator(_origin)]], NoDecode, _COMMAS] = []
 
     threads: PositiveInt = Field(default_factory=_usable_cores)
     max_active: PositiveInt = 4
@@ -97,10 +135,16 @@ class Settings(Limits):
     body_timeout_seconds: PositiveFloat = 30
     access_log: bool = True
 
-    job_roots: Annotated[list[str], NoDecode, BeforeValidator(_split_commas)] = []
+    job_roots: Annotated[list[str], NoDecode, _COMMAS] = []
     job_part_bytes: PositiveInt = 64 * MIB
     job_timeout_seconds: PositiveFloat = 15
     dask_scheduler: str | None = None
+
+    @model_validator(mode="after")
+    def _not_open_to_every_site(self) -> Self:
+        if "*" in self.cors_origins and not self.has_keys:
+            raise ValueError("PCA_CORS_ORIGINS=* would let every web page in. Name the origins, or set PCA_API_KEYS")
+        return self
 
     @property
     def has_keys(self) -> bool:
@@ -114,3 +158,29 @@ class Settings(Limits):
     def limits(self) -> Limits:
         """The limits alone, which can be sent to a cluster without the keys."""
         return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
+
+
+def read_settings() -> Settings:
+    """The environment's settings. Exits if any is bad or misspelt, with a message that shows no value."""
+    faults = [f"{name} is not a setting. Did you mean {meant}?" for name, meant in _misspelt()]
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        for fault in error.errors():
+            name = f"PCA_{str(fault['loc'][0]).upper()}: " if fault["loc"] else ""
+            faults.append(name + fault["msg"].removeprefix("Value error, "))
+    if faults:
+        sys.exit("\n".join(faults))
+    return settings
+
+
+def _misspelt() -> Iterator[tuple[str, str]]:
+    """Each PCA_* variable that is nearly a setting, and that setting. Other programs may use other such names."""
+    settings = [name.upper() for name in Settings.model_fields]
+    spellings = {text: name for name in settings for text in (name, re.sub("_(BYTES|SECONDS)$", "", name))}
+    for variable, value in os.environ.items():
+        prefix, _, name = variable.upper().replace("-", "_").partition("_")
+        is_setting = variable.upper().removeprefix("PCA_") in settings
+        if prefix == "PCA" and value and not is_setting and not _SERVICE_LINK.fullmatch(f"{variable}={value}"):
+            for near in difflib.get_close_matches(name, spellings, n=1, cutoff=0.7):
+                yield variable, f"PCA_{spellings[near]}"

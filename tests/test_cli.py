@@ -1,14 +1,16 @@
 """Starting the service, and what the operator is told when it cannot start."""
 
+import os
 import re
+import signal
 import socket
 
 import httpx
 import pytest
 
 from app import __version__
-from app.settings import Settings
-from tests.support import BIN, ROOT, WINE, Client, Process, free_port, problem, wait_until
+from app.settings import Settings, read_settings
+from tests.support import BIN, ROOT, WINE, Client, Process, Server, free_port, problem, wait_until
 
 
 def run(*arguments, **environment):
@@ -39,6 +41,61 @@ def test_every_bad_setting_is_named_and_no_value_is_shown(refusal):
     names = {line.partition(":")[0] for line in output.splitlines()}
     assert names == {"PCA_WORKERS", "PCA_MAX_UPLOAD_BYTES", "PCA_STORE_URL"}
     assert "secret" not in output
+
+
+def test_a_misspelt_setting_stops_the_start_and_its_value_is_not_shown(refusal):
+    assert refusal(PCA_API_KEY="secret") == "PCA_API_KEY is not a setting. Did you mean PCA_API_KEYS?\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("pca_apikeys", "PCA_API_KEYS"),
+        ("PCA_API_KEYS ", "PCA_API_KEYS"),
+        ("PCA-API-KEYS", "PCA_API_KEYS"),
+        ("PCA_READONLY_KEYS", "PCA_READ_ONLY_API_KEYS"),
+        ("PCA_MEMORY", "PCA_MEMORY_BYTES"),
+        ("PCA_CORS_ORIGIN", "PCA_CORS_ORIGINS"),
+    ],
+)
+def test_a_misspelt_setting_is_told_which_was_meant(monkeypatch, name, meant):
+    monkeypatch.setenv(name, "1")
+    with pytest.raises(SystemExit, match=f"Did you mean {meant}"):
+        read_settings()
+
+
+def test_the_variables_of_kubernetes_and_of_other_programs_are_ignored(monkeypatch):
+    links = {"PORT": "tcp://10.0.0.1:80", "SERVICE_HOST": "10.0.0.1", "SERVICE_PORT": "80", "SERVICE_PORT_HTTP": "80"}
+    links |= {"PORT_80_TCP": "tcp://10.0.0.1:80", "PORT_80_TCP_PORT": "80", "PORT_80_TCP_ADDR": "10.0.0.1"}
+    for service in "PCA", "PCA_API", "PCA_WORKER", "PCA_DASK_SCHEDULER":
+        for name, value in links.items():
+            monkeypatch.setenv(f"{service}_{name}", value)
+    for name in "PCA_CLIENT_KEY", "PCA_URL", "PCAP_PORT":
+        monkeypatch.setenv(name, "1")
+    assert read_settings().port == 8000
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("CORS_ORIGINS", "*"), ("CORS_ORIGINS", "app.example"), ("ALLOWED_HOSTS", "*"), ("ALLOWED_HOSTS", "http://pca")],
+)
+def test_an_origin_or_a_host_that_would_match_nothing_or_everyone_is_refused(monkeypatch, name, value):
+    monkeypatch.setenv(f"PCA_{name}", value)
+    with pytest.raises(SystemExit, match=f"^PCA_{name}"):
+        read_settings()
+
+
+def test_workers_end_with_a_parent_that_is_killed(tmp_path):
+    def is_closed():
+        with socket.socket() as link:
+            return link.connect_ex(("127.0.0.1", server.port)) != 0
+
+    with Server(tmp_path, "--workers", "2") as server:
+        server.process.kill()
+        try:
+            wait_until(is_closed)
+        finally:
+            os.killpg(server.process.pid, signal.SIGKILL)
 
 
 def test_without_keys_no_other_address_is_listened_on(refusal):

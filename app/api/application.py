@@ -1,12 +1,17 @@
 """The FastAPI application: routers, middleware and the docs, around one service."""
 
 import contextlib
+import multiprocessing
+import os
+import signal
+import threading
 from collections.abc import AsyncIterator
 from functools import cache, partial
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -31,11 +36,14 @@ ROUTERS = [
     health.router,
     page.router,
 ]
+# Those that a page of another origin may read.
+_ANSWER_HEADERS = "ETag Idempotent-Replayed Location PCA-Model-Id PCA-Warnings Retry-After Server-Timing X-Request-Id"
 
 
 def create_app(settings: Settings) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Service]]:
+        _end_with_parent()
         with open_service(settings) as service:
             yield {"service": service}
 
@@ -61,10 +69,24 @@ def create_app(settings: Settings) -> FastAPI:
     public = ["/docs", "/openapi.json", *(operation.path for operation, _ in declared if operation.access == "public")]
     app.add_middleware(Access, settings=settings, public_paths=public, public_folders=("/docs/static/",))
     app.add_middleware(Problems)
+    if settings.cors_origins:
+        origins, exposed = settings.cors_origins, _ANSWER_HEADERS.split()
+        app.add_middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
     app.add_middleware(Telemetry, access_log=settings.access_log)
     if settings.root_path:
         app.add_middleware(_under_root_path, root=settings.root_path)
     return app
+
+
+def _end_with_parent() -> None:
+    """A worker whose supervisor was killed shuts down as on SIGTERM, and so frees the port."""
+    if parent := multiprocessing.parent_process():
+
+        def watch() -> None:
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _directly(app: ASGIApp, routes: list[Route]) -> ASGIApp:

@@ -1,7 +1,7 @@
 """uvicorn's HTTP/1.1, with three additions.
 
-A request's headers have a deadline. An offer of HTTP/2, which Java's client makes by default, is declined without
-losing the body. A large body can be read straight from the socket.
+A request's headers have a deadline and a greatest size. An offer of HTTP/2, which Java's client makes by default, is
+declined without losing the body. A large body can be read straight from the socket.
 
 It overrides only callbacks that asyncio and httptools define. It does use uvicorn's attributes, which is why
 pyproject.toml bounds uvicorn's version.
@@ -12,9 +12,17 @@ import contextlib
 import os
 import socket
 from collections.abc import Iterator
+from itertools import chain
 
 from httptools import HttpParserUpgrade, HttpRequestParser
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from app.api.http.problems import problem_of
+from app.errors import ServiceError
+from app.tables.writers import to_json
+
+_HEAD_BYTES = 65_535  # for the headers together, and again for the URL, of which httptools takes no more
+_DRAIN_SECONDS = 5
 
 
 class _Parser(HttpRequestParser):
@@ -31,9 +39,12 @@ class _Parser(HttpRequestParser):
 
 class Protocol(HttpToolsProtocol):
     parser: _Parser
+    url = b""
     _timer: asyncio.TimerHandle | None = None
     _is_in_headers = False
     _is_offer = False
+    _is_refused = False
+    _held_bytes = 0  # of an unfinished head or trailer, which the parser keeps in memory
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -49,7 +60,14 @@ class Protocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self._is_refused:
+            return
+        self._held_bytes += len(data)
         super().data_received(data)
+        if self._held_bytes > 2 * _HEAD_BYTES:
+            self._refuse_head()
+        if self._is_refused:
+            return
         while self._is_offer and (rest := self.parser.unread) is not None:
             request = self._headers_without_offer() + rest
             self._restart_parser()
@@ -64,19 +82,29 @@ class Protocol(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self._is_in_headers = True
-        if self._timer:
+        if self._timer and not self._is_refused:
             self._close_after(None)
 
     def on_headers_complete(self) -> None:
-        self._is_in_headers = False
+        if len(self.url) > _HEAD_BYTES or sum(map(len, chain.from_iterable(self.headers))) > _HEAD_BYTES:
+            self._refuse_head()
+        if self._is_refused:
+            return
+        self._is_in_headers, self._held_bytes = False, 0
         if self._timer:
             self._close_after(None)
         self._is_offer = self.parser.should_upgrade() and any(name == b"upgrade" for name, _ in self.headers)
         if not self._is_offer:
             super().on_headers_complete()
 
+    def on_body(self, body: bytes) -> None:
+        self._held_bytes = 0
+        if not self._is_refused:
+            super().on_body(body)
+
     def on_message_complete(self) -> None:
-        if not self._is_offer:
+        self._held_bytes = 0
+        if not (self._is_offer or self._is_refused):
             super().on_message_complete()
 
     def has_whole_body(self) -> bool:
@@ -100,6 +128,23 @@ class Protocol(HttpToolsProtocol):
         finally:
             self.cycle.more_body = False
             self.flow.resume_reading()
+
+    def _refuse_head(self) -> None:
+        """Answer, and drain the connection before closing it, since a reset would discard the answer."""
+        if self._is_refused:
+            return
+        self._is_refused, self._is_in_headers = True, False
+        if self.cycle and not self.cycle.response_complete:  # another answer is under way
+            self.transport.close()
+            return
+        if len(self.url) > _HEAD_BYTES:
+            status, error = 414, ServiceError("url_too_long", "The URL is over 64 KiB. Send the options in a form.")
+        else:
+            status, error = 431, ServiceError("headers_too_large", "The request's headers are over 64 KiB together.")
+        body = to_json(problem_of(error, status))
+        headers = b"connection: close\r\ncontent-type: application/problem+json\r\ncontent-length: %d" % len(body)
+        self.transport.write(b"%b%b\r\n\r\n%b" % (STATUS_LINE[status], headers, body))
+        self._close_after(_DRAIN_SECONDS)
 
     def _restart_parser(self) -> None:
         self.parser, self._is_offer = _Parser(self), False

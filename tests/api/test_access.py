@@ -14,6 +14,7 @@ from tests.support import ROOT, Server, answer, problem
 
 ROWS = [[1, 2], [2, 1], [3, 5], [4, 3]]
 FULL, SPARE, READ = "full-0123456789", "spare-0123456789", "read-0123456789"
+ORIGIN = "https://app.example"
 
 # Written out, so that opening a route takes a change here as well as in its declaration.
 PUBLIC = re.compile(r"GET /(|health/live|health/ready|metrics|page/.*)")
@@ -32,7 +33,7 @@ def bearer(key):
 
 @pytest.fixture(scope="module")
 def keyed(tmp_path_factory):
-    keys = {"PCA_API_KEYS": f"{FULL}, {SPARE},", "PCA_READ_ONLY_API_KEYS": READ}
+    keys = {"PCA_API_KEYS": f"{FULL}, {SPARE},", "PCA_READ_ONLY_API_KEYS": READ, "PCA_CORS_ORIGINS": ORIGIN}
     with Server(tmp_path_factory.mktemp("keyed"), **keys) as server:
         yield server
 
@@ -139,9 +140,57 @@ def test_without_keys_both_ends_of_the_connection_must_be_loopback():
     assert verdict(server="192.0.2.1") == verdict(client="192.0.2.2") == "not_loopback"
 
 
-def test_allow_anonymous_admits_any_address_and_host_but_no_other_site():
-    assert verdict("192.0.2.1", "192.0.2.2", [(b"host", b"pca.example")], allow_anonymous=True) == "allowed"
+def test_allow_anonymous_admits_any_address_but_no_other_site():
+    headers = [(b"host", b"pca.example"), (b"x-forwarded-for", b"192.0.2.3")]
+    assert verdict("192.0.2.1", "192.0.2.2", headers, allow_anonymous=True) == "allowed"
     assert verdict(headers=[(b"sec-fetch-site", b"cross-site")], allow_anonymous=True) == "cross_site"
+
+
+@pytest.mark.parametrize("anonymous", [False, True])
+def test_allowed_hosts_are_answered_besides_loopback_and_no_others(anonymous):
+    settings = {"allowed_hosts": "PCA.internal:80, [2001:db8::1]", "allow_anonymous": anonymous}
+    for host in b"pca.internal", b"Pca.Internal.:8000", b"[2001:db8::1]:8000", b"localhost":
+        assert verdict(headers=[(b"host", host)], **settings) == "allowed"
+    for host in b"other.example", b"pca.internal.example", b"x.pca.internal", b"":
+        assert verdict(headers=[(b"host", host)], **settings) == "not_loopback"
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["x-forwarded-for: 127.0.0.1, ::1, 127.0.0.1:5000"], "allowed"),
+        (['forwarded: for="[::1]:5000";proto=http, for=127.0.0.1;by=192.0.2.1'], "allowed"),
+        (["x-forwarded-for: 127.0.0.1, 192.0.2.7"], "not_loopback"),
+        (["x-forwarded-for: 192.0.2.7", "x-forwarded-for: 127.0.0.1"], "not_loopback"),
+        (['forwarded: proto=https;For="[2001:db8::1]:5000"'], "not_loopback"),
+        (["forwarded: for=unknown"], "not_loopback"),
+        (["x-real-ip: 192.0.2.7"], "not_loopback"),
+    ],
+)
+def test_without_keys_a_local_proxy_may_forward_only_this_machine(lines, expected):
+    assert verdict(headers=[tuple(line.encode().split(b": ")) for line in lines]) == expected
+
+
+def test_without_keys_a_named_origin_may_call():
+    for origin, expected in (b"https://app.example", "allowed"), (b"http://app.example", "cross_site"):
+        headers = [(b"origin", origin), (b"sec-fetch-site", b"cross-site")]
+        assert verdict(headers=headers, cors_origins="https://App.example:443/") == expected
+
+
+def test_a_named_origin_passes_the_preflight_without_a_key_and_can_read_answers_and_refusals(keyed):
+    asking = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+    for origin, allowed in (ORIGIN, ORIGIN), ("https://other.example", None):
+        response = keyed.client.options("/v1/models", headers=asking | {"origin": origin})
+        assert response.headers.get("access-control-allow-origin") == allowed
+    for key, status in (FULL, 201), ("wrong", 401):
+        response = keyed.client.try_fit(ROWS, headers=bearer(key) | {"origin": ORIGIN})
+        assert (response.status_code, response.headers["access-control-allow-origin"]) == (status, ORIGIN)
+        assert "PCA-Model-Id" in response.headers["access-control-expose-headers"]
+
+
+def test_settings_never_show_a_key():
+    settings = Settings(api_keys=FULL, read_only_api_keys=READ)
+    assert "0123456789" not in f"{settings} {settings!r} {settings.model_dump()} {settings.model_dump_json()}"
 
 
 def test_the_reference_lists_every_operation_with_the_key_that_it_needs():

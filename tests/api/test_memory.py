@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import pytest
 
@@ -41,6 +42,13 @@ def test_outside_a_request_nothing_is_counted(budget):
     assert refusal.value.code == "max_memory"
     assert refusal.value.detail.startswith("A table needs about 11,000 MB of memory. That is past PCA_MEMORY_BYTES")
     assert refusal.value.remedies[0].options == (("n_components", "10"),)
+
+
+def test_work_that_outlives_its_request_cannot_hold_that_requests_lease(budget, start):
+    with budget.lease():
+        context = copy_context()
+    context.run(reserve, 9 * GB, "A job's table")
+    start(lambda: reserve(9 * GB, "A table")).result(10)
 
 
 def test_the_largest_figure_counts_and_others_wait_in_order(budget, start):

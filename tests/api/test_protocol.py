@@ -116,3 +116,35 @@ def test_a_connection_that_never_speaks_is_closed_but_one_that_has_is_kept(impat
         time.sleep(0.1)
         used.sendall(LIVE)
         assert next(answers(used, 1))[0] == 200
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"),
+    [
+        pytest.param(LIVE[:-2] + b"X-Long: %b\r\n\r\n" % (b"x" * 60_000), 200, id="under the limit"),
+        pytest.param(head(2, b"X-Long: %b\r\n" % (b"x" * 70_000)) + b"{}" + LIVE, 431, id="one header"),
+        pytest.param(LIVE[:-2] + b"X-Short: 1\r\n" * 10_000 + b"\r\n", 431, id="many headers"),
+        pytest.param(LIVE[:-2] + b"X-Long: " + b"x" * (8 << 20), 431, id="a header that never ends"),
+        pytest.param(head(0, path=b"/?" + b"x" * 70_000), 414, id="a long URL"),
+    ],
+)
+@pytest.mark.parametrize("before", [b"", LIVE], ids=["first", "second"])
+def test_a_large_head_is_refused_with_a_problem(server, before, request_, status):
+    with connect(server) as link:
+        link.sendall(before)
+        list(answers(link, int(bool(before))))
+        link.sendall(request_)
+        [(found, _, body)] = answers(link, 1)
+    assert (found, json.loads(body)["status"]) == (status, "ok" if status == 200 else status)
+
+
+def test_a_trailer_that_never_ends_closes_the_connection(server):
+    start = b"POST /v1/models HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX-Long: "
+    with connect(server) as link, pytest.raises(ConnectionError):
+        link.sendall(start + b"x" * (64 << 20))
+
+
+def test_a_length_may_have_any_number_of_leading_zeros(server):
+    with connect(server) as link:
+        link.sendall(head(len(WINE)).replace(b"Length: ", b"Length: " + b"0" * 5000) + WINE)
+        assert next(answers(link, 1))[0] == 201

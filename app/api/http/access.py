@@ -1,8 +1,9 @@
-"""Who may call: holders of keys or, with no keys, this machine alone and never on behalf of another site."""
+"""Who may call: holders of keys or, with no keys, this machine alone and never on behalf of an unnamed site."""
 
 import hashlib
 import hmac
 import ipaddress
+import re
 from collections.abc import Collection
 from functools import lru_cache
 
@@ -11,6 +12,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from app.errors import Forbidden, Unauthenticated
 from app.logs import key_fingerprint
 from app.settings import Settings
+
+# The headers in which a proxy names its callers, and how to find them there. Forwarded is RFC 7239.
+_LISTED = re.compile(rb"[^,\s]+")
+_PROXY_HEADERS = {
+    b"forwarded": re.compile(rb'for\s*=\s*"?([^",;\s]*)', re.IGNORECASE),
+    b"x-forwarded-for": _LISTED,
+    b"x-real-ip": _LISTED,
+}
 
 
 class Access:
@@ -29,7 +38,10 @@ class Access:
         if scope["type"] == "http":
             headers = dict(scope["headers"])
             if not self._keys:
-                self._check_keyless(scope, headers)
+                self._check_origin(headers)
+                self._check_host(headers.get(b"host", b""))
+                if not self._settings.allow_anonymous:
+                    _check_local(scope)
                 scope["state"]["has_full_key"] = True
             elif not self._is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
                 self._authenticate(scope, headers.get(b"authorization", b""))
@@ -49,22 +61,33 @@ class Access:
         scope["state"].update(has_full_key=any(matches), key_digest=digest)
         key_fingerprint.set(digest[:4].hex())
 
-    def _check_keyless(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
-        host, origin = headers.get(b"host", b"").lower(), headers.get(b"origin")
+    def _check_origin(self, headers: dict[bytes, bytes]) -> None:
         # A browser says outright whose request it is. An older one only names the page's origin.
-        site = headers.get(b"sec-fetch-site")
-        if site not in (None, b"same-origin", b"none") or (
-            origin and not site and origin.lower().partition(b"://")[2] != host
-        ):
-            raise Forbidden("cross_site", "Without keys, no other site may call this service. Set PCA_API_KEYS.")
-        if self._settings.allow_anonymous:
-            return
-        ends = (end[0] if end else "" for end in (scope.get("server"), scope.get("client")))
-        if not (all(map(is_loopback, ends)) and _names_loopback(host)):
-            detail = (
-                "Without keys the service answers only on this machine, as localhost or 127.0.0.1. Set PCA_API_KEYS."
-            )
-            raise Forbidden("not_loopback", detail)
+        site, origin = headers.get(b"sec-fetch-site"), headers.get(b"origin", b"").lower()
+        if site:
+            is_own = site in (b"same-origin", b"none")
+        else:
+            is_own = not origin or origin.partition(b"://")[2] == headers.get(b"host", b"").lower()
+        if not (is_own or origin.decode("latin-1") in self._settings.cors_origins):
+            detail = "Without keys, no other site may call this service. Set PCA_API_KEYS or PCA_CORS_ORIGINS."
+            raise Forbidden("cross_site", detail)
+
+    def _check_host(self, header: bytes) -> None:
+        """A page that points its own name at this address (DNS rebinding) still sends that name."""
+        host, allowed = _without_port(header), self._settings.allowed_hosts
+        if not (is_loopback(host) or host in allowed or (self._settings.allow_anonymous and not allowed)):
+            detail = "Without keys the service answers only as localhost, 127.0.0.1 or a name in PCA_ALLOWED_HOSTS."
+            raise Forbidden("not_loopback", f"{detail} Set PCA_API_KEYS, or add the name.")
+
+
+def _check_local(scope: Scope) -> None:
+    """Both ends of the connection must be this machine, and so must every caller that a proxy names."""
+    hosts = [end[0] if end else "" for end in (scope.get("server"), scope.get("client"))]
+    for name, value in scope["headers"]:
+        if name in _PROXY_HEADERS:
+            hosts += map(_without_port, _PROXY_HEADERS[name].findall(value))
+    if not all(map(is_loopback, hosts)):
+        raise Forbidden("not_loopback", "Without keys the service answers only this machine. Set PCA_API_KEYS.")
 
 
 def require_full_key(scope: Scope) -> None:
@@ -82,9 +105,12 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _names_loopback(host: bytes) -> bool:
-    name, _, port = host.rpartition(b":")
-    return is_loopback((name if port.isdigit() else host).strip(b"[]").decode("latin-1"))
+def _without_port(address: bytes) -> str:
+    host = address.decode("latin-1").lower()
+    if host.startswith("[") or host.count(":") == 1:  # and not a bare IPv6 address
+        name, _, port = host.rpartition(":")
+        host = name if port.isdigit() else host
+    return host.strip("[]").removesuffix(".")
 
 
 def _digest(key: bytes) -> bytes:

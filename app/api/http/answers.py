@@ -13,22 +13,17 @@ from app.api.messages import worded
 from app.errors import Notice, Remedy
 from app.model.model import Model
 from app.service.applying import Result
+from app.tables.formats import WRITTEN
 from app.tables.source import CHUNK_BYTES
 from app.tables.writers import Answer, to_json
 
-MEDIA_TYPES = {
-    "json": "application/json",
-    "csv": "text/csv; charset=utf-8",
-    "parquet": "application/vnd.apache.parquet",
-    "arrow": "application/vnd.apache.arrow.stream",
-    "npy": "application/x-npy",
-    "jsonl": "application/x-ndjson",
+MEDIA_TYPES = {name: kind.answer_type for name, kind in WRITTEN.items()} | {
     "onnx": "application/octet-stream",
     "svg": "image/svg+xml",
     "png": "image/png",
     "html": "text/html; charset=utf-8",
 }
-TABLE_FORMATS = ("json", "csv", "parquet", "arrow", "npy", "jsonl")
+TABLE_FORMATS = tuple(WRITTEN)
 
 route_takes: ContextVar[Callable[[Remedy], bool] | None] = ContextVar("route_takes", default=None)
 

@@ -17,7 +17,7 @@ from app.api.http.operations import Call, Operation
 from app.api.protocol import Protocol
 from app.errors import Cancelled, Stalled, UnsupportedFormat, quote
 from app.tables.arriving import Arriving
-from app.tables.readers.formats import JSON, LIGHT_BYTES
+from app.tables.formats import JSON, LIGHT_BYTES
 from app.tables.source import CHUNK_BYTES, MEMORY_BYTES, Source, Spool
 
 _BATCH_BYTES = 4 << 20

@@ -15,17 +15,18 @@ from app.api.http.operations import KEY_FIELD, Call, Operation
 from app.api.http.options import Texts, check_names, missing_option, read_options, shown
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, listing
-from app.tables.readers import formats
+from app.tables.formats import LIGHT_BYTES
 from app.tables.readers.json_document import JsonMatrix, parse_object
 from app.tables.readers.json_rows import TABLE_MEMBERS
 from app.tables.source import Source
+from app.tables.upload import inflated, is_known, is_light, recognise
 
 
 def is_plain_json(request: Request, body: Source) -> bool:
     """A small JSON body, with no options beside it and no wish for another format."""
     headers = dict(request.scope["headers"])
     return (
-        body.size <= formats.LIGHT_BYTES
+        body.size <= LIGHT_BYTES
         and not request.scope["query_string"]
         and headers.get(b"content-type") == b"application/json"
         and headers.get(b"accept") in (None, b"*/*", b"application/json")
@@ -34,7 +35,7 @@ def is_plain_json(request: Request, body: Source) -> bool:
 
 def is_light_body(request: Request, operation: Operation, body: Source) -> bool:
     media_type = content_type(request)[0] if operation.body == "table" else "application/json"
-    return body.size <= formats.LIGHT_BYTES and formats.is_light(body.read(0, body.size), media_type)
+    return body.size <= LIGHT_BYTES and is_light(body.read(0, body.size), media_type)
 
 
 def take_in(operation: Operation, body: Source, call: Call[Any]) -> None:
@@ -49,18 +50,18 @@ def take_in(operation: Operation, body: Source, call: Call[Any]) -> None:
     if operation.body == "table":
         media_type, parameters = content_type(request)
         if media_type == "multipart/form-data":
-            body, check = formats.inflated(body, scratch, limits), partial(_check_fields, operation)
+            body, check = inflated(body, scratch, limits), partial(_check_fields, operation)
             file, fields = split_form(body, parameters.get("boundary", ""), scratch, check)
             if operation.replay:
                 call.idempotency_key = call.idempotency_key or dict(fields).get(KEY_FIELD, "")
                 fields = [field for field in fields if field[0] != KEY_FIELD]
             body, (media_type, parameters) = file.content, file.content_type
-            media_type = media_type if formats.is_known(media_type) else ""  # clients guess it from the file's name
+            media_type = media_type if is_known(media_type) else ""  # clients guess it from the file's name
         encoding = _last("encoding", fields + query) or parameters.get("charset")
-        call.upload = formats.recognise(body, scratch, limits, media_type, encoding)
+        call.upload = recognise(body, scratch, limits, media_type, encoding)
         members = {name: value for name, value in call.upload.members.items() if name not in TABLE_MEMBERS}
     elif operation.body:
-        body = formats.inflated(body, scratch, limits)
+        body = inflated(body, scratch, limits)
         if operation.body == "document":
             call.document = parse_object(body, tuple(operation.matrices))
             if not operation.schema:

@@ -17,6 +17,7 @@ from app import __version__, errors
 from app.api import messages, schemas
 from app.api.http.operations import KEY_FIELD, Handler, Operation, Router
 from app.report.scene import MODEL_PLOTS, ROW_PLOTS
+from app.tables.formats import READ
 from app.tables.options import ReadOptions
 
 Schema = dict[str, Any]
@@ -50,8 +51,8 @@ _REQUEST_HEADERS = {
 }
 _ALIAS_HEADERS = {"ETag": {"description": "The model's id in quotes, for If-Match.", "schema": _TEXT}}
 _RAW_BODIES = (
-    "With or without `/file`, the path also takes the table as a raw body (JSON, CSV, TSV, .xlsx, JSON Lines, "
-    "Parquet, Arrow IPC, .npy, .npz or MatrixMarket, plain or gzipped), and the options in the query string."
+    f"With or without `/file`, the path also takes the table as a raw body ({READ}), and the options in the query "
+    "string."
 )
 # SDKs send defaults, and they refuse an answer that a later release has made wider than its enum or its bounds.
 _ANSWER_KEYWORDS = {"$ref", "type", "description", "items", "properties", "additionalProperties", "required"}

@@ -10,8 +10,8 @@ from app.errors import Remedy
 from app.model.model import Model
 from app.options import Options
 from app.service.context import Service
-from app.tables.readers.formats import Upload
 from app.tables.source import Scratch
+from app.tables.upload import Upload
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
