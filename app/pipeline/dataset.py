@@ -23,6 +23,9 @@ class Dataset(Protocol):
     def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
         """One pass. `merge` takes the results in the rows' order, and may be given none. Both may be pickled."""
 
+    def reduce_numbered(self, work: Callable[[Block], T], merge: Callable[..., T]) -> T:
+        """As `reduce`, but where `merge` starts within the table it is told so: `merge(results, first_row=...)`."""
+
     def peek(self) -> tuple["Dataset", Block | None]:
         """The first block, where that is cheap to get; and the same rows, which will not parse it again."""
 
@@ -44,6 +47,8 @@ class Uploaded:
 
     def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
         return merge(self.scan.map(work, self.workers))
+
+    reduce_numbered = reduce  # its one merge starts at the first row
 
     def peek(self) -> tuple["Uploaded", Block | None]:
         scan = replace(self.scan, table=_Peeked(self.scan))
