@@ -12,7 +12,8 @@ from typing import Self
 import numpy as np
 
 from app.core.arrays import Indexes, Matrix, Vector
-from app.errors import Notice, clip, listing, quote
+from app.errors import Notice, Remedy, listing, quote, remedy
+from app.tables.roles import as_labels
 from app.tables.table import SAMPLE_ROWS, Column
 
 _CHECKED_COLUMNS = 1024
@@ -68,17 +69,17 @@ def suspicions(
     edges: Edges,
     names: Sequence[str],
     mean: Vector,
-    deviation: Vector,
+    std: Vector,
     *,
     scale: Vector | None,
     columns: Sequence[Column] | None,
-    end_remedies: tuple[str | None, str | None],
+    end_remedies: tuple[Remedy | None, Remedy | None],
     allows_gaps: bool,
 ) -> list[Notice]:
-    """All the checks. `mean`, `deviation` and `scale` are (d,), for the numeric columns that `names` lists.
+    """All the checks. `mean`, `std` and `scale` are (d,), for the numeric columns that `names` lists.
 
-    `scale` is None where `scaling` cannot be changed, and `columns` where the caller chose them. `end_remedies` holds
-    the `option=value` that would leave out the first row, and the last.
+    `scale` is None where `scaling` cannot be changed, and `columns` where the caller chose them. `end_remedies`
+    would leave out the first row, and the last.
     """
     width = edges.head.shape[1]
     if not width or not edges.n_rows:
@@ -90,12 +91,12 @@ def suspicions(
         return [
             *_suspect_rows(edges, mean[:width], end_remedies),
             *(_suspect_columns(edges.head, names[:width], columns[:width]) if columns and width > 1 else ()),
-            *_suspect_values(sample, names, mean[:width], deviation[:width], allows_gaps=allows_gaps),
-            *(_dominant_column(names, deviation / scale) if scale is not None else ()),
+            *_suspect_values(sample, names, mean[:width], std[:width], allows_gaps=allows_gaps),
+            *(dominant_column(names, std / scale) if scale is not None else ()),
         ]
 
 
-def _suspect_rows(edges: Edges, mean: Vector, remedies: tuple[str | None, str | None]) -> Iterator[Notice]:
+def _suspect_rows(edges: Edges, mean: Vector, remedies: tuple[Remedy | None, Remedy | None]) -> Iterator[Notice]:
     if edges.n_rows < 4:
         return
     compared = edges.n_rows - min(_LONGEST_RUN, edges.n_rows // 8)  # the other end may be odd too
@@ -113,9 +114,8 @@ def _suspect_rows(edges: Edges, mean: Vector, remedies: tuple[str | None, str | 
         yield _row_notice("The last row lies far from all the others, as a total or a note would.", remedies[1])
 
 
-def _row_notice(finding: str, remedy: str | None) -> Notice:
-    advice = f"it should be left out. Send {remedy}" if remedy else "remove it"
-    return Notice("suspect_row", f"{finding} If it is not an observation, {advice}.")
+def _row_notice(finding: str, leave_out: Remedy | None) -> Notice:
+    return Notice("suspect_row", finding, remedies=[leave_out] if leave_out else [])
 
 
 def _stands_out(inward: Matrix) -> bool:
@@ -152,19 +152,16 @@ def _suspect_columns(head: Matrix, names: Sequence[str], columns: Sequence[Colum
             if head[1, place] - head[0, place] == 1 and (np.diff(head[:, place]) == 1).all():
                 found[place] = "counts the rows"
     for place in sorted(found)[:_MOST_WARNINGS] if len(found) < len(names) else ():
-        yield Notice(
-            "suspect_column",
-            f"{quote(names[place])} was analysed, but it {found[place]}. If it is a code and not a measurement, "
-            f"it should be a label. Send label_columns={clip(names[place], 200)}.",
-        )
+        message = f"{quote(names[place])} was analysed, but it {found[place]}, so it may be no measurement."
+        yield Notice("suspect_column", message, [names[place]], [as_labels([names[place]])])
 
 
 def _suspect_values(
-    head: Matrix, names: Sequence[str], mean: Vector, deviation: Vector, *, allows_gaps: bool
+    head: Matrix, names: Sequence[str], mean: Vector, std: Vector, *, allows_gaps: bool
 ) -> Iterator[Notice]:
     if len(head) < 8:
         return
-    places, values = _extremes(head, mean, deviation)
+    places, values = _extremes(head, mean, std)
     if not len(places):
         return
     cells, texts = head[:, places], [str(value).removesuffix(".0") for value in values]
@@ -186,21 +183,19 @@ def _suspect_values(
             found[texts[index]][names[places[index]]] = count
     repeated = [(text, counts) for text, counts in found.items() if sum(counts.values()) > 1]
     for text, counts in repeated[:_MOST_WARNINGS]:
-        yield Notice(
-            "suspect_value",
-            f"{text} repeats in {listing(counts, 5)}, far from the other values. If it is a code for no reading, it "
-            f"should count as missing. Send na_values={text}{'' if allows_gaps else ' and missing=mean'}.",
-        )
+        message = f"{text} repeats in {listing(counts, 5)}, far from the other values, as a code for no reading would."
+        count_out = remedy(f"Count {text} as missing", na_values=text, **({} if allows_gaps else {"missing": "mean"}))
+        yield Notice("suspect_value", message, list(counts), [count_out])
 
 
-def _extremes(head: Matrix, mean: Vector, deviation: Vector) -> tuple[Indexes, Vector]:
+def _extremes(head: Matrix, mean: Vector, std: Vector) -> tuple[Indexes, Vector]:
     """The columns' least and greatest values that could be codes, each with its column, the likeliest first.
 
     A rare code is many sds out. A common one leaves two clumps, for which the variance nears its bound of
     (greatest − mean)(mean − least) (Bhatia and Davis, 2000).
     """
     bounds = np.array(_bounds(np.asfortranarray(head) if head.shape[1] < 32 else head))  # NumPy is slow on short rows
-    distances = np.abs(bounds - mean) / deviation
+    distances = np.abs(bounds - mean) / std
     score = np.maximum(distances / 4, 2.5 / (distances[0] * distances[1]))
     size = np.abs(bounds)
     is_round = (size >= 9) & ((np.rint(100 * bounds) / 100 == bounds) | (size > 1e15))
@@ -211,15 +206,13 @@ def _extremes(head: Matrix, mean: Vector, deviation: Vector) -> tuple[Indexes, V
     return places, bounds[sides, places]
 
 
-def _dominant_column(names: Sequence[str], scaled_deviation: Vector) -> Iterator[Notice]:
-    variances = scaled_deviation**2
+def dominant_column(names: Sequence[str], scaled_std: Vector) -> Iterator[Notice]:
+    variances = scaled_std**2
     place = int(variances.argmax())
     if (share := variances[place] / variances.sum()) > 0.9 and np.count_nonzero(variances) >= 3:
-        yield Notice(
-            "dominant_column",
-            f"{quote(names[place])} holds {share:.1%} of the variance, so the first component is little else. If the "
-            "columns have different units, they should count equally. Send scaling=standard.",
-        )
+        message = f"{quote(names[place])} holds {share:.1%} of the variance, so the first component is little else."
+        equally = remedy("Weigh the columns equally, if their units differ", scaling="standard")
+        yield Notice("dominant_column", message, [names[place]], [equally])
 
 
 def _bounds(rows: Matrix) -> tuple[Vector, Vector]:

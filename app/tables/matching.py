@@ -8,7 +8,7 @@ from functools import lru_cache
 from app.core.pca import component_names
 from app.errors import InvalidInput, Notice, counted, listing, quote
 from app.tables.names import Names
-from app.tables.roles import guesses_in
+from app.tables.roles import as_labels, guesses_in
 from app.tables.table import Column, ColumnSelection, VectorColumn
 
 _SCORE = re.compile(r"pc[1-9][0-9]{0,8}", re.IGNORECASE)
@@ -78,10 +78,8 @@ def match_scores(
         count = sum(bool(_SCORE.fullmatch(names.all[index])) for index in names.plain if index not in asked)
         found = {name: names.find(name) for name in component_names(max(count, 1))}
         if absent := _absent(names, found):
-            detail = (
-                f"The table lacks {listing(absent)}. Send the first scores, as PC1, PC2 and so on, with none skipped."
-            )
-            raise InvalidInput("missing_column", detail)
+            detail = f"The table lacks {listing(absent)}. The scores must run PC1, PC2 and so on, with none skipped."
+            raise InvalidInput("missing_column", detail, columns=absent)
         places = [index for index in found.values() if index is not None]
     if not 1 <= len(places) <= n_components:
         detail = f"The table has {counted(len(places), 'score')} in a row, but the model takes 1 to {n_components}."
@@ -112,7 +110,8 @@ def _scalar_features(
     aside |= {index for index in names.plain if names.why_label(index) and names.columns[index].kind != "empty"}
     features = _by_position(names, schema, aside)
     carried |= {names.all[index]: index for index in sorted(aside - set(carried.values()))}
-    return features, [Notice("matched_by_position", "The model has no column names, so these matched by position.")]
+    message = "The model has no column names, so these matched by position."
+    return features, [Notice("matched_by_position", message, [names.all[index] for index in features.values()])]
 
 
 def _by_name(names: Names, needed: Sequence[str], schema: Schema) -> dict[str, int]:
@@ -120,7 +119,7 @@ def _by_name(names: Names, needed: Sequence[str], schema: Schema) -> dict[str, i
     if found and (absent := _absent(names, found)):
         absent = [schema.vector] if schema.vector and needed is schema.features else absent
         detail = f"The table lacks {listing(absent)}, which {schema.owner} has. It has {listing(names.all)}."
-        raise InvalidInput("missing_column", detail)
+        raise InvalidInput("missing_column", detail, columns=absent)
     return {name: index for name, index in found.items() if index is not None}
 
 
@@ -140,8 +139,9 @@ def _only_vector(names: Names, lengths: range, labels: dict[str, int], name: str
         if column.kind == "vector" and column.length in lengths and index not in labels.values()
     ]
     if len(found := [vector for vector in found if vector.name == name] or found) > 1:
-        detail = f"The table has several columns of vectors that fit: {listing(vector.name for vector in found)}."
-        raise InvalidInput("conflicting_options", f"{detail} Name all but one in label_columns.")
+        several = [vector.name for vector in found]
+        detail = f"The table has several columns of vectors that fit: {listing(several)}."
+        raise InvalidInput("conflicting_options", detail, columns=several, remedies=[as_labels(several[1:])])
     return found[0] if found else None
 
 
@@ -164,11 +164,11 @@ def _by_position(names: Names, schema: Schema, aside: set[int]) -> dict[str, int
     has_vectors = any(names.columns[index].kind == "vector" for index in places)
     if len(names.without_trailing_blanks(places)) <= needed <= len(places) and not has_vectors:
         return dict(zip(schema.features, places, strict=False))
-    raise InvalidInput(
-        "wrong_column_count",
+    detail = (
         f"The table has {counted(len(places), 'column')} to match by position, but {schema.owner} has {needed}: "
-        f"{listing(schema.features)}. Send just those in that order, or give the columns those names.",
+        f"{listing(schema.features)}. It must hold just those in that order, or give its columns those names."
     )
+    raise InvalidInput("wrong_column_count", detail, columns=schema.features)
 
 
 def _absent(names: Names, found: dict[str, int | None]) -> list[str]:
@@ -176,7 +176,8 @@ def _absent(names: Names, found: dict[str, int | None]) -> list[str]:
     exact = {index for name, index in found.items() if index is not None and names.all[index] == name}
     absent = [name for name, index in found.items() if index is None or (index in exact and names.all[index] != name)]
     if not absent and len(set(found.values())) < len(found):
-        raise InvalidInput("missing_column", f"Names such as {quote(next(iter(found)))} must match in case too.")
+        detail = f"Names such as {quote(next(iter(found)))} must match in case too."
+        raise InvalidInput("missing_column", detail, columns=found)
     return absent
 
 

@@ -35,9 +35,7 @@ class Names(NameIndex):
             if (index := self.find(name)) is None:
                 raise self._unknown(name, option)
             if self.all[index] in found:
-                raise InvalidInput(
-                    "repeated_name", f"{option} names {quote(name)} twice. Name it once.", columns=[name]
-                )
+                raise InvalidInput("repeated_name", f"{option} names {quote(name)} twice.", columns=[name])
             found[self.all[index]] = index
         return found
 
@@ -71,9 +69,8 @@ class Names(NameIndex):
         near = difflib.get_close_matches(name[:100], [known[:100] for known in self.all[:2000]], n=1)
         hint = f"Did you mean {quote(near[0])}?" if near else f"It has {listing(self.all)}."
         hint += " For several, repeat the option." if "," in name else ""
-        return InvalidInput(
-            "unknown_column", f"{option} names {quote(name)}, which the table lacks. {hint}", columns=[name]
-        )
+        detail = f"{option} names {quote(name)}, which the table lacks. {hint}"
+        return InvalidInput("unknown_column", detail, columns=[name])
 
 
 def _leading_nameless(columns: Sequence[Column]) -> int:

@@ -1,11 +1,11 @@
 """Which columns of a training table are analysed, and which are carried along as labels."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from app.errors import InvalidInput, Notice, listing, quote
+from app.errors import InvalidInput, Notice, Remedy, listing, quote, remedy
 from app.model.roles import ROLES, needed_columns
 from app.model.spec import FitOptions
 from app.tables.names import Names
@@ -51,14 +51,15 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
         elif not is_chosen:
             chosen[name] = index
     if not is_chosen and all(column.kind == "empty" for column in columns):
-        raise InvalidInput("no_rows", "The table has no values. Send at least two rows of numbers, below the header.")
+        raise InvalidInput("no_rows", "The table has no values. It needs two rows of numbers, below the header.")
     if not (chosen or vector or options.categorical_columns):
-        raise InvalidInput(
-            "no_numeric_columns",
-            f"No column of numbers is left to analyse among {listing(names.all)}. Name the columns in feature_columns "
-            "or categorical_columns or, if the file was split wrongly, send delimiter and decimal. In JSON, numbers "
-            "have no quotes.",
-        )
+        detail = f"No column of numbers is left to analyse among {listing(names.all)}."
+        numbers = [name for name, index in carried.items() if columns[index].kind == "number" and name not in asked]
+        remedies = [remedy(f"Analyse {listing(numbers, 3)}", feature_columns=numbers)] * bool(numbers)
+        if words := guessed["text"]:
+            detail += " If its numbers are in quotes, or it is split by an unusual mark, they were taken for text."
+            remedies.append(remedy("Analyse the columns of text as categories", categorical_columns=words))
+        raise InvalidInput("no_numeric_columns", detail, columns=names.all, remedies=remedies)
 
     as_spelt = {role.option: role.value_of(list(found)) for role, found in named.items()}
     as_spelt |= {"label_columns": list(carried), "vector_column": vector.name if vector else None}
@@ -66,8 +67,8 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
     notices = guesses_in(columns, chosen | supplementary)
     if guessed and not options.vector_column:
         reasons = "; ".join(f"{listing(group, 20)} ({reason})" for reason, group in guessed.items())
-        message = f"Carried as labels and not analysed: {reasons}. To choose yourself, send feature_columns."
-        notices.append(Notice("label_columns", message))
+        labels = [name for group in guessed.values() for name in group]
+        notices.append(Notice("label_columns", f"Carried as labels and not analysed: {reasons}.", labels))
     return Roles(
         ColumnSelection(chosen, carried, empty, vector=vector, supplementary=supplementary),
         vector.names if vector else list(chosen),
@@ -83,14 +84,19 @@ def guesses_in(columns: Sequence[Column], features: dict[str, int]) -> list[Noti
     for name, index in features.items():
         if guess := columns[index].guess:
             groups[guess].append(name)
-    return [Notice("number_format", f"Read {listing(names)} {guess}.") for guess, names in groups.items()]
+    return [Notice("number_format", f"Read {listing(names)} {guess}.", names) for guess, names in groups.items()]
+
+
+def as_labels(columns: Iterable[str]) -> Remedy:
+    names = list(dict.fromkeys(columns))
+    return remedy(f"Carry {listing(names, 3)} through without analysing it", label_columns=names)
 
 
 def _check_apart(feature_columns: dict[str, int], others: dict[str, dict[str, int]]) -> None:
     for option, columns in others.items():
         if both := feature_columns.keys() & columns.keys():
             detail = f"Both feature_columns and {option} name {listing(sorted(both))}. Choose one for each column."
-            raise InvalidInput("conflicting_options", detail)
+            raise InvalidInput("conflicting_options", detail, columns=sorted(both))
 
 
 def _vector_column(
@@ -109,19 +115,19 @@ def _vector_column(
     if not found:
         return None
     if len(found) > 1:
-        detail = f"The table has several columns of vectors: {listing(found)}. Choose one with vector_column."
-        raise InvalidInput("conflicting_options", detail)
+        remedies = [remedy(f"Analyse {quote(name)}", vector_column=name) for name in list(found)[:10]]
+        detail = f"The table has several columns of vectors: {listing(found)}."
+        raise InvalidInput("conflicting_options", detail, columns=found, remedies=remedies)
     [(name, index)] = found.items()
     if columns[index].kind == "empty":
-        detail = f"vector_column names {quote(name)}, which has no values near the top."
-        raise InvalidInput("not_a_number", f"{detail} Put the rows that have vectors first.")
-    if columns[index].kind != "vector":
-        detail = f"vector_column names {quote(name)}, whose cells are not vectors of one length, such as [1,2.5,3]."
-        raise InvalidInput("not_a_number", f"{detail} For columns of single numbers, send feature_columns.")
-    if name in labels:
-        detail = f"vector_column names {quote(name)}, and so does label_columns, or another option."
-        raise InvalidInput("conflicting_options", f"{detail} Choose one role for it.")
-    if chosen.keys() - labels.keys() - {name}:
-        detail = f"The vectors in {quote(name)} are analysed alone. Send vector_column, or feature_columns without it."
-        raise InvalidInput("conflicting_options", detail)
-    return VectorColumn(name, index, columns[index].length)
+        code, fault = "not_a_number", "which has no values near the top. Put the rows that have vectors first"
+    elif columns[index].kind != "vector":
+        code, fault = "not_a_number", "whose cells are not vectors of one length, such as [1,2.5,3]"
+    elif name in labels:
+        code, fault = "conflicting_options", "and so does label_columns, or another option. Choose one role for it"
+    elif chosen.keys() - labels.keys() - {name}:
+        code, fault = "conflicting_options", "whose vectors are analysed alone, but feature_columns names others too"
+    else:
+        return VectorColumn(name, index, columns[index].length)
+    option = "vector_column" if options.vector_column else "feature_columns"
+    raise InvalidInput(code, f"{option} names {quote(name)}, {fault}.", columns=[name])

@@ -1,10 +1,12 @@
 """The checks on a fit's numbers point out what was misread, and leave ordinary data alone."""
 
 from functools import reduce
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
 
+from app.errors import remedy
 from app.pipeline.checks import Edges, suspicions
 from app.tables.table import Column
 from tests.support import warning_codes
@@ -22,10 +24,10 @@ def messages(rows, block=1000):
         np.nanstd(rows, axis=0),
         scale=None,
         columns=[Column(name, "number") for name in names],
-        end_remedies=("header=true", "skip_footer=1"),
+        end_remedies=(remedy("", header=True), remedy("", skip_footer=1)),
         allows_gaps=True,
     )
-    return [notice.message.rpartition(" Send ")[2] for notice in found]
+    return ["=".join(notice.remedies[0].options[0]) + "." for notice in found]
 
 
 @pytest.mark.parametrize("block", [7, 1000])
@@ -96,5 +98,5 @@ def test_sending_the_remedy_ends_the_warning(client, name, cell, options, code, 
     text = f"{name},a,b,c\n" + "".join(f"{cell(row)},{a},{b},{c}\n" for row, (a, b, c) in enumerate(ROWS[:40]))
     [warning] = client.fit(text, **options)["warnings"]
     assert warning["code"] == code
-    assert warning["message"].endswith(f"Send {' and '.join(f'{key}={value}' for key, value in remedy.items())}.")
+    assert warning["remedies"][0]["query"] == urlencode(remedy)
     assert code not in warning_codes(client.fit(text, **options | remedy))

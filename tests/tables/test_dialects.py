@@ -5,8 +5,9 @@ import random
 import numpy as np
 import pytest
 
-from app.tables.readers.text import fast
-from app.tables.readers.text.grid import parse_grid
+from app.errors import InvalidInput
+from app.tables.readers.text.grid import Grid
+from app.tables.readers.text.piece import Piece
 from tests.tables.support import read
 
 LABELS = [
@@ -72,40 +73,46 @@ def test_any_dialect_cut_anywhere_reads_back_exactly(seed):
     np.testing.assert_array_equal(table.values, values)
 
 
-@pytest.mark.parametrize("width", [5, 1500])
+@pytest.mark.parametrize(("width", "line_end"), [(5, "\r\r\n"), (1500, "\r\n")])
 @pytest.mark.parametrize(("delimiter", "decimal"), [(",", "."), (";", ","), ("  ", ".")])
-def test_ordinary_files_stay_on_the_quick_reader(monkeypatch, width, delimiter, decimal):
-    quickly, outcomes = fast.read_quickly, []
-    monkeypatch.setattr(fast, "read_quickly", lambda *given: outcomes.append(quickly(*given)) or outcomes[-1])
+def test_ordinary_files_stay_on_the_quick_reader(monkeypatch, width, line_end, delimiter, decimal):
+    quickly, outcomes = Piece.read_quickly, []
+    monkeypatch.setattr(Piece, "read_quickly", lambda *given: outcomes.append(quickly(*given)) or outcomes[-1])
     row = delimiter.join(["north", "NA", *[f"1{decimal}5"] * width])
-    table = read("\r\n".join([delimiter.join(f"v{i}" for i in range(width + 2)), row.replace("NA", "1"), *[row] * 200]))
+    table = read(line_end.join([delimiter.join(f"v{i}" for i in range(width + 2)), row.replace("NA", "1"), *[row] * 200]))
     assert table.values.shape == (201, width + 1)
     assert outcomes
     assert None not in outcomes
 
 
-def grid_of(text, numbers=(1, 2), decimal="."):
-    return parse_grid(text.encode(), b";", 3, list(numbers), [0], decimal, {"", "NA"})
-
-
-def test_the_grid_reads_quotes_gaps_and_columns_in_any_order():
-    values, cells = grid_of('"é";"1,5";NA\r\n; -2e3;\r\n"";3;4', numbers=(2, 1), decimal=",")
-    np.testing.assert_array_equal(values, [[np.nan, 1.5], [np.nan, -2000], [4, 3]])
-    assert cells == {0: ["é", "", ""]}
+def test_the_grid_reads_quotes_padding_gaps_and_columns_in_any_order():
+    grid = Grid.of('"é;""a""\nb";"1,5";NA\r\n\n;  -2e3 ;\r\n"";3;4'.encode(), ";", 3)
+    np.testing.assert_array_equal(grid.numbers([2, 1], ",", {"", "NA"}), [[np.nan, 1.5], [np.nan, -2000], [4, 3]])
+    assert grid.texts(0) == ['é;"a"\nb', "", ""]
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "a;1\n2;b;3;4\n",
-        "a;1;2\n\nb;3;4\n",
-        '"a;1";2\n',
-        '"a;1;2\nb";3;4\n',
-        '"a""b";1;2\n',
-        "a;1;x\n",
-        "a;1;1-2\n",
-        "a;1;1,5",
-    ],
+    "text", ["a;1\n2;b;3;4\n", '"a;1";2\n', '"a"b"c";1;2\n', 'a""b;1;2\n', '5";1;2\n', "a;1;x\n", "a;1;1-2\n", "a;1;1,5"]
 )
 def test_the_grid_gives_up_where_it_could_misread(text):
-    assert grid_of(text) is None
+    grid = Grid.of(text.encode(), ";", 3)
+    assert not grid or grid.numbers([1, 2], ".", {"", "NA"}) is None
+
+
+def test_both_parsers_agree_on_any_jumble_of_marks():
+    pick, n_read = random.Random(0), 0
+    for _ in range(1500):
+        mark = pick.choice(",; ")
+        cells = ["1", "2.5", "", " ", " 3", "4 ", "NA", "x", '"5"', '"a,b"', '""', '"a""b"', '"', '"y\nz"', ' "6"']
+        lines = [mark.join(pick.choices(cells, [9, 9, *[1] * 13], k=pick.choice([3, 3, 3, 3, 1]))) for _ in range(2)]
+        text = pick.choice(["\n", "\r\n", "\r"]).join(["a,b,site".replace(",", mark), *[mark.join("12x")] * 5, *lines])
+        outcomes = []
+        for small_bytes in 0, 1000:
+            try:
+                table = read(text, delimiter=mark, piece_bytes=1000, small_bytes=small_bytes)
+                outcomes.append(repr((table.values.tolist(), table.labels)))
+                n_read += 1
+            except InvalidInput as error:
+                outcomes.append(error.detail)
+        assert outcomes[0] == outcomes[1], text
+    assert n_read > 1000

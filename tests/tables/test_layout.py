@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from app.api.messages import with_remedies
 from app.errors import InvalidInput
 from tests.tables.support import read
 
@@ -144,8 +145,9 @@ def test_formatted_numbers_keep_their_values(cells, values):
     ],
 )
 def test_a_refusal_names_what_settles_it(text, words, remedy, first_row):
-    with pytest.raises(InvalidInput, match=words):
+    with pytest.raises(InvalidInput) as refusal:
         read(text)
+    assert words in with_remedies(refusal.value.detail, refusal.value.remedies)
     np.testing.assert_array_equal(read(text, **remedy).values[0], first_row)
 
 

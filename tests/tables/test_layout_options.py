@@ -3,7 +3,7 @@
 import io
 import json
 import random
-import re
+from urllib.parse import parse_qsl
 
 import numpy as np
 import pyarrow as pa
@@ -178,9 +178,9 @@ def test_following_each_remedy_leads_to_the_table(client, seed):
     text, options, shape = saved_with_extras(random.Random(seed))
     for _ in range(4):
         answer = client.try_fit(text, **options).json()
-        said = [answer["detail"]] if "detail" in answer else [warning["message"] for warning in answer["warnings"]]
-        if not (remedies := [found.groups() for line in said if (found := re.search(r"Send (\w+)=(\S+)\.$", line))]):
+        said = [answer] if "detail" in answer else [w for w in answer["warnings"] if w["code"].startswith("suspect")]
+        if not (remedies := [parse_qsl(each["remedies"][0]["query"]) for each in said if each["remedies"]]):
             break
-        assert not options.items() >= {remedies[0]}
-        options.update(remedies[:1])
+        assert not options.items() >= {*remedies[0]}
+        options.update(remedies[0])
     assert (answer.get("n_samples"), answer.get("n_features")) == shape, (said, options)

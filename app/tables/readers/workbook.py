@@ -13,8 +13,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
+from app import memory
 from app.cancellation import check_cancelled
-from app.errors import InvalidInput, Notice, TooLarge, UnsupportedFormat, listing, quote
+from app.errors import InvalidInput, Notice, Remedy, TooLarge, UnsupportedFormat, listing, quote, remedy
 from app.names import NameIndex
 from app.settings import MIB, Limits
 from app.tables.readers import sheet_to_text
@@ -31,7 +32,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, EOFError, Loo
 @dataclass(frozen=True)
 class Sheet:
     text: Source  # tab-separated
-    choice: str | None  # what to tell a caller who named no sheet, if there were several
+    choice: Notice | None  # for a caller who named no sheet, if there were several
 
     def open(self, open_text: Callable[[Source], Table], context: ReadContext) -> Table:
         """The first sheet may be a cover, so a refusal of it names the others."""
@@ -39,12 +40,13 @@ class Sheet:
             return open_text(self.text)
         try:
             table = open_text(self.text)
+            needs_numbers = not context.for_model and not dict(context.options).get("categorical_columns")
+            if needs_numbers and all(column.kind in ("text", "empty") for column in table.columns):
+                raise InvalidInput("no_numeric_columns", "That sheet has no column of numbers.")
         except InvalidInput as error:
-            raise InvalidInput(error.code, f"{self.choice} {error.detail}", error.places) from None
-        needs_numbers = not context.for_model and not dict(context.options).get("categorical_columns")
-        if needs_numbers and all(column.kind in ("text", "empty") for column in table.columns):
-            raise InvalidInput("no_numeric_columns", f"The first sheet has no column of numbers. {self.choice}")
-        table.notices = [Notice("other_sheets", self.choice), *table.notices]
+            detail, remedies = f"{self.choice.message} {error.detail}", [*error.remedies, *self.choice.remedies]
+            raise error.changed(detail=detail, remedies=remedies) from None
+        table.notices = [self.choice, *table.notices]
         return table
 
 
@@ -57,35 +59,39 @@ def read_sheet(source: Source, context: ReadContext, scratch: Scratch) -> Sheet:
     elif (name := _find(options.sheet, list(sheets))) not in filled:
         name = ""
     if not name:
-        advice = f"Send one of {listing(filled)} as sheet." if filled else "Send one that holds a table."
-        raise InvalidInput("no_rows", f"The {'sheet' if filled else 'workbook'} has no cells. {advice}")
-    choice = None
-    if options.sheet is None and len(filled) > 1:
-        choice = f"Read the sheet {quote(name)}, and not {listing(filled[1:])}. To choose another, send sheet."
+        raise InvalidInput(
+            "no_rows", f"The {'sheet' if filled else 'workbook'} has no cells.", remedies=_choices(filled)
+        )
+    message = f"Read the sheet {quote(name)}, and not {listing(filled[1:])}."
+    choice = Notice("other_sheets", message, (), _choices(filled[1:])) if filled[1:] and options.sheet is None else None
     decimal = options.decimal or OTHER_MARK.get(options.thousands or "", ".")  # as the cells of text will be read
     return Sheet(_as_text(source, name, decimal, unzipped, context.limits, scratch), choice)
+
+
+def _choices(names: list[str]) -> list[Remedy]:
+    return [remedy(f"Read the sheet {quote(name)}", sheet=name) for name in names[:10]]
 
 
 def _find(asked: str, names: list[str]) -> str:
     if not (places := NameIndex([name.strip() for name in names]).places(asked.strip())):
         detail = f"sheet names {quote(asked)}, which the workbook lacks. It has {listing(names, 30)}."
-        raise InvalidInput("unknown_sheet", detail)
+        raise InvalidInput("unknown_sheet", detail, remedies=_choices(names))
     return asked if asked in names else names[places[0]]
 
 
 def _contents(source: Source, limits: Limits) -> tuple[dict[str, bool], int]:
     """Whether each sheet has cells, the hidden sheets last, and the workbook's size once unzipped."""
-    remedy = "Save the sheet as CSV"
-    limits.check("max_workbook_bytes", source.size, "The workbook", remedy)
+    advice = "Save the sheet as CSV"
+    limits.check("max_workbook_bytes", source.size, "The workbook", advice)
     with source.open() as file:
         try:
             archive = zipfile.ZipFile(file)
             archive.getinfo(_WORKBOOK)
         except _DAMAGE:
-            detail = "This zip archive is not a whole .xlsx workbook. Send the table itself, as .xlsx or CSV."
+            detail = "This zip archive is not a whole .xlsx workbook. Save the table itself as .xlsx or CSV."
             raise UnsupportedFormat("workbook", detail) from None
         unzipped = sum(member.file_size for member in archive.infolist())
-        limits.check("max_workbook_bytes", unzipped, "The workbook, once unzipped,", remedy)
+        limits.check("max_workbook_bytes", unzipped, "The workbook, once unzipped,", advice)
         try:
             paths = _sheet_paths(archive)
             filled = {path: _has_cells(archive, path) for path in set(paths.values())}
@@ -123,6 +129,7 @@ def _has_cells(archive: zipfile.ZipFile, path: str) -> bool:
 
 def _as_text(source: Source, sheet: str, decimal: str, unzipped: int, limits: Limits, scratch: Scratch) -> Source:
     # calamine holds up to about 150 bytes for a cell, which takes at least 15 in the file.
+    memory.reserve(10 * unzipped, "The workbook")
     bounds = {"memory": 256 * MIB + 10 * unzipped, "seconds": 30 + unzipped // MIB, "cells": limits.max_cells}
     command = [sys.executable, "-P", sheet_to_text.__file__, json.dumps({"sheet": sheet, "decimal": decimal, **bounds})]
     spool, pipe = scratch.spool(), subprocess.PIPE

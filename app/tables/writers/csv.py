@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from app.cancellation import check_cancelled
-from app.errors import Notice
+from app.errors import Notice, remedy
 from app.tables.source import Spool
 from app.tables.writers.json import number_rows, to_json, vector_cells
 from app.tables.writers.writer import Answer, Heading, Rows, Writer
@@ -17,7 +17,8 @@ _NUMBER = re.compile(r"[+-]?[0-9]+\.?[0-9]*([eE][+-]?[0-9]+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _ESCAPED = Notice(
     "labels_escaped",
-    "Text that a spreadsheet would run as a formula has a ' in front. To have it unchanged, send exact_labels=true.",
+    "Text that a spreadsheet would run as a formula has a ' in front.",
+    remedies=[remedy("Give the text unchanged", exact_labels=True)],
 )
 
 

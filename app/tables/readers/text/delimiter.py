@@ -8,7 +8,7 @@ from typing import Self
 
 from app.tables.readers.text.lines import BLANKS, TextRow, records
 from app.tables.readers.text.numbers import is_numeric
-from app.tables.readers.text.vectors import is_vector
+from app.tables.readers.text.vectors import length_of
 
 MARKS = "\t;|,"  # in a tie the first wins: it is the least likely to be part of a cell
 _DECLARED = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
@@ -24,7 +24,7 @@ def declared_delimiter(line: str) -> str | None:
 
 def find_delimiter(lines: Sequence[str]) -> str:
     """The mark that splits the rows evenly and leaves the most digits in cells that are numbers."""
-    if lines and is_vector(lines[-1]):  # a single column of them, whose commas and blanks divide nothing
+    if lines and length_of(lines[-1]):  # a single column of them, whose commas and blanks divide nothing
         return "\t"
     text = "".join(lines)
     marks, has_blanks = [mark for mark in MARKS if mark in text], BLANKS in text

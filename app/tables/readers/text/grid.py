@@ -1,90 +1,109 @@
-"""The quickest way to read a piece: find every field's ends with NumPy, and convert all the numbers where they lie."""
+"""The quick parser: find every field's ends with NumPy, and let Arrow convert all the numbers where they lie.
+
+On pyarrow's CSV reader a fit takes 1.7 times as long at 100 columns, and 2.6 times at 3,000. Polars' reader is as
+quick at 100 columns, and takes twice as long at 1,000. This one gives up on anything unusual, and words no error.
+"""
 
 from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.core.arrays import Mask, Matrix
+from app.core.arrays import Indexes, Mask, Matrix
 from app.model.levels import Coded
 
-Spans = NDArray[np.int32]  # (rows, columns, 2): where each field starts and stops
-Parsed = tuple[Matrix, dict[int, Sequence[str]]]
+Spans = NDArray[np.int32]  # (..., 2): where each field starts and stops
+Codes = NDArray[np.uint8]
 
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
+_QUOTE, _SPACE = b'" '
+_WIDEST_PADDING = 32
 
 
-def parse_grid(
-    data: bytes,
-    delimiter: bytes,
-    width: int,
-    numbers: list[int],
-    texts: list[int],
-    decimal: str,
-    missing: Set[str],
-    coded: Set[int] = frozenset(),
-) -> Parsed | None:
-    """The columns of numbers and of text, or None unless each delimiter and each line end separates two fields."""
-    if b"\r" in data and b"\n" not in data:
-        data = data.replace(b"\r", b"\n")
-    data += b"" if data.endswith(b"\n") else b"\n"
-    if (spans := _field_spans(data, ord(delimiter), width)) is None:
-        return None
-    is_run = numbers and numbers == list(range(numbers[0], numbers[-1] + 1))
-    in_order = spans[:, numbers[0] : numbers[-1] + 1] if is_run else spans[:, sorted(numbers)]
-    if (values := _numbers(data, in_order, decimal, missing)) is None:
-        return None
-    cells = {index: (_coded if index in coded else _listed)(_fields(data, spans[:, index])) for index in texts}
-    return values if is_run else values[:, np.argsort(np.argsort(numbers))], cells
+@dataclass(frozen=True)
+class Grid:
+    data: bytes
+    spans: Spans  # (rows, columns, 2), without padding or quotes
+    has_multiline_field: bool
 
-
-def _listed(fields: pa.Array) -> Sequence[str]:
-    cells: list[str] = fields.drop_null().to_pylist()
-    return cells
-
-
-def _coded(fields: pa.Array) -> Sequence[str]:
-    encoded = fields.dictionary_encode()
-    places = np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(encoded))[::2]
-    return Coded(list(map(str.strip, encoded.dictionary.to_pylist())), places)
-
-
-def _field_spans(data: bytes, delimiter: int, width: int) -> Spans | None:
-    codes = np.frombuffer(data, np.uint8)
-    if width < 2 or (spans := _between_separators(codes, delimiter, width)) is None:
-        return None  # with one column, a blank line could not be told from an empty field
-    if b"\r" in data:
-        line_ends = spans[width - 1 :: width, 1]
-        is_crlf = codes[line_ends - 1] == ord("\r")
-        if np.count_nonzero(is_crlf) != np.count_nonzero(codes == ord("\r")):
+    @classmethod
+    def of(cls, data: bytes, delimiter: str, width: int) -> Self | None:
+        """None unless every line that is not empty has `width` fields, quoted as RFC 4180 has it."""
+        if delimiter == " " and b'"' not in data:
+            data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
+        data += b"" if data.endswith(b"\n") else b"\n"
+        codes = np.frombuffer(data.replace(b"\r", b"\n"), np.uint8)
+        quotes = np.flatnonzero(codes == _QUOTE) if b'"' in data else np.empty(0, np.intp)
+        all_ends = np.flatnonzero(codes == ord("\n"))
+        line_ends = _outside(quotes, all_ends)
+        if len(quotes) % 2 or (spans := _field_spans(codes, ord(delimiter), width, line_ends, quotes)) is None:
             return None
-        line_ends -= is_crlf
-    stops = spans[:, 1]
-    if delimiter != ord(" ") and b" " in data:
-        spans[:, 0] += codes[spans[:, 0]] == ord(" ")
-    if b'"' in data:
-        quoted = (codes[spans[:, 0]] == ord('"')) & (codes[stops - 1] == ord('"')) & (stops - spans[:, 0] > 1)
-        if 2 * np.count_nonzero(quoted) != np.count_nonzero(codes == ord('"')):
+        if delimiter == " " and (b"\t" in data or (spans[:, 0] == spans[:, 1]).any()):  # a run of blanks
             return None
-        spans[:, 0] += quoted
-        spans[:, 1] -= quoted
-    return spans.reshape(-1, width, 2)
+        if delimiter != " " and b" " in data:
+            _unpad(codes, spans)
+        if len(quotes) and not _unquote(codes, spans, quotes):
+            return None
+        return cls(data, spans.reshape(-1, width, 2), len(line_ends) < len(all_ends))
+
+    def numbers(self, places: list[int], decimal: str, missing: Set[str]) -> Matrix | None:
+        """(rows, places), with NaN for the words in `missing`. None if any other cell is not a plain number."""
+        if places and places == list(range(places[0], places[-1] + 1)):
+            return _numbers(self.data, self.spans[:, places[0] : places[-1] + 1], decimal, missing)
+        values = _numbers(self.data, self.spans[:, sorted(places)], decimal, missing)
+        return None if values is None else values[:, np.argsort(np.argsort(places))]
+
+    def texts(self, place: int, *, coded: bool = False) -> Sequence[str]:
+        """A fit with five categorical columns takes 1.4 times as long if they are not `coded`."""
+        fields = _fields(self.data, self.spans[:, place])
+        fields = pc.replace_substring(fields, '""', '"') if b'"' in self.data else fields
+        if not coded:
+            return list(fields.drop_null().to_pylist())
+        encoded = fields.dictionary_encode()
+        places = np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(encoded))[::2]
+        return Coded(list(map(str.strip, encoded.dictionary.to_pylist())), places)
 
 
-def _between_separators(codes: NDArray[np.uint8], delimiter: int, width: int) -> Spans | None:
-    """(fields, 2), or None unless every line has `width` of them."""
-    is_stop = codes == ord("\n")
-    lines = np.count_nonzero(is_stop)
-    is_stop |= codes == delimiter
-    stops = is_stop.nonzero()[0]
-    if len(stops) != lines * width or (codes[stops[width - 1 :: width]] != ord("\n")).any():
+def _outside(quotes: Indexes, places: Indexes) -> Indexes:
+    """The places that lie between no pair of quotes."""
+    before = np.searchsorted(places, quotes)
+    return places if np.array_equal(before[::2], before[1::2]) else places[np.searchsorted(quotes, places) % 2 == 0]
+
+
+def _field_spans(codes: Codes, delimiter: int, width: int, line_ends: Indexes, quotes: Indexes) -> Spans | None:
+    line_starts = np.append(0, line_ends[:-1] + 1)
+    is_filled = line_starts < line_ends
+    is_stop = codes == delimiter
+    is_stop[line_ends[is_filled]] = True
+    stops = _outside(quotes, np.flatnonzero(is_stop))
+    if not np.array_equal(stops[width - 1 :: width], line_ends[is_filled]):
         return None
-    found = np.empty((len(stops), 2), np.int32)
-    found[0, 0], found[:, 1] = 0, stops
-    np.add(found[:-1, 1], 1, out=found[1:, 0])
-    return found
+    spans = np.empty((len(stops), 2), np.int32)
+    spans[:, 1] = stops
+    np.add(spans[:-1, 1], 1, out=spans[1:, 0])
+    spans[::width, 0] = line_starts[is_filled]
+    return spans
+
+
+def _unpad(codes: Codes, spans: Spans) -> None:
+    for side, step, inside in (0, 1, 0), (1, -1, -1):
+        for _ in range(_WIDEST_PADDING):
+            if not (is_padded := (codes[spans[:, side] + inside] == _SPACE) & (spans[:, 0] < spans[:, 1])).any():
+                break
+            spans[:, side] += step * is_padded
+
+
+def _unquote(codes: Codes, spans: Spans, quotes: Indexes) -> bool:
+    """False unless each quote opens a field, closes it, or is doubled inside it."""
+    is_quoted = (codes[spans[:, 0]] == _QUOTE) & (codes[spans[:, 1] - 1] == _QUOTE)
+    spans[:, 0] += is_quoted
+    spans[:, 1] -= is_quoted
+    doubled = np.count_nonzero(quotes[2::2] == quotes[1:-1:2] + 1)
+    return 2 * (np.count_nonzero(is_quoted) + doubled) == len(quotes)
 
 
 def _numbers(data: bytes, spans: Spans, decimal: str, missing: Set[str]) -> Matrix | None:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from app.errors import InvalidInput, Notice, counted
-from app.names import folded
+from app.errors import InvalidInput, Notice, counted, remedy
+from app.names import NameIndex
 from app.tables.options import MOST_HEADER_ROWS
-from app.tables.readers.text.header_lines import HeaderLines, Top, joined_names, repeats
+from app.tables.readers.text.header_lines import AS_HEADER, HeaderLines, Top, header_of, joined_names, repeats
 from app.tables.readers.text.lines import BLANKS, TextRow
 from app.tables.readers.text.numbers import UNIT, is_number, is_numeric, parse
-from app.tables.readers.text.shape import is_hashed, trimmed
+from app.tables.readers.text.shape import is_hashed, skip_to, trimmed
 
 _UNIT = re.compile(rf"[(\[].*[)\]]|[^\d]*[/%‰°µ$€£].{{0,8}}|(?i:{UNIT})")
 _YEARS = range(1800, 2200)
@@ -61,26 +61,21 @@ class HeaderFinder(HeaderLines):
 
     def _check_repeats(self, header: int, names: list[str]) -> None:
         """Names that repeat may be one line of a longer header. They are no fault if those columns go unused."""
-        ignored = self.context.options.ignore_columns or ()
-        if (
-            self.context.expected
-            or self.context.options.transpose
-            or not repeats([n for n in names if n not in ignored])
-        ):
+        options = self.context.options
+        used = [name for name in names if name not in (options.ignore_columns or ())]
+        if self.context.expected or options.transpose or not repeats(used):
             return
-        first, last = self._start_of_header(header), self._end_of_header(header)
-        count = self._size(first, last)
-        if 1 < count <= MOST_HEADER_ROWS and not repeats(
-            self._joined(Top(first, last, self.width), range(first, last + 1))
-        ):
-            complaint = f"repeats a name, but the header may take {count} lines. Send header_rows={count}"
-            raise self.refusal(self.rows[header], complaint, "repeated_name")
+        lines = range(self._start_of_header(header), self._end_of_header(header) + 1)
+        count = self._size(lines[0], lines[-1])
+        if 1 < count <= MOST_HEADER_ROWS and not repeats(self._joined(Top(lines[0], lines[-1], self.width), lines)):
+            complaint = f"repeats a name, but the header may take {count} lines"
+            raise self.refusal(self.rows[header], complaint, header_of(count), code="repeated_name")
 
     def _by_expected_names(self) -> int | None:
-        expected = set(map(folded, self.context.expected))
-        for index, row in enumerate(self.rows[: self.first_with_numbers(0.5) + 1] if expected else ()):
-            cells = {folded(cell.strip()) for cell in (*row.cells, row.cells[0].lstrip("#"))}
-            if len(cells & expected) * 2 > len(expected) and len(row.cells) >= self.width - 1:
+        expected = NameIndex(self.context.expected)
+        for index, row in enumerate(self.rows[: self.first_with_numbers(0.5) + 1] if expected.names else ()):
+            found = {place for cell in row.cells for place in expected.places(cell.strip())}
+            if len(found) * 2 > len(expected.names) and len(row.cells) >= self.width - 1:
                 return index
         return None
 
@@ -97,7 +92,7 @@ class HeaderFinder(HeaderLines):
         return header
 
     def _could_name(self, row: TextRow) -> bool:
-        numbers, words = self.census(self.over_numbers(row))
+        numbers, words = self.count_numbers_and_words(self.over_numbers(row))
         named = sum(bool(cell.strip()) for cell in row.cells[1:]) + 1
         used = len(trimmed(self.body[-1].cells))
         fits = len(trimmed(row.cells)) <= self.width and len(row.cells) >= min(self.width, used) - 1
@@ -126,12 +121,9 @@ class HeaderFinder(HeaderLines):
         if self.width > 2:
             return all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)
         if self.delimiter in (",", BLANKS) and all("".join(other.cells).lstrip("-").isdigit() for other in below):
-            raise self.refusal(
-                row,
-                "has one field and the rows have two, or else numbers that the delimiter has split. If there is one "
-                "column, send delimiter=| and decimal. If that line is a title, it should be left out. "
-                f"Send skip_rows={self.last_line(row)}",
-            )
+            complaint = "has one field and the rows have two, or else numbers that the delimiter has split"
+            as_one = remedy("Read one column, with decimal commas", delimiter="|", decimal=",")
+            raise self.refusal(row, complaint, as_one, skip_to(self.last_line(row)))
         return firsts == [str(number) for number in range(1, len(firsts) + 1)]
 
     def _by_comment(self, start: int) -> int | None:
@@ -139,30 +131,24 @@ class HeaderFinder(HeaderLines):
         if start == 0 or not is_hashed(row := self.rows[start - 1]):
             return None
         names = self.without_hash(row)
-        numbers, words = self.census(names)
+        numbers, words = self.count_numbers_and_words(names)
         return start - 1 if len(trimmed(names)) <= self.width <= len(names) and words > numbers else None
 
     def _is_header(self, index: int, notices: list[Notice]) -> bool:
         """Whether a table's first line is its header, when nothing above it is."""
         row, line = self.rows[index], self.first_line + self.rows[index].line
-        numbers, words = self.census(self.over_numbers(row))
-        if not numbers and (words or not self.numeric) and self.census(row.cells)[1]:
+        numbers, words = self.count_numbers_and_words(self.over_numbers(row))
+        if not numbers and (words or not self.numeric) and self.count_numbers_and_words(row.cells)[1]:
             return True
         below = self.rows[index + 1] if index + 1 < len(self.rows) else row
         if not self.context.for_model and _numbers_are_names(row.cells, below.cells, after_words=words > 0):
             message = f"Line {line} holds numbers, but they look like names, so it was read as the header."
-            notices.append(Notice("numeric_header", f"{message} If it is a row, send header=false."))
+            notices.append(Notice("numeric_header", message, (), [remedy("Read it as a row", header=False)]))
             return True
         if words:
-            raise self.refusal(
-                row,
-                "has both words and numbers where the rows have numbers. Correct it, unless it is the header. "
-                "Send header=true",
-            )
-        message = (
-            f"Line {line} was read as a row, so the columns go by their position. If it names them, send header=true."
-        )
-        notices.append(Notice("no_header", message))
+            raise self.refusal(row, "has both words and numbers where the rows have numbers", AS_HEADER)
+        message = f"Line {line} was read as a row, so the columns go by their position."
+        notices.append(Notice("no_header", message, (), [AS_HEADER]))
         return False
 
     def _check_lines_above(self, top: Top) -> None:
@@ -171,13 +157,11 @@ class HeaderFinder(HeaderLines):
         if not above:
             return
         self.check_one_delimiter(above)
-        census = [self.census(row.cells) for row in above]
-        is_a_table = sum(numbers > max(words, 1) for numbers, words in census) > 3
-        for index, (row, (numbers, words)) in enumerate(zip(above, census, strict=True)):
-            is_aligned = len(row.cells) >= self.width - 1 and self.census(self.over_numbers(row))[0] > 0
-            could_be_row = numbers > max(words, 1) and (
-                is_a_table or (not words and (top.header is None or is_aligned))
-            )
+        counts = [self.count_numbers_and_words(row.cells) for row in above]
+        is_a_table = sum(numbers > max(words, 1) for numbers, words in counts) > 3
+        for index, (row, (numbers, words)) in enumerate(zip(above, counts, strict=True)):
+            is_aligned = top.header is None or (len(row.cells) >= self.width - 1 and self.has_numbers(row))
+            could_be_row = numbers > max(words, 1) and (is_a_table or (is_aligned and not words))
             could_be_header = top.header is None and index == len(above) - 1 and self._touches_next(index)
             could_be_header &= numbers + words > 1 and (self.delimiter != BLANKS or numbers > words)
             if (could_be_row or could_be_header) and not is_hashed(row):
@@ -194,30 +178,22 @@ class HeaderFinder(HeaderLines):
             message = "The header is one field short, so the first column was read as row names, the way R writes them."
             top.notices.append(Notice("row_names", message))
             names = ["", *names]
-        elif (
-            len(trimmed(names)) > self.width or "".join(cell for cells in below for cell in cells[len(names) :]).strip()
-        ):
+        elif len(trimmed(names)) > self.width or any(trimmed(cells[len(names) :]) for cells in below):
             raise self._misfit(row, row)
         return [name.strip() for name in (names + [""] * top.width)[: top.width]]
 
     def _after_units(self, top: Top) -> int:
         index = (top.header or 0) + 1
         while index < len(self.rows) - 1 and (self._is_units(row := self.rows[index]) or self._is_note(row)):
-            message = (
-                f"Left out line {self.first_line + row.line}, {self.shown(row)}, as units or notes under the header."
-            )
-            top.notices.append(Notice("units_row", message))
+            shown = f"line {self.first_line + row.line}, {self.shown(row)}"
+            top.notices.append(Notice("units_row", f"Left out {shown}, as units or notes under the header."))
             index += 1
         if index < len(self.rows) - 1 and not self.context.expected:
             row = self.rows[index]
-            if self.census(self.over_numbers(row))[1] == len(self.numeric) > 1:
+            if self.count_numbers_and_words(self.over_numbers(row))[1] == len(self.numeric) > 1:
                 count = min(self._size(top.header or 0, self._end_of_header(index)), MOST_HEADER_ROWS)
-                raise self.refusal(
-                    row,
-                    "has words where the rows have numbers. Correct it or, if it is the header, send "
-                    f"skip_rows={self.first_line + row.line - 1}. Or it may be more of the header. "
-                    f"Send header_rows={count}",
-                )
+                remedies = header_of(count), skip_to(self.first_line + row.line - 1)
+                raise self.refusal(row, "has words where the rows have numbers", *remedies)
         return index
 
     def _is_units(self, row: TextRow) -> bool:
@@ -227,19 +203,14 @@ class HeaderFinder(HeaderLines):
 
     def _is_note(self, row: TextRow) -> bool:
         cells = self.over_numbers(row)
-        numbers, words = self.census(list(set(cells)))
+        numbers, words = self.count_numbers_and_words(list(set(cells)))
         dashes = sum(set(cell) == {"-"} and not self.context.markers.is_missing(cell) for cell in cells)
         return not numbers and (max(words, dashes) >= 3 or (is_hashed(row) and len(row.cells) != self.width))
 
     def _misfit(self, row: TextRow, last_above: TextRow) -> InvalidInput:
         fields = f"has {counted(len(row.cells), 'field')}, but the rows below have {self.width}"
         fault = fields if len(row.cells) != self.width else "could be part of the table, but does not fit its columns"
-        line = self.last_line(last_above)
-        return self.refusal(
-            row,
-            f"{fault}. Correct it, or send the right delimiter. If the table starts below line {line}, the rest "
-            f"should be left out. Send skip_rows={line}",
-        )
+        return self.refusal(row, fault, skip_to(self.last_line(last_above)))
 
 
 def _numbers_are_names(cells: Sequence[str], below: Sequence[str], *, after_words: bool) -> bool:

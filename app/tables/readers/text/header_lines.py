@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
-from app.errors import Notice
+from app.errors import Notice, Remedy, remedy
 from app.tables.options import MOST_HEADER_ROWS
 from app.tables.readers.text.shape import Shape, is_hashed, trimmed
 
-
-@dataclass(frozen=True)
-class LongerHeader:
-    """Lines at the top that were taken for rows but hold no numbers, and what to say if one of them is refused."""
-
-    lines: range
-    advice: str
+AS_HEADER = remedy("Take the first row for the header", header=True)
 
 
 @dataclass
@@ -29,24 +23,21 @@ class Top:
 
 
 class HeaderLines(Shape):
-    def without_first_row(self, top: Top) -> str | None:
-        """The option that makes the first row part of the header."""
+    def without_first_row(self, top: Top) -> Remedy | None:
         if top.header is None:
-            return "header=true"
+            return AS_HEADER
         count = self._size(self._start_of_header(top.header), min(top.first_row, len(self.rows) - 1))
-        return f"header_rows={count}" if count <= MOST_HEADER_ROWS else None
+        return header_of(count) if count <= MOST_HEADER_ROWS else None
 
-    def longer_header(self, top: Top) -> LongerHeader | None:
+    def longer_header(self, top: Top) -> dict[int, Remedy]:
         start = top.first_row if top.header is None else top.header
         # A first line of numbers may be a header's too, if words follow it.
         candidates = range(top.first_row, len(self.rows) - 1)[: 3 if top.header is None else 1]
         if (first := next(filter(self._lacks_numbers, candidates), None)) is None:
-            return None
+            return {}
         last = self._end_of_header(first)
-        if (count := self._size(start, last)) > MOST_HEADER_ROWS:
-            return None
         lines = range(self.first_line + self.rows[first].line, self.last_line(self.rows[last]) + 1)
-        return LongerHeader(lines, f"Or the header may go on to line {lines[-1]}. Send header_rows={count}")
+        return dict.fromkeys(lines, header_of(count)) if (count := self._size(start, last)) <= MOST_HEADER_ROWS else {}
 
     def _start_of_header(self, index: int) -> int:
         """The first of the lines that run down to this one and stand over the columns, as a title does not."""
@@ -77,6 +68,10 @@ class HeaderLines(Shape):
         """No blank line parts it from the next, or none but those that part all the rows."""
         gaps = [after.line - before.line for before, after in pairwise(self.rows[index : index + 3])]
         return gaps[0] <= max([1, *gaps[1:]])
+
+
+def header_of(count: int) -> Remedy:
+    return remedy(f"Read the header as {count} lines", header_rows=count)
 
 
 def joined_names(lines: Sequence[Sequence[str]]) -> list[str]:

@@ -1,12 +1,11 @@
 """From a sample of lines to a layout. Every guess about a text file is made from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from app.errors import Notice
+from app.errors import Notice, Remedy
 from app.model.markers import TOTAL
 from app.tables.readers.text.delimiter import declared_delimiter, find_delimiter
 from app.tables.readers.text.header import HeaderFinder
-from app.tables.readers.text.header_lines import LongerHeader
 from app.tables.readers.text.lines import Sample, TextRow, records
 from app.tables.readers.text.notations import detect_notations
 from app.tables.readers.text.numbers import Notation, is_numeric
@@ -22,8 +21,8 @@ class Layout:
     fewest_fields: int  # a row may stop short of the columns at the end that have neither a name nor values
     may_end_in_total: bool
     notices: list[Notice]
-    without_first_row: str | None  # the option that leaves it out
-    longer_header: LongerHeader | None
+    without_first_row: Remedy | None
+    longer_header: dict[int, Remedy]  # for each line at the top that was taken for a row, but holds no numbers
 
     def fits(self, cells: list[str]) -> bool:
         return len(cells) >= self.fewest_fields and not "".join(cells[len(self.columns) :]).strip()
@@ -37,7 +36,7 @@ def detect_layout(sample: Sample, context: ReadContext) -> Layout:
     delimiter, everything = split_sample(sample, context)
     rows = [row for row in everything if not row.is_bare]
     narrowest = min((len(row.cells) for row in rows[-2:]), default=0)
-    context.limits.check("max_columns", narrowest - 1, "The number of columns", "Send fewer")
+    context.limits.check("max_columns", narrowest - 1, "The number of columns", "Use fewer")
     finder = HeaderFinder(rows, delimiter, context, sample.first_line)
     top = finder.find_top()
     width = top.width
@@ -51,15 +50,12 @@ def detect_layout(sample: Sample, context: ReadContext) -> Layout:
     may_end_in_total = not any(map(is_total, body[: -1 if sample.is_whole else None]))
     if may_end_in_total and sample.is_whole and len(body) > 1 and is_total(body[-1]):
         body.pop()
-    judged = detect_notations(
-        list(zip(*body or [[""] * width], strict=True)), delimiter, context.options, context.markers
-    )
-    columns = [
-        Column(name or None, verdict.kind, guess=verdict.guess, length=verdict.length, zero_padded=verdict.zero_padded)
-        for name, verdict in zip(top.names or [""] * width, judged, strict=True)
-    ]
+    cells = list(zip(*body or [[""] * width], strict=True))
+    judged = detect_notations(cells, delimiter, context.options, context.markers)
+    names = top.names or [""] * width
+    columns = [replace(column, name=name or None) for name, (column, _) in zip(names, judged, strict=True)]
     fewest = max((place for place, column in enumerate(columns, 1) if column.name or column.kind != "empty"), default=1)
-    notations = [verdict.notation for verdict in judged]
+    notations = [notation for _, notation in judged]
     remedies = finder.without_first_row(top), finder.longer_header(top)
     return Layout(delimiter, first_row, columns, notations, fewest, may_end_in_total, top.notices, *remedies)
 

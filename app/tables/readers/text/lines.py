@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from app.errors import InvalidInput, Place
+from app.errors import InvalidInput, Place, remedy
 from app.tables.readers.text.footer import last_lines
 from app.tables.source import Source
 from app.tables.table import SAMPLE_ROWS, ReadContext
@@ -16,6 +16,7 @@ BLANKS = " "  # as a delimiter: any run of spaces and tabs
 _SAMPLE_BYTES = 1 << 20
 _WIDE_SAMPLE_BYTES = 16 << 20
 _FEWEST_LINES = 20
+_ENCODINGS = remedy("Read it as Windows-1252", encoding="cp1252"), remedy("Read it as UTF-16", encoding="utf-16")
 
 csv.field_size_limit(2**31 - 1)  # a record's length is bounded before it reaches the csv module
 
@@ -75,8 +76,8 @@ def decoded(data: bytes, first_line: Callable[[], int]) -> str:
     except UnicodeDecodeError as error:
         fault = error.start
     line = first_line() + len(data[: fault + 1].splitlines()) - 1
-    detail = f"Line {line} is not UTF-8 text. Save the file as UTF-8, or send its encoding, such as cp1252 or utf-16."
-    raise InvalidInput("wrong_encoding", detail, [Place(line=line)])
+    remedies = _ENCODINGS[::-1] if 0 in data else _ENCODINGS
+    raise InvalidInput("wrong_encoding", f"Line {line} is not UTF-8 text.", [Place(line=line)], remedies=remedies)
 
 
 def longest_record(context: ReadContext) -> int:
@@ -87,7 +88,7 @@ def longest_record(context: ReadContext) -> int:
 def refuse_long_record(context: ReadContext) -> None:
     limit = "max_cells" if context.options.transpose else "max_columns"
     what = f"A line of over {longest_record(context):,} bytes"
-    context.limits.check(limit, longest_record(context) + 1, what, "Send fewer columns")  # type: ignore[arg-type]
+    context.limits.check(limit, longest_record(context) + 1, what, "Use fewer columns")  # type: ignore[arg-type]
 
 
 def take_sample(source: Source, context: ReadContext) -> Sample:

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.errors import quote
-from app.model.markers import TOTAL, Markers
+from app.errors import Remedy, quote, remedy
+from app.model.markers import Markers
 from app.tables.readers.cells import BadCell
-from app.tables.readers.text.vectors import is_vector, vector_length
+from app.tables.readers.text.vectors import length_of
 
 UNIT = (
     r"[kcdmµμn]?(?:g|m|s|l|L|V|W|J|N|Pa|Hz|mol|Wh)[23²³]?|[MG](?:Pa|Hz|W|Wh|J|B)|hPa|m?bar|psi|mmHg|dB|pp[mb]|k?cal|rpm"
@@ -76,7 +76,7 @@ def is_number(cell: str) -> bool:
 
 def is_numeric(cell: str) -> bool:
     """A number, or a vector of several. "[1]" is more often a unit."""
-    return is_number(cell) or (is_vector(cell) and vector_length([cell]) > 1)
+    return is_number(cell) or length_of(cell) > 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,17 +97,21 @@ class Notation:
         if markers.is_missing(cell) or _NAN.fullmatch(cell):
             return math.nan
         if not (written := parse(cell)):
-            raise BadCell(reason="so it is a row of totals. Remove it") if TOTAL.fullmatch(cell) else BadCell
+            raise BadCell
         sure = self.decimal_is_sure if self.decimal in cell.rstrip(".") else self.thousands_is_sure
         if written.two_meanings and not sure:
-            reason = "which can mean two numbers. Say which mark is which, with thousands or decimal"
-            raise BadCell("ambiguous_number", reason)
+            raise BadCell("ambiguous_number", "which can mean two numbers", _meanings("," if "," in cell else "."))
         if (value := written.values.get(self.decimal)) is None:
-            reason = (
-                f"but that column's decimal mark is {quote(self.decimal)}. Correct it, or send decimal and thousands"
-            )
-            raise BadCell("ambiguous_number", reason)
+            remedies = [] if self.thousands_is_sure else _meanings(OTHER_MARK[self.decimal])[1:]
+            raise BadCell("ambiguous_number", f"but that column's decimal mark is {quote(self.decimal)}", remedies)
         if written.sign != self.sign and value != 0 and value not in markers.numbers:
             shared = f"have the sign {quote(self.sign)}" if self.sign else "have no sign"
             raise BadCell("mixed_signs", f"but the other numbers there {shared}. Write them all alike")
         return value
+
+
+def _meanings(mark: str) -> list[Remedy]:
+    return [
+        remedy(f"Read {quote(mark)} as dividing thousands", thousands=mark),
+        remedy(f"Read {quote(mark)} as the decimal mark", decimal=mark),
+    ]

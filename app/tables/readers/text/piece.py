@@ -1,5 +1,6 @@
-"""One piece of a text file, and the careful reader that cleans its numbers and locates its errors."""
+"""One piece of a text file as a block: by the quick parser, or by the csv module, which locates every error."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -7,25 +8,16 @@ from functools import cached_property, partial
 import numpy as np
 
 from app.core.arrays import Matrix
-from app.errors import MAX_PLACES, Place, RowError, clip, counted
+from app.errors import MAX_PLACES, InvalidInput, Place, RowError, clip, counted
 from app.model.levels import Coded
-from app.tables.readers.cells import CellReader, check_still_empty, read_cells
+from app.tables.readers.cells import CellReader, read_cells
 from app.tables.readers.text.cutting import line_at
 from app.tables.readers.text.layout import Layout
-from app.tables.readers.text.lines import TextRow, decoded, records, split_lines
+from app.tables.readers.text.lines import BLANKS, TextRow, decoded, records, split_lines
 from app.tables.readers.text.numbers import is_number
-from app.tables.readers.text.quotes import check_quotes
-from app.tables.readers.text.vectors import read_vectors, vector_length
+from app.tables.readers.text.vectors import check_still_empty, read_vectors
 from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, Labels, ReadContext
-
-
-def text_places(selected: ColumnSelection) -> set[int]:
-    return {*selected.labels.values(), *([selected.vector.index] if selected.vector else [])}
-
-
-def _stripped(cells: Sequence[str]) -> Sequence[str]:
-    return cells if isinstance(cells, Coded) else list(map(str.strip, cells))
 
 
 @dataclass(frozen=True)
@@ -37,37 +29,83 @@ class Piece:
     context: ReadContext
 
     def read(self, selected: ColumnSelection) -> Block:
-        rows = self._padded_rows()
-        values = read_cells(rows, selected.features, list(map(self.reader, selected.features.values())), self.locate)
-        check_still_empty(rows, selected, is_number, lambda cell: vector_length([cell]), self.locate)
-        texts = {index: [row[index] for row in rows] for index in text_places(selected)}
-        return self.block(values, texts, selected)
+        rows, readers = self.rows(), list(map(self._reader, selected.features.values()))
+        values = read_cells(rows, selected.features, readers, self._locate)
+        check_still_empty(rows, selected, is_number, self._locate)
+        return self._block(values, {index: [row[index] for row in rows] for index in _text_places(selected)}, selected)
 
-    def block(self, features: Matrix, texts: Mapping[int, Sequence[str]], selected: ColumnSelection) -> Block:
-        """`texts` has the cells of the columns at `text_places`."""
-        values = features
+    def read_quickly(self, selected: ColumnSelection) -> Block | None:
+        """The block that `read` gives, or None to leave the piece to that."""
+        from app.tables.readers.text.grid import Grid  # pyarrow is slow to load
+
+        if not self.data.isascii() or b"\0" in self.data:
+            decoded(self.data, lambda: self._first_line)
+        if not (grid := Grid.of(self.data, self.layout.delimiter, len(self.layout.columns))):
+            return None
+        markers, (decimal, plain) = self.context.markers, self._plain_columns(selected)
+        missing = {form for word in markers.spellings for form in (word, word.lower(), word.upper())}
+        if (values := grid.numbers(plain, decimal, missing)) is None or self._has_bare_row(values):
+            return None
+        if not all(markers.is_missing(cell) for index in selected.empty.values() for cell in set(grid.texts(index))):
+            return None
+        if grid.has_multiline_field:
+            _ = self._records  # refuses stray quotes
+        if len(plain) < len(selected.features):
+            taken = set(plain)
+            formatted = {name: index for name, index in selected.features.items() if index not in taken}
+            places = list(formatted.values())
+            rows = [dict(zip(places, cells, strict=True)) for cells in zip(*map(grid.texts, places), strict=True)]
+            values = np.hstack([values, read_cells(rows, formatted, list(map(self._reader, places)), self._locate)])
+            order = {index: place for place, index in enumerate([*plain, *places])}
+            values = values[:, [order[index] for index in selected.features.values()]]
+        coded = selected.labels.values() if selected.coded_labels else ()
+        return self._block(values, {i: grid.texts(i, coded=i in coded) for i in _text_places(selected)}, selected)
+
+    def rows(self) -> list[list[str]]:
+        """The cells of each row, as many as the table has columns."""
+        width, found = len(self.layout.columns), self._records
+        ragged = [
+            number
+            for number, record in enumerate(found)
+            if len(record.cells) != width and not (record.is_bare or self.layout.fits(record.cells))
+        ]
+        if ragged:
+            places = [Place(number + 1, self._first_line + found[number].line) for number in ragged[:MAX_PLACES]]
+            fields = counted(len(found[ragged[0]].cells), "field")
+            raise RowError("ragged_row", places, f"has {fields}, but the table has {counted(width, 'column')}")
+        return [row.cells if len(row.cells) == width else (row.cells + [""] * width)[:width] for row in found]
+
+    def _plain_columns(self, selected: ColumnSelection) -> tuple[str, list[int]]:
+        """A decimal mark, and the features that a strict parser reads rightly with it."""
+        notations, places = self.layout.notations, selected.features.values()
+        decimal = notations[next(iter(places), 0)].decimal
+        plain = [index for index in places if notations[index].is_plain and notations[index].decimal == decimal]
+        sure = [index for index in plain if notations[index].decimal_is_sure]
+        is_doubtful = sure != plain and re.search(rf"[{decimal}][0-9]{{3}}(?![0-9])".encode(), self.data)
+        return decimal, sure if is_doubtful else plain
+
+    def _has_bare_row(self, values: Matrix) -> bool:
+        """The grid takes a line of bare separators for a row of missing values, which it is only for `every_row`."""
+        if (self.context.every_row and len(self.layout.columns) > 1) or not np.isnan(values[:, :1]).all(axis=1).any():
+            return False
+        bare = re.compile(rf'[\s"{re.escape(self.layout.delimiter)}]+')
+        return any(bare.fullmatch(line.decode()) for line in self.data.splitlines())
+
+    def _block(self, values: Matrix, texts: Mapping[int, Sequence[str]], selected: ColumnSelection) -> Block:
         if vector := selected.vector:
-            values = read_vectors(texts[vector.index], vector, self.context.markers, self.locate)
-            values = np.hstack([values, features]) if selected.features else values
+            elements = read_vectors(texts[vector.index], vector, self.context.markers, self._locate)
+            values = np.hstack([elements, values]) if selected.features else elements
         labels: Labels = {name: _stripped(texts[index]) for name, index in selected.labels.items()}
-        return Block(values, labels, self.locate)
+        return Block(values, labels, self._locate)
 
-    def reader(self, column: int) -> CellReader:
+    def _reader(self, column: int) -> CellReader:
         return partial(self.layout.notations[column].read, markers=self.context.markers)
 
-    def locate(self, row: int, name: str, column: int) -> Place:
+    def _locate(self, row: int, name: str, column: int) -> Place:
         record = self._records[row]
         value = record.cells[column].strip() if column < len(record.cells) else ""
         line = None if self.context.options.transpose else self._first_line + record.line  # a flipped row has none
         return Place(row + 1, line, clip(name), clip(value))
-
-    def check_quotes(self) -> None:
-        """For a reader that lets a quoted field span lines without a look at them."""
-        if any(line.count(b'"') % 2 for line in self.data.splitlines()):
-            _ = self._records
-
-    def text(self) -> str:
-        return decoded(self.data, lambda: self._first_line)
 
     @cached_property
     def _first_line(self) -> int:
@@ -75,26 +113,30 @@ class Piece:
 
     @cached_property
     def _records(self) -> list[TextRow]:
-        lines = split_lines(self.text())
+        lines = split_lines(decoded(self.data, lambda: self._first_line))
         found = list(records(lines, self.layout.delimiter))
         for record in found:
-            if record.lines > 1:
-                check_quotes(lines, record, self.layout.delimiter, len(self.layout.columns), lambda: self._first_line)
+            if record.lines > 1 and self._look_like_rows(lines[record.line : record.line + record.lines]):
+                line = self._first_line + record.line
+                detail = (
+                    f"Line {line} opens a quote that line {line + record.lines - 1} closes, but those lines look like "
+                    'rows. Remove both quotes, or write a field that is just a quote as """".'
+                )
+                raise InvalidInput("unclosed_quote", detail, [Place(line=line)])
         return [record for record in found if self.context.every_row or not record.is_bare]
 
-    def _padded_rows(self) -> list[list[str]]:
-        width = len(self.layout.columns)
-        rows = [record.cells for record in self._records]
-        ragged: list[tuple[int, TextRow]] = []
-        for number, record in enumerate(self._records):
-            if (count := len(record.cells)) == width:
-                continue
-            if record.is_bare or self.layout.fits(record.cells):
-                rows[number] = record.cells + [""] * (width - count)
-            elif len(ragged) < MAX_PLACES:
-                ragged.append((number, record))
-        if ragged:
-            places = [Place(number + 1, self._first_line + record.line) for number, record in ragged]
-            complaint = f"has {counted(len(ragged[0][1].cells), 'field')}, but the table has {counted(width, 'column')}"
-            raise RowError("ragged_row", places, f"{complaint}. Correct or remove it, or send the right delimiter")
-        return rows
+    def _look_like_rows(self, lines: Sequence[str]) -> bool:
+        """Most of the lines, each by itself, are rows with a number in the same column."""
+        delimiter = None if self.layout.delimiter == BLANKS else self.layout.delimiter
+        split = [line.split(delimiter) for line in lines if not line.isspace()]
+        rows = [cells for cells in split if len(cells) == len(self.layout.columns)]
+        columns = zip(*rows[:50], strict=True)
+        return len(rows) > max(len(split) / 2, 1) and any(sum(map(is_number, cells)) > 1 for cells in columns)
+
+
+def _text_places(selected: ColumnSelection) -> set[int]:
+    return {*selected.labels.values(), *([selected.vector.index] if selected.vector else [])}
+
+
+def _stripped(cells: Sequence[str]) -> Sequence[str]:
+    return cells if isinstance(cells, Coded) else list(map(str.strip, cells))

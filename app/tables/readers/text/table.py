@@ -4,25 +4,25 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, pairwise, takewhile
 
-from app.errors import Notice, RowError
+from app.cancellation import check_cancelled
+from app.errors import Notice, Remedy, RowError, remedy
 from app.tables.arriving import StartAgain
 from app.tables.readers.text.cutting import line_at, pieces
 from app.tables.readers.text.footer import end_of_content, last_lines
 from app.tables.readers.text.layout import detect_layout, is_total
 from app.tables.readers.text.lines import records, take_sample
 from app.tables.readers.text.piece import Piece
-from app.tables.readers.text.shape import LONGEST_FOOTER, footer_advice
 from app.tables.source import Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
-PIECE_BYTES = 1 << 20
+_LONGEST_FOOTER = 100
 
 
 class TextTable(Table):
     is_text = True
     is_divisible = True  # false of text that was made from another file, which each part would have to make again
-    piece_bytes = PIECE_BYTES
-    small_bytes = 1 << 11  # for a file up to this size the careful reader is the quicker
+    piece_bytes = 1 << 20
+    small_bytes = 1 << 11  # for a file up to this size the csv module is the quicker
 
     def __init__(self, source: Source, context: ReadContext) -> None:
         self._source, self._context = source, context
@@ -39,13 +39,18 @@ class TextTable(Table):
             self._end_at(range(self._span.start, total))
             self._lines_below += 1
             self.notices = [*self.notices, Notice("total_row", "Left out the last row, because it is labelled Total.")]
-        self.end_remedies = self._layout.without_first_row, f"skip_footer={self._lines_below + 1}"
+        self.end_remedies = self._layout.without_first_row, self._without_last(1)
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         span = range(section.start, section.stop) if section else self._span
         cut = self._pieces if self._has_seen_end else self._arriving_pieces
         for offset, data in cut(span, max(int(self.piece_bytes / selected.growth), 1)):
             yield partial(self._read, Piece(self._source, offset, data, self._layout, self._context), selected)
+
+    def rows(self) -> Iterator[list[str]]:
+        for offset, data in self._pieces(self._span, self.piece_bytes):
+            check_cancelled()
+            yield from Piece(self._source, offset, data, self._layout, self._context).rows()
 
     def sections(self, size: int) -> Sequence[Section | None]:
         """Only a pass from the start can tell a line end inside a quote from one outside, so this reads the file."""
@@ -62,14 +67,18 @@ class TextTable(Table):
         """A fault among lines at either end that do not look like rows is told how to leave those lines out."""
         if not self._has_seen_end:
             raise StartAgain
-        line, longer = error.places[0].line or 0, self._layout.longer_header
-        if longer and line in longer.lines:
-            return advised(error, longer.advice)
-        notes = list(islice(takewhile(self._is_note, self._last_lines()), LONGEST_FOOTER + 1))
-        is_footer = 0 < len(notes) <= LONGEST_FOOTER and notes[-1].start > self._span.start
+        if (line := error.places[0].line or 0) in self._layout.longer_header:
+            return error.changed(remedies=[self._layout.longer_header[line], *error.remedies])
+        notes = list(islice(takewhile(self._is_note, self._last_lines()), _LONGEST_FOOTER + 1))
+        is_footer = 0 < len(notes) <= _LONGEST_FOOTER and notes[-1].start > self._span.start
         if is_footer and line >= line_at(self._source, notes[-1].start):
-            return advised(error, footer_advice(self._lines_below + len(notes)))
+            return error.changed(remedies=[self._without_last(len(notes)), *error.remedies])
         return error
+
+    def _without_last(self, count: int) -> Remedy:
+        return remedy(
+            f"Leave out the last {'line' if count == 1 else f'{count} lines'}", skip_footer=self._lines_below + count
+        )
 
     def _pieces(self, span: range, size: int) -> Iterator[tuple[int, bytes]]:
         return pieces(self._source, span, size, self._layout.delimiter, self._context)
@@ -85,11 +94,7 @@ class TextTable(Table):
             yield offset, data
 
     def _read(self, piece: Piece, selected: ColumnSelection) -> Block:
-        if self._source.size <= self.small_bytes:
-            return piece.read(selected)
-        from app.tables.readers.text.fast import read_quickly  # pyarrow is slow to load
-
-        return read_quickly(piece, selected) or piece.read(selected)
+        return (self._source.size > self.small_bytes and piece.read_quickly(selected)) or piece.read(selected)
 
     def _trim_end(self) -> int | None:
         """Leave out the blank lines at the end. Gives the offset of the last row, if that is a total."""
@@ -117,7 +122,3 @@ class TextTable(Table):
     def _is_note(self, line: range) -> bool:
         cells = self._cells(line)
         return not self._layout.could_be_row(cells) if cells else len(line) < 1000
-
-
-def advised(error: RowError, advice: str) -> RowError:
-    return RowError(error.code, error.places, f"{error.complaint}. {advice}")

@@ -1,18 +1,21 @@
-"""Vectors written as text: pgvector's [1,2.5], Python's [1.0, 2.5], NumPy's [1.  2.5] and PostgreSQL's {1,2.5}."""
+"""Cells that are vectors: lists, pgvector's [1,2.5], NumPy's [1.  2.5] and PostgreSQL's {1,2.5}."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from app import memory
 from app.core.arrays import Matrix
-from app.errors import MAX_PLACES, RowError, quote
+from app.errors import MAX_PLACES, Place, RowError, counted, quote, remedy
 from app.model.markers import Markers
-from app.tables.readers.cells import Locate, wrong_length
-from app.tables.table import VectorColumn
+from app.tables.readers.cells import BadCell, Locate, read_cells, wrong_length
+from app.tables.roles import as_labels
+from app.tables.table import ColumnSelection, VectorColumn
 
+NUMBERS_OR_NULL = frozenset([int, float, type(None)])  # by exact type, since a bool is an int
 _NUMBER = r"[+-]?+(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+|(?i:nan|inf(?:inity)?+))"
 _ELEMENT = rf"(?:{_NUMBER}|null|NULL|None|\.\.\.|np\.float[0-9]++\({_NUMBER}\))"
 _ELEMENTS = rf"\s*+{_ELEMENT}(?:(?:\s*+,\s*+{_ELEMENT})++|(?:\s++{_ELEMENT})*+)\s*+"
@@ -21,39 +24,58 @@ _ELIDED_LENGTH = 1001  # the least for which NumPy prints "..."
 _PROBED_CELLS = 20
 
 
-def is_vector(cell: str) -> bool:
-    return bool(_VECTOR.fullmatch(cell))
+def length_of(cell: object) -> int:
+    """Of a vector; 0 for any other value."""
+    if isinstance(cell, list):
+        return len(cell) if set(map(type, cell)) <= NUMBERS_OR_NULL else 0
+    if not isinstance(cell, str) or not _VECTOR.fullmatch(cell):
+        return 0
+    return _ELIDED_LENGTH if "..." in cell else cell.count(",") + 1 if "," in cell else len(cell.strip()[1:-1].split())
 
 
-def vector_length(cells: Sequence[str]) -> int:
+def vector_length(cells: Sequence[object]) -> int:
     """The usual length of a column's vectors, from its first cells that are not missing; 0 unless half have it."""
     probed = cells[:_PROBED_CELLS]
-    lengths = Counter(
-        _ELIDED_LENGTH if "..." in cell else cell.count(",") + 1 if "," in cell else len(cell.strip()[1:-1].split())
-        for cell in filter(is_vector, probed)
-    )
+    lengths = Counter(filter(None, map(length_of, probed)))
     return next((length for length, count in lengths.most_common(1) if 2 * count >= len(probed)), 0)
 
 
-def read_vectors(cells: Sequence[str | None], vector: VectorColumn, markers: Markers, locate: Locate) -> Matrix:
+def read_vectors(cells: Sequence[Any], vector: VectorColumn, markers: Markers, locate: Locate) -> Matrix:
     """(cells, length), with a row of NaN for a missing cell."""
-    texts = {
-        row: text
-        for row, cell in enumerate(cells)
-        if cell and ((text := cell.strip()).startswith(("[", "{")) or not markers.is_missing(text))
-    }
-    if (found := _parse(list(texts.values()), vector.length)) is None:
-        # The rarer spellings need a look at each cell, which also finds the one at fault.
-        if faults := [row for row, text in texts.items() if "..." in text or vector_length([text]) != vector.length]:
-            _refuse(faults, texts[faults[0]], vector, locate)
+    lists = {row: cell for row, cell in enumerate(cells) if not (cell is None or isinstance(cell, str))}
+    stripped = ((row, cell.strip()) for row, cell in enumerate(cells) if isinstance(cell, str))
+    texts = {row: text for row, text in stripped if text.startswith(("[", "{")) or not markers.is_missing(text)}
+    found = _parse(list(texts.values()), vector.length)
+    unchecked = lists if found is not None else lists | texts
+    is_elided = {row for row, text in texts.items() if found is None and "..." in text}
+    if faults := sorted(is_elided | {row for row, cell in unchecked.items() if length_of(cell) != vector.length}):
+        places = [locate(row, vector.name, vector.index) for row in faults[:MAX_PLACES]]
+        raise _refusal(cells[faults[0]], vector, places)
+    if found is None:  # the rarer spellings
         plain = (re.sub(r"np\.float[0-9]+\(|\)", "", re.sub("null|NULL|None", "nan", text)) for text in texts.values())
         found = _parse([text.replace(",", " ") for text in plain], vector.length)
-    assert found is not None
-    if len(texts) == len(cells):
+    if found is not None and len(texts) == len(cells):
         return found
+    memory.reserve(8 * len(cells) * vector.length, f"A block of the vectors in {quote(vector.name)}")
     values = np.full((len(cells), vector.length), np.nan)
     values[list(texts)] = found
+    values[list(lists)] = list(lists.values()) or np.nan
     return values
+
+
+def check_still_empty(
+    rows: Sequence[Sequence[Any]], selected: ColumnSelection, is_number: Callable[[Any], bool], locate: Locate
+) -> None:
+    """A column that was set aside for being empty at the top must not turn out to hold numbers or long vectors."""
+    reason = "a column left out for having no values near the top. To analyse it, put the rows that have {} first"
+
+    def read(cell: Any) -> float:
+        if is_number(cell) or length_of(cell) > len(selected.features):
+            raise BadCell("late_values", reason.format("values" if is_number(cell) else "vectors"))
+        return 0.0
+
+    if selected.empty:
+        read_cells(rows, selected.empty, [read] * len(selected.empty), locate)
 
 
 def _parse(texts: list[str], length: int) -> Matrix | None:
@@ -76,18 +98,14 @@ def _parse(texts: list[str], length: int) -> Matrix | None:
     return np.frombuffer(numbers.buffers()[1], count=len(numbers)).reshape(-1, length)
 
 
-def _refuse(rows: list[int], first: str, vector: VectorColumn, locate: Locate) -> NoReturn:
-    places = [locate(row, vector.name, vector.index) for row in rows[:MAX_PLACES]]
-    name = quote(vector.name)
-    if not is_vector(first):
-        complaint = (
-            f"has {quote(first)} in {name}, which is not a vector such as [1,2.5]. Correct it, or list it in na_values"
-        )
-        raise RowError("not_a_number", places, complaint)
-    if "..." in first:
-        complaint = (
-            f"has '...' in {name} where numbers were left out, as NumPy does in a long array. Save the vectors as "
-            "lists or in Parquet, or put the column in label_columns"
-        )
-        raise RowError("not_a_number", places, complaint)
-    raise wrong_length(vector_length([first]), vector, places)
+def _refusal(cell: object, vector: VectorColumn, places: list[Place]) -> RowError:
+    name, remedies = quote(vector.name), [as_labels([vector.name])]
+    if not length_of(cell):
+        complaint = f"has {quote(places[0].value or '')} in {name}, which is not a vector such as [1,2.5]"
+        if isinstance(cell, str) and len(cell) < 100:
+            remedies.insert(0, remedy(f"Count {quote(cell)} as missing", na_values=cell))
+    elif isinstance(cell, str) and "..." in cell:
+        complaint = f"has '...' in {name} where NumPy left out numbers. Save the vectors as lists or in Parquet"
+    else:
+        return wrong_length(length_of(cell), vector, places)
+    return RowError("not_a_number", places, complaint, remedies=remedies)
