@@ -48,9 +48,9 @@ def test_vectors_need_no_other_column_and_no_header(text):
     ("cell", "cause"),
     [
         ("[1,2]", "has 2 numbers"),
-        ("[1,x,3]", "not a vector"),
-        ("[1,2,3", "not a vector"),
-        ("{1,2,3]", "not a vector"),
+        ("[1,x,3]", "not an array"),
+        ("[1,2,3", "not an array"),
+        ("{1,2,3]", "not an array"),
         ("[1 ... 3]", "left out"),
     ],
 )

@@ -10,7 +10,9 @@ import orjson
 from app.errors import Place, clip
 from app.model.markers import Markers
 from app.tables.readers.cells import BadCell, read_cells
-from app.tables.readers.text.vectors import NUMBERS_OR_NULL, check_still_empty, read_vectors, vector_length
+from app.tables.readers.text.vectors import NUMBERS_OR_NULL, check_still_empty, vector_length
+from app.tables.readers.text.vectors import length_of as length_of
+from app.tables.readers.text.vectors import read_vectors as read_vectors
 from app.tables.table import Block, Column, ColumnSelection, kind_of
 
 _NUMBERS = frozenset([int, float])  # by exact type, since a bool is an int

@@ -59,9 +59,8 @@ def read_sheet(source: Source, context: ReadContext, scratch: Scratch) -> Sheet:
     elif (name := _find(options.sheet, list(sheets))) not in filled:
         name = ""
     if not name:
-        raise InvalidInput(
-            "no_rows", f"The {'sheet' if filled else 'workbook'} has no cells.", remedies=_choices(filled)
-        )
+        detail = f"The sheet has no cells, unlike {listing(filled)}." if filled else "The workbook has no cells."
+        raise InvalidInput("no_rows", detail, remedies=_choices(filled))
     message = f"Read the sheet {quote(name)}, and not {listing(filled[1:])}."
     choice = Notice("other_sheets", message, (), _choices(filled[1:])) if filled[1:] and options.sheet is None else None
     decimal = options.decimal or OTHER_MARK.get(options.thousands or "", ".")  # as the cells of text will be read

@@ -103,7 +103,7 @@ def _unquote(codes: Codes, spans: Spans, quotes: Indexes) -> bool:
     spans[:, 0] += is_quoted
     spans[:, 1] -= is_quoted
     doubled = np.count_nonzero(quotes[2::2] == quotes[1:-1:2] + 1)
-    return 2 * (np.count_nonzero(is_quoted) + doubled) == len(quotes)
+    return 2 * int(np.count_nonzero(is_quoted) + doubled) == len(quotes)
 
 
 def _numbers(data: bytes, spans: Spans, decimal: str, missing: Set[str]) -> Matrix | None:

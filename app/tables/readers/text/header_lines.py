@@ -58,7 +58,7 @@ class HeaderLines(Shape):
         return index
 
     def _lacks_numbers(self, index: int) -> bool:
-        numbers, words = self.census(self.over_numbers(self.rows[index]))
+        numbers, words = self.count_numbers_and_words(self.over_numbers(self.rows[index]))
         return bool(self.numeric) and (not numbers or words > numbers)
 
     def _size(self, first: int, last: int) -> int:

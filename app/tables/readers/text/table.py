@@ -76,9 +76,8 @@ class TextTable(Table):
         return error
 
     def _without_last(self, count: int) -> Remedy:
-        return remedy(
-            f"Leave out the last {'line' if count == 1 else f'{count} lines'}", skip_footer=self._lines_below + count
-        )
+        lines = "line" if count == 1 else f"{count} lines"
+        return remedy(f"Leave out the last {lines}", skip_footer=self._lines_below + count)
 
     def _pieces(self, span: range, size: int) -> Iterator[tuple[int, bytes]]:
         return pieces(self._source, span, size, self._layout.delimiter, self._context)

@@ -9,7 +9,7 @@ import numpy as np
 
 from app import memory
 from app.core.arrays import Matrix
-from app.errors import MAX_PLACES, Place, RowError, counted, quote, remedy
+from app.errors import MAX_PLACES, Place, RowError, quote, remedy
 from app.model.markers import Markers
 from app.tables.readers.cells import BadCell, Locate, read_cells, wrong_length
 from app.tables.roles import as_labels
@@ -101,7 +101,7 @@ def _parse(texts: list[str], length: int) -> Matrix | None:
 def _refusal(cell: object, vector: VectorColumn, places: list[Place]) -> RowError:
     name, remedies = quote(vector.name), [as_labels([vector.name])]
     if not length_of(cell):
-        complaint = f"has {quote(places[0].value or '')} in {name}, which is not a vector such as [1,2.5]"
+        complaint = f"has {quote(places[0].value or '')} in {name}, which is not an array of numbers such as [1,2.5]"
         if isinstance(cell, str) and len(cell) < 100:
             remedies.insert(0, remedy(f"Count {quote(cell)} as missing", na_values=cell))
     elif isinstance(cell, str) and "..." in cell:
