@@ -27,7 +27,7 @@ export function script({ draft, shown, download, key }) {
 function curl(request, key) {
   const { method = "GET", options = [], table, saveAs } = request;
   const lines = [`curl --fail-with-body ${method === "GET" || table ? "" : `-X ${method} `}${quote(urlOf(request))}`];
-  if (key) lines.push('-H "Authorization: Bearer $PCA_API_KEY"');
+  if (key) lines.push('-H "Authorization: Bearer $API_KEY"');
   if (table) {
     // Unlike -F, --form-string gives no meaning to a value's @, < or ;.
     lines.push(...options.map(([name, value]) => `--form-string ${quote(`${name}=${value}`)}`));

@@ -108,6 +108,6 @@ class Visitor:
         self.press("Copy curl")
         expect(self.status).to_contain_text("Copied")
         commands = self.page.evaluate("navigator.clipboard.readText()")
-        environment = {"PATH": os.environ["PATH"], "PCA_API_KEY": KEY}
+        environment = {"PATH": os.environ["PATH"], "API_KEY": KEY}
         subprocess.run(["bash", "-ec", commands], cwd=folder, env=environment, capture_output=True, check=True)
         return commands
