@@ -20,7 +20,7 @@ class Relay(BaseHTTPRequestHandler):
     def relay(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         response = self.server.target.request(self.command, self.path, content=body, headers=dict(self.headers))
-        if self.server.faults:
+        if self.server.faults and not (self.command == "GET" and "/aliases/" in self.path):
             self.server.faults.pop(0)(self)
         else:
             self.reply(
@@ -42,6 +42,10 @@ def hang_up(relay):
 
 def bad_gateway(relay):
     relay.reply(502, "text/html", b"<h1>Bad Gateway</h1>")
+
+
+def too_many(relay):
+    relay.reply(429, "text/plain", b"Slow down")
 
 
 def still_running(relay):
@@ -70,7 +74,7 @@ def test_a_fit_whose_answers_are_lost_makes_one_model(flaky, faults, client, tmp
     (path := tmp_path / "wine.csv").write_bytes(WINE)
     faults += [hang_up, bad_gateway, still_running]  # waiting for the first attempt uses up no retry
     model = flaky.fit(path, tags=(tag := uuid.uuid4().hex), label_columns="cultivar")
-    faults += [hang_up]
+    faults += [hang_up, too_many]
     child = model.append(path)
     assert [item["id"] for item in answer(client.get("/v1/models", params={"tag": tag}))["items"]] == [
         child.id,
@@ -105,6 +109,21 @@ def test_a_move_of_unknown_outcome_is_no_412(flaky, faults, remote):
     faults += [lambda relay: remote.set_alias("overtaken", two, if_match=one)]
     with pytest.raises(httpx.RemoteProtocolError):
         flaky.set_alias("overtaken", one, if_new=True)
+
+
+def test_a_move_that_others_have_built_on_succeeded(flaky, faults, remote):
+    remote.set_alias("source", one := flaky.fit(WINE_ROWS))
+    faults += [lambda relay: remote.set_alias("built-on", one.append(WINE_ROWS), if_match=one)]
+    flaky.set_alias("built-on", "source", if_new=True)
+    assert remote.model("built-on").parents == [one.id]
+
+
+def test_a_deletion_that_is_sent_again_spares_what_another_writer_has_set(flaky, faults, remote):
+    one, two = flaky.fit(WINE_ROWS), flaky.fit(WINE_ROWS)
+    remote.set_alias("reused", one)
+    faults += [lambda relay: remote.set_alias("reused", two, if_new=True)]
+    flaky.delete_alias("reused")
+    assert remote.aliases()["reused"] == two.id
 
 
 def test_a_fit_waits_out_a_full_server(tmp_path):

@@ -77,5 +77,10 @@ def test_n_components_takes_what_scikit_learns_does(server, n_components, kept):
     assert RemotePCA(server.url, n_components).fit(WINE_ROWS).n_components_ == kept
 
 
-def test_its_repr_hides_the_key():
-    assert "secret" not in repr(RemotePCA("http://127.0.0.1:1", api_key="secret"))
+def test_nothing_shows_its_key():
+    pipeline = clone(Pipeline([("pca", RemotePCA("http://127.0.0.1:1", api_key="hunter2"))]))
+    for shown in pipeline, clone(pipeline).set_params(pca__api_key="hunter2\0"):
+        assert "hunter2" not in f"{shown!r} {shown.get_params()} {shown._repr_html_()} {shown[0]._repr_html_()}"
+    with pytest.raises(ValueError, match="API key") as refused:
+        shown.fit(FRAME)
+    assert "hunter2" not in str(refused.value)

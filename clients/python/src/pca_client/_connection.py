@@ -5,6 +5,7 @@ import random
 import time
 import uuid
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 from urllib.parse import quote
@@ -16,16 +17,25 @@ from pca_client._errors import PCAError, warn
 from pca_client._tables import Body, pack
 
 _BROKEN = httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError
-_UNAVAILABLE = 502, 503, 504
+_UNAVAILABLE = 429, 502, 503, 504
 _NOT_SENT = httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout
 
 _ssl_context = cache(httpx.create_ssl_context)  # loading the certificates takes longer than most requests
 
 
+@dataclass(frozen=True)
+class Secret:
+    """A key that no repr shows."""
+
+    value: str = field(repr=False)
+
+
 class Connection:
-    def __init__(self, url: str, api_key: str | None, timeout: float, retries: int) -> None:
+    def __init__(self, url: str, api_key: str | Secret | None, timeout: float, retries: int) -> None:
         self._url, self._api_key, self._timeout, self._retries = url, api_key, timeout, retries
-        key = api_key or os.environ.get("PCA_CLIENT_KEY")
+        key = ((api_key.value if isinstance(api_key, Secret) else api_key) or os.getenv("PCA_CLIENT_KEY", "")).strip()
+        if not (key.isascii() and key.isprintable()):  # httpx's own error would quote it
+            raise ValueError("The API key has a character that a header cannot hold.")
         self.http = httpx.Client(
             base_url=f"{url.rstrip('/')}/v1",
             headers={"Authorization": f"Bearer {key}"} if key else {},
@@ -79,25 +89,18 @@ class Connection:
                         raise error
                 elif error.status not in _UNAVAILABLE or (failures := failures + 1) > self._retries:
                     raise error from in_doubt
-                elif error.code != "overloaded":
+                elif error.status != 429 and error.code != "overloaded":
                     in_doubt = error
                 if (seconds := response.headers.get("Retry-After", "")).isdecimal():
                     pause = max(pause, min(int(seconds), 60))
             time.sleep(pause * random.uniform(1, 1.5))  # so that clients refused together do not return together
 
-    def delete(self, *path: str, headers: Mapping[str, str] | None = None) -> None:
+    def delete(self, *path: str) -> None:
         try:
-            self.send("DELETE", *path, headers=headers)
+            self.send("DELETE", *path)
         except PCAError as error:
-            if not (error.__cause__ and error.status in (404, 412)):
+            if not (error.status == 404 and error.__cause__):  # else an attempt whose answer was lost has deleted it
                 raise
-            # An attempt whose answer was lost has deleted it, unless it is still there.
-            try:
-                self.send("GET", *path)
-            except PCAError as absent:
-                if absent.status == 404:
-                    return
-            raise
 
 
 def _query_value(value: Any) -> Any:

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pca_client._client import Client
+from pca_client._connection import Secret
 from pca_client._model import Model
 
 _WEEK = 7 * 24 * 3600
@@ -91,9 +92,9 @@ class RemotePCA(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return np.array([f"PC{number}" for number in range(1, self.n_components_ + 1)], object)
 
-    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        shown: str = super().__repr__(N_CHAR_MAX)
-        return shown.replace(self.api_key, "…") if self.api_key else shown
+    def __setattr__(self, name: str, value: object) -> None:
+        """scikit-learn prints an estimator from `get_params`, so the key itself must not show."""
+        super().__setattr__(name, Secret(value) if name == "api_key" and isinstance(value, str) else value)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
