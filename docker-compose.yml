@@ -9,6 +9,7 @@ name: pca-service
 x-access: &access
   # Ports are published on loopback alone. Set PCA_API_KEYS before you widen that: keys override this line.
   PCA_ALLOW_ANONYMOUS: "true"
+  PCA_ALLOWED_HOSTS: ${PCA_ALLOWED_HOSTS:-pca,replica-1,replica-2} # for other containers; loopback's names always work
   PCA_API_KEYS: ${PCA_API_KEYS:-}
   PCA_READ_ONLY_API_KEYS: ${PCA_READ_ONLY_API_KEYS:-}
 
@@ -80,7 +81,8 @@ services:
 
   worker:
     <<: *cluster
-    command: dask worker tcp://scheduler:8786 --nthreads 1 --no-dashboard
+    # Unless told, Dask gives a worker of one thread the memory ÷ the cores. A fraction is of the whole memory.
+    command: dask worker tcp://scheduler:8786 --nthreads 1 --memory-limit 0.4 --no-dashboard
     environment: *store-client
     depends_on: [scheduler]
     healthcheck:
