@@ -28,7 +28,7 @@ class Writers:
     def __init__(self, count):
         self.tables = [Table(seed, 40, 10 + 20 * seed) for seed in range(count)]
         self.lasting = {}  # each key's writer and, once that is confirmed, its model
-        self.passing, self.deleted, self.aliases = set(), set(), set()
+        self.passing, self.deleted, self.aliases, self.advances = set(), set(), set(), set()
         self.batches_sent, self.batches_confirmed = [], []
         self._turns = itertools.count()
 
@@ -37,7 +37,7 @@ class Writers:
         return client.fit(self.tables[number].csv, headers={"Idempotency-Key": key}, **options)["id"]
 
     def write(self, server, number, writing):
-        kinds = self.keep, self.delete, self.grow, self.let_expire, self.keep, self.name_one_that_expires
+        kinds = self.keep, self.delete, self.grow, self.let_expire, self.advance, self.name_one_that_expires
         with connect(server) as client, contextlib.suppress(httpx.TransportError):
             for turn in self._turns:
                 kinds[turn % len(kinds)](client, number, f"key-{turn}")
@@ -72,6 +72,12 @@ class Writers:
             answer(move)
             self.batches_confirmed.append(key)
 
+    def advance(self, client, _, key):
+        """The same in one step. It is sent again after the kills, and must then count exactly once."""
+        self.advances.add(key)
+        rows, headers = self.tables[0].rows[:BATCH_ROWS], {"Idempotency-Key": key}
+        answer(client.apply({"id": "advancing"}, "append", rows, headers=headers, move_alias=True), 201)
+
     def is_whole(self, client, model):
         try:
             client.part(model, "export")  # which reads both of its files
@@ -91,12 +97,13 @@ def every_model(client, **filters):
 
 
 def kills(folder, count=40, store_url=None, environment=None):
-    writers, chance, locks_left = Writers(4), random.Random(0), 0
+    writers, chance = Writers(4), random.Random(0)
     environment = (environment or {}) | {"PCA_STORE_URL": store_url or "", "PCA_SWEEP_SECONDS": 0.1}
     with open_service(Settings(data_dir=folder, store_url=store_url, sweep_seconds=86_400)) as service:
         with Server(folder, **environment | {"PCA_SWEEP_SECONDS": 86_400}) as server:
             first = server.client.fit(writers.tables[0].csv, n_components=COMPONENTS)
-            answer(server.client.put("/v1/aliases/growing", json={"model_id": first["id"]}))
+            for name in "growing", "advancing":
+                answer(server.client.put(f"/v1/aliases/{name}", json={"model_id": first["id"]}))
         for _ in range(count):
             with Server(folder, **environment) as server, ThreadPoolExecutor(len(writers.tables)) as threads:
                 writing = threading.Event()
@@ -106,9 +113,6 @@ def kills(folder, count=40, store_url=None, environment=None):
                 server.kill()
                 for writer in running:
                     writer.result()
-            for key in list(service.blobs.keys("locks")):  # in place of waiting a minute for its lease to end
-                service.blobs.delete(key)
-                locks_left += 1
 
         time.sleep(TTL_SECONDS + 1)
         service.sweeper.remove_expired(service.models.due())
@@ -120,7 +124,7 @@ def kills(folder, count=40, store_url=None, environment=None):
         stored = itertools.chain.from_iterable(map(service.blobs.keys, ("models", *FOLDERS)))
         faults["files not swept"] = sum(not any(model_id in key for model_id in visible) for key in stored)
         faults["drafts not swept"] = len(list(folder.glob(".draft-*")))
-    figures |= {"kills": count, "unfinished models swept": leftovers, "locks left by a kill": locks_left}
+    figures |= {"kills": count, "unfinished models swept": leftovers}
     return not any(faults.values()), faults | figures
 
 
@@ -136,10 +140,15 @@ def check(client, writers, first):
     confirmed = {key: model_id for key, (_, model_id) in writers.lasting.items() if model_id}
     lost = set(confirmed.values()) - {model["id"] for model in every_model(client)}
     again = {key: writers.fit(client, number, key) for key, (number, _) in writers.lasting.items()}
+    for key in list(writers.advances):
+        writers.advance(client, 0, key)
     models = list(every_model(client))
     visible = {model["id"] for model in models}
     tags = [f"writer-{number}" for number in range(len(writers.tables))]
-    batches = (answer(client.get("/v1/models/growing"))["n_samples"] - first["n_samples"]) // BATCH_ROWS
+    batches, advances = (
+        (answer(client.get(f"/v1/models/{name}"))["n_samples"] - first["n_samples"]) // BATCH_ROWS
+        for name in ("growing", "advancing")
+    )
     return {
         "confirmed but lost": len(lost),
         "visible but not whole": sum(not writers.is_whole(client, model) for model in models),
@@ -153,7 +162,9 @@ def check(client, writers, first):
         ),
         "batches lost": max(len(writers.batches_confirmed) - batches, 0),
         "batches counted twice": max(batches - len(writers.batches_sent), 0),
+        "one-step appends lost or counted twice": abs(advances - len(writers.advances)),
     }, {
+        "one-step appends": advances,
         "lasting fits confirmed": len(confirmed),
         "fits retried after a kill": len(again) - len(confirmed),
         "deletions confirmed": len(writers.deleted),

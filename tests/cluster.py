@@ -106,7 +106,7 @@ class _Relay(BaseHTTPRequestHandler):
     def relay(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = self.server.fault(self)
-        status, body, headers = (*fault, {}) if fault else self.forward()
+        status, body, headers = (*fault, {})[:3] if fault else self.forward()
         headers.pop("Transfer-Encoding", None)
         with contextlib.suppress(ConnectionError):  # the client may have given up
             self.send_response_only(status)

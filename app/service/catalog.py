@@ -1,20 +1,27 @@
 """Find, save, list and delete models, and move the aliases that name them.
 
 A model that has expired is gone from that moment unless an alias names it, though the sweeper deletes it only later.
+
+No alias is left naming a deleted model, yet nothing is locked. A move reads the alias, pins the model's record, and
+swaps the alias. A deletion reads the record, rewrites each pinned alias as it is, and swaps the record for a tombstone.
+So whichever comes second finds its version gone, and starts again.
 """
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
+from app.cancellation import check_cancelled
 from app.core.summary import Summary
-from app.errors import Conflict, NotFound, listing
+from app.errors import Conflict, InvalidInput, NotFound, listing
 from app.logs import log_change
 from app.model.identity import has_passed
 from app.model.model import Model
 from app.service.context import Service
+from app.service.sweeper import fence
 from app.store import idempotency
-from app.store.aliases import check_name
+from app.store.aliases import Alias
 from app.store.models import no_such_model
 
 Found = TypeVar("Found", Model, Model | None)
@@ -55,45 +62,95 @@ def save_model(service: Service, model: Model, summary: Summary | None, *, impor
     idempotency.bind(model.id)
     if imported and service.models.exists(model.id):
         service.sweeper.remove_expired([model.id])
-        if service.models.exists(model.id):
-            return False
     if is_new := service.models.add(model, summary, reuses_id=imported):
         log_change("model_created", model_id=model.id)
     return is_new
 
 
 def delete_model(service: Service, name: str) -> None:
-    with service.blobs.lock():  # so that no alias is moved onto the model between the look and the deletion
-        model_id = service.aliases.find(name) or name
-        if names := [alias for alias, target in service.aliases.items() if target == model_id]:
+    model_id = service.aliases.find(name) or name
+
+    def check(pins: Sequence[str], expires_at: str | None) -> None:
+        names = [alias for alias, target in service.aliases.items() if target == model_id]
+        if names := names or fence(service.aliases, pins, model_id):
             raise Conflict(
                 "model_in_use", f"Model {model_id} is named by {listing(names)}. Move or delete that alias first."
             )
-        if service.models.has_expired(model_id):
+        if has_passed(expires_at):
             raise no_such_model(name)
-        service.models.delete(model_id)
+
+    service.models.delete(model_id, check)
     log_change("model_deleted", model_id=model_id, reason="requested")
 
 
 def set_alias(service: Service, name: str, target: str, precondition: Precondition) -> str:
     """Point the alias at a model, given by id or by another alias, and return the model's id."""
-    check_name(name)
-    with service.blobs.lock():
-        model_id = service.aliases.find(target) or target
+    while True:
+        alias, model_id = service.aliases.read(name), service.aliases.find(target) or target
         overview = service.models.overview(model_id)
         if overview is None or _is_gone(service, model_id, overview.get("expires_at")):
             raise no_such_model(target)
-        precondition(previous := service.aliases.find(name))
-        service.aliases.set(name, model_id)
-    log_change("alias_moved", alias=name, model_id=model_id, previous_model_id=previous)
-    return model_id
+        precondition(alias.model_id)
+        if _move(service, alias, model_id):
+            return model_id
 
 
 def delete_alias(service: Service, name: str, precondition: Precondition) -> None:
-    with service.blobs.lock():
-        precondition(previous := service.aliases.get(name))
-        service.aliases.delete(name)
-    log_change("alias_deleted", alias=name, previous_model_id=previous)
+    while True:
+        previous = service.aliases.get(name)
+        precondition(previous)
+        if (alias := service.aliases.read(name)).model_id == previous and service.aliases.move(alias, None):
+            log_change("alias_deleted", alias=name, previous_model_id=previous)
+            return
+
+
+def advance_alias(service: Service, name: str, make_child: Callable[[Model], Model]) -> Model:
+    """Move an alias to a child of its model. If another caller moves it first, the child is made again from theirs."""
+    while True:
+        if (parent := find_model(service, name, fresh=True)).id == name:
+            raise InvalidInput("invalid_option", f"move_alias needs an alias, and {name} is a model's id.")
+        idempotency.rebind(name)
+        try:
+            child = make_child(parent)
+        except NotFound:  # the other caller may have deleted the parent too
+            if service.aliases.find(name) == parent.id:
+                raise
+        else:
+            if _move_from(service, name, parent.id, child.id):
+                return child
+            with contextlib.suppress(NotFound, Conflict):
+                delete_model(service, child.id)
+        check_cancelled()
+
+
+def adopt(service: Service, name: str, child_id: str) -> bool:
+    """Finish an `advance_alias` that was cut off, and say whether the alias's model now holds the child's rows."""
+    if _move_from(service, name, find_model(service, child_id).record.parents[0], child_id):
+        return True
+    model_id = service.aliases.find(name) or ""
+    while model_id > child_id:  # ids sort by time, so an older model cannot descend from the child
+        if not service.models.exists(model_id):
+            detail = f"An earlier attempt may have moved the alias, and {model_id}, which would show it, is deleted."
+            raise Conflict("outcome_unknown", f"{detail} Check the count of rows before trying with a new key.")
+        model_id = max(service.models.get(model_id).record.parents, default="")
+    if model_id != child_id:
+        with contextlib.suppress(NotFound, Conflict):
+            delete_model(service, child_id)
+    return model_id == child_id
+
+
+def _move_from(service: Service, name: str, parent_id: str, child_id: str) -> bool:
+    while (alias := service.aliases.read(name)).model_id == parent_id:
+        if _move(service, alias, child_id):
+            return True
+    return False
+
+
+def _move(service: Service, alias: Alias, model_id: str) -> bool:
+    service.models.pin(model_id, alias.name)
+    if is_moved := service.aliases.move(alias, model_id):
+        log_change("alias_moved", alias=alias.name, model_id=model_id, previous_model_id=alias.model_id)
+    return is_moved
 
 
 def _read(service: Service, name: str, get: Callable[[str], Found]) -> Found:

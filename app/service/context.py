@@ -50,7 +50,7 @@ def open_service(settings: Settings) -> Iterator[Service]:
         threadpool_limits(1, "blas"),
         Workers(settings.threads) as workers,
         Capacity(settings.max_active, settings.max_queue) as capacity,
-        contextlib.closing(Runner(Jobs(blobs, settings.job_timeout_seconds), settings)) as runner,
+        contextlib.closing(Runner(Jobs(blobs, settings.job_timeout_seconds), settings, memory)) as runner,
         sweeper.running(settings.sweep_seconds),
     ):
         yield Service(settings, blobs, models, aliases, workers, capacity, memory, roots, runner, sweeper)
@@ -69,7 +69,9 @@ def _open_blobs(settings: Settings) -> Blobs:
         return LocalBlobs(settings.data_dir)
     from app.store.s3 import S3Blobs  # needs the extra `s3`
 
-    return S3Blobs(settings.store_url, instance_role=settings.s3_instance_role)
+    blobs = S3Blobs(settings.store_url, instance_role=settings.s3_instance_role)
+    blobs.check_at_start()
+    return blobs
 
 
 def _check_extras(settings: Settings) -> None:

@@ -36,14 +36,14 @@ def once(
     last = key.last()
     if not last.is_final and time.time() < last.until:
         raise KeyInUse
-    if last.made and time.time() < last.until + LIFETIME_SECONDS and _stands(service, last.made):
+    if last.made and time.time() < last.until + LIFETIME_SECONDS and _took_effect(service, last):
         # Its holder failed or fell silent after storing. The holder may yet wake, so settle the key before answering.
         if not last.is_final and not key.create(last.settled(None)):
             raise KeyInUse
         if last.request != request:
             raise InvalidInput(
                 "idempotency_key_reused",
-                "This Idempotency-Key was used for another request. Send a new key, or the same table and options.",
+                "This Idempotency-Key was used for another request. Use a new key, or the same table and options.",
             )
         return replay(last.made, last.status)
 
@@ -57,17 +57,28 @@ def once(
     # It was silent for so long that another request took the key, so what it made is one too many.
     if holder.made and holder.made.startswith("j_"):
         service.runner.cancel(holder.made)
-    elif holder.made and not keeps_id:
+    elif holder.made and not keeps_id and not holder.alias:
         catalog.delete_model(service, holder.made)
     raise KeyInUse
 
 
-def _stands(service: Service, made: str) -> bool:
+def _took_effect(service: Service, entry: Entry) -> bool:
+    """A request that was cut off between storing its model and moving its alias is finished here."""
+    assert entry.made
+    if not entry.alias:
+        return _still_exists(service, entry.made)
+    # Its rows are in the alias's model even if its own has since been deleted, so they must not be added again.
+    return entry.is_final or (_still_exists(service, entry.made) and catalog.adopt(service, entry.alias, entry.made))
+
+
+def _still_exists(service: Service, made: str) -> bool:
     """Whether the model is still there, or the job has not failed and still has the model that it fitted."""
     try:
         if made.startswith("j_"):
             job = service.runner.jobs.get(made)
-            return job.status != "failed" and (job.kind != "fit" or not job.model_id or _stands(service, job.model_id))
+            return job.status != "failed" and (
+                job.kind != "fit" or not job.model_id or _still_exists(service, job.model_id)
+            )
         catalog.find_light_model(service, made, fresh=True)
     except NotFound:
         return False

@@ -1,30 +1,28 @@
-"""Removing, in the background, what nothing can use: expired models, old idempotency keys and what a kill left.
+"""Removing, in the background, what nothing can use: expired models, old keys and jobs, and what a kill left.
 
-Every process has a sweeper, and any number may work at once. A model is deleted only under the store's lock, which
-moving an alias and finishing an import also take.
+Every process has a sweeper, and any number may work at once.
 """
 
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 
 from app.cancellation import check_cancelled, stop_signal
-from app.errors import Cancelled
+from app.errors import Cancelled, Conflict, NotFound
 from app.logs import log, log_change
+from app.model.identity import has_passed
 from app.service.failures import explained
 from app.store.aliases import Aliases
 from app.store.blobs import Blobs
 from app.store.idempotency import sweep_keys
+from app.store.jobs import sweep_jobs
 from app.store.models import Models
-
-T = TypeVar("T")
 
 ABANDONED_SECONDS = 3600  # until then, a file without a record may belong to a model that is being written
 _SWEEPS_PER_SEARCH = 60
 _LAST_SEARCH = "swept"  # the key that says when any replica last searched the whole store
-_TURN_SECONDS = 0.5
 
 
 class Sweeper:
@@ -41,36 +39,32 @@ class Sweeper:
             yield
         finally:
             stop.set()
-            thread.join()  # or it might leave the lock behind
+            thread.join()
 
     def remove_expired(self, model_ids: Iterable[str]) -> None:
         """Delete those of these models that have expired and that no alias names."""
-        if not (waiting := list(model_ids)):
-            return
-        named = self._aliases.named()
-        waiting = [model_id for model_id in waiting if model_id not in named and self._models.has_expired(model_id)]
+        # This may be stale, since an alias that names a model later has pinned it.
+        named = cache(self._aliases.named)
 
-        def remove(turn: Iterator[str]) -> None:
-            named = self._aliases.named()
-            for model_id in turn:
-                if model_id not in named and self._models.has_expired(model_id):
-                    self._models.delete(model_id)
+        def check(model_id: str, pins: Sequence[str], expires_at: str | None) -> None:
+            if not has_passed(expires_at) or fence(self._aliases, pins, model_id):
+                raise Conflict("model_in_use", f"Model {model_id} is still in use.")
+
+        for model_id in model_ids:
+            check_cancelled()
+            if model_id not in named():
+                with contextlib.suppress(NotFound, Conflict):
+                    self._models.delete(model_id, partial(check, model_id))
                     log_change("model_deleted", model_id=model_id, reason="expired")
-
-        self._in_turns(waiting, remove)
 
     def remove_leftovers(self, before: float) -> None:
         """Delete the files and index entries of every id that has no record, and had none written since `before`."""
-
-        def remove(turn: Iterator[tuple[str, list[str]]]) -> None:
-            for model_id, keys in turn:
-                is_old = all((self._blobs.modified(key) or 0) < before for key in keys)
-                if is_old and not self._models.exists(model_id):
-                    for key in keys:
-                        self._blobs.delete(key)
-                    log("leftovers_deleted", model_id=model_id, count=len(keys))
-
-        self._in_turns(list(self._models.keys_without_record().items()), remove)
+        for model_id, keys in self._models.keys_without_record().items():
+            check_cancelled()
+            if all((self._blobs.modified(key) or 0) < before for key in keys) and not self._models.exists(model_id):
+                self._models.discard(model_id, keys)
+                log("leftovers_deleted", model_id=model_id, count=len(keys))
+        self._blobs.remove_tombstones("records", before)
         self._blobs.remove_drafts(before)
 
     def _run(self, seconds: float, stop: threading.Event) -> None:
@@ -94,17 +88,15 @@ class Sweeper:
             self._blobs.put(_LAST_SEARCH, b"")
             self.remove_leftovers(before=time.time() - ABANDONED_SECONDS)
             sweep_keys(self._blobs)
+            sweep_jobs(self._blobs)
 
-    def _in_turns(self, items: list[T], work: Callable[[Iterator[T]], None]) -> None:
-        """Work on as many items as fit in a short hold of the lock, then pause for the requests that want it."""
 
-        def turn() -> Iterator[T]:
-            deadline = time.monotonic() + _TURN_SECONDS
-            while items and time.monotonic() < deadline:
-                yield items.pop()
-
-        while items:
+def fence(aliases: Aliases, pins: Sequence[str], model_id: str) -> list[str]:
+    """Those of these aliases that name the model. Each other is rewritten, which fails any move that is under way."""
+    naming = []
+    for name in pins:
+        while (alias := aliases.read(name)).model_id != model_id and not aliases.move(alias, alias.model_id):
             check_cancelled()
-            with self._blobs.lock():
-                work(turn())
-            time.sleep(_TURN_SECONDS / 2 * bool(items))
+        if alias.model_id == model_id:
+            naming.append(name)
+    return naming

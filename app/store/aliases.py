@@ -1,15 +1,24 @@
-"""Names that point at models: one small blob each, holding the model's id."""
+"""Names that point at models: one small blob each, holding the model's id and a nonce."""
 
 import re
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from app.errors import InvalidInput, NotFound, quote
-from app.store.blobs import Blobs
+from app.store.blobs import Blobs, Snapshot, nonce
 from app.store.cache import Cache
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,62}")
 _ROUTES = ("file", "merge", "import")
+
+
+class Alias(NamedTuple):
+    """An alias as it was read. `model_id` is None if it did not exist."""
+
+    name: str
+    model_id: str | None
+    stored: Snapshot
 
 
 class Aliases:
@@ -22,18 +31,21 @@ class Aliases:
         """The model's id, if it can be had without touching the store."""
         return self._cache.fresh(name)
 
-    def find(self, name: str) -> str | None:
-        checked = time.monotonic()
-        if not _NAME.fullmatch(name) or (content := self._blobs.get(f"aliases/{name}")) is None:
-            return None
-        model_id = content.decode(errors="replace")
+    def read(self, name: str) -> Alias:
+        checked, stored = time.monotonic(), self._blobs.snapshot(f"aliases/{check_name(name)}")
+        if stored.content is None:
+            return Alias(name, None, stored)
+        model_id = stored.content.decode(errors="replace").partition(" ")[0]
         self._cache.put(name, model_id, size=1, checked=checked)
         self._names.put(model_id, name, size=1, checked=checked)
-        return model_id
+        return Alias(name, model_id, stored)
+
+    def find(self, name: str) -> str | None:
+        return self.read(name).model_id if _is_name(name) else None
 
     def get(self, name: str) -> str:
         if (model_id := self.find(name)) is None:
-            raise NotFound("alias_not_found", f"There is no alias {quote(name)}. GET /v1/aliases lists them.")
+            raise NotFound("alias_not_found", f"There is no alias {quote(name)}.")
         return model_id
 
     def items(self, cursor: str | None = None) -> Iterator[tuple[str, str]]:
@@ -53,17 +65,20 @@ class Aliases:
         """Whether the cache alone shows an alias that names it."""
         return self.cached(self._names.stale(model_id) or "") == model_id
 
-    def set(self, name: str, model_id: str) -> None:
-        self._blobs.put(f"aliases/{check_name(name)}", model_id.encode())
-        self._cache.forget(name)
+    def move(self, alias: Alias, model_id: str | None) -> bool:
+        """Point it at a model, or for None delete it, unless it has been written since it was read."""
+        try:
+            return alias.stored.replace(f"{model_id} {nonce()}".encode() if model_id else None)
+        finally:
+            self._cache.forget(alias.name)
 
-    def delete(self, name: str) -> None:
-        self._blobs.delete(f"aliases/{name}")
-        self._cache.forget(name)
+
+def _is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and name not in _ROUTES
 
 
 def check_name(name: str) -> str:
-    if not _NAME.fullmatch(name) or name in _ROUTES:
+    if not _is_name(name):
         raise InvalidInput(
             "invalid_alias",
             f"{quote(name)} cannot be an alias. Use up to 63 lower-case letters, digits, points and hyphens, starting "

@@ -7,7 +7,6 @@ to store.
 
 import contextlib
 import hashlib
-import secrets
 import threading
 import time
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from typing import Any
 import orjson
 
 from app.errors import ServiceError
-from app.store.blobs import Blobs
+from app.store.blobs import Blobs, nonce
 
 LIFETIME_SECONDS = 24 * 3600
 LEASE_SECONDS = 4.0  # a holder that is silent for this long is taken to be dead
@@ -35,7 +34,8 @@ class Entry:
     until: float = 0.0  # when the holder's lease runs out, in seconds since 1970
     is_final: bool = False
     status: int | None = None  # of the first answer, if one was given
-    nonce: str = field(default_factory=lambda: secrets.token_hex(8))  # equal bytes would pass for a retried write
+    alias: str | None = None  # that the request moves to its model, once that is stored
+    nonce: str = field(default_factory=nonce)  # equal bytes would pass for a retried write
 
     def settled(self, status: int | None) -> "Entry":
         return Entry(self.number + 1, self.request, self.made, self.until, True, status)
@@ -71,6 +71,7 @@ class Holder:
     def __init__(self, key: Key, entry: Entry, *, keeps_id: bool) -> None:
         self.entry = entry
         self.made: str | None = None
+        self.alias: str | None = None
         self._key, self._keeps_id = key, keeps_id
         self._lock = threading.Lock()
 
@@ -95,7 +96,7 @@ class Holder:
     def bind(self, identifier: str) -> None:
         self.made = identifier
         if not self._keeps_id:  # an id that the request names may hold another model, which must not pass for its own
-            self._renew(made=identifier)
+            self._renew(made=identifier, alias=self.alias)
 
     def settled(self, status: int) -> Entry:
         return replace(self.entry.settled(status), made=self.made)
@@ -120,8 +121,12 @@ def bind(identifier: str) -> None:
         holder.bind(identifier)
 
 
+def rebind(alias: str) -> None:
+    """The request's next model replaces any that it has made so far, and counts only once this alias has named it."""
+    if holder := _holder.get():
+        holder.made, holder.alias = None, alias
+
+
 def sweep_keys(blobs: Blobs) -> None:
     """Delete the entries that are over a day old."""
-    for path in blobs.keys(_FOLDER):
-        if (written := blobs.modified(path)) and written < time.time() - LIFETIME_SECONDS:
-            blobs.delete(path)
+    blobs.remove_older(_FOLDER, time.time() - LIFETIME_SECONDS)

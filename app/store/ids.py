@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from app.errors import InvalidInput
-from app.store.blobs import Blobs
+from app.store.blobs import Blobs, Snapshot
 
 _MIRROR = str.maketrans("0123456789abcdef", "fedcba9876543210")
 
@@ -33,13 +33,14 @@ class RecordIndex:
         return f"{self._folder}/{digits[:4]}/{digits[4:7]}/{digits[7:9]}/{digits[9:]}.json"
 
     def get(self, identifier: str) -> bytes | None:
-        return self._blobs.get(self.key(identifier)) if self.is_id(identifier) else None
+        return self.snapshot(identifier).content if self.is_id(identifier) else None
+
+    def snapshot(self, identifier: str) -> Snapshot:
+        return self._blobs.snapshot(self.key(identifier))
 
     def check_cursor(self, cursor: str | None) -> None:
         if cursor and not self.is_id(cursor):
-            raise InvalidInput(
-                "invalid_option", "cursor is not one that this list gave. Send its next_cursor as it is."
-            )
+            raise InvalidInput("invalid_option", "cursor is not one that this list gave. Use its next_cursor as it is.")
 
     def ids(self, cursor: str | None) -> Iterator[str]:
         """Newest first, starting after the cursor."""

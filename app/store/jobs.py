@@ -1,9 +1,11 @@
 """Jobs in the store, where every replica sees them.
 
 A job's process rewrites its record as a heartbeat. Its outcome is a second blob that is written once: whoever gets
-there first decides, be it the process, a client that cancels, or a reader that finds the heartbeat stopped.
+there first decides, be it the process, a client that cancels, or a reader that finds the heartbeat stopped. Deleting
+a job puts a tombstone there, so that a late heartbeat cannot bring it back.
 """
 
+import contextlib
 import hashlib
 import time
 from collections.abc import Iterator
@@ -12,10 +14,12 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from app import errors
-from app.errors import Conflict, Damaged, NotFound, Notice, Place, ServiceError, Unavailable, quote
+from app.errors import Conflict, Damaged, NotFound, Notice, Place, Remedy, ServiceError, Unavailable, quote
 from app.logs import log
-from app.store.blobs import Blobs
+from app.store.blobs import Blobs, tombstone
 from app.store.ids import RecordIndex
+
+LIFETIME_SECONDS = 30 * 24 * 3600
 
 
 class Failure(BaseModel):
@@ -23,15 +27,17 @@ class Failure(BaseModel):
     code: str
     detail: str
     places: list[Place]
+    columns: list[str] = []
+    remedies: list[Remedy] = []
 
     @classmethod
     def of(cls, error: ServiceError) -> Self:
         kind = next(kind for kind in type(error).__mro__ if ServiceError in (kind, *kind.__bases__))
-        return cls(kind=kind.__name__, code=error.code, detail=error.detail, places=error.places)
+        return cls(kind=kind.__name__, **vars(error))
 
     def error(self) -> ServiceError:
         kind: type[ServiceError] = getattr(errors, self.kind, ServiceError)
-        return kind(self.code, self.detail, self.places)
+        return kind(self.code, self.detail, self.places, columns=self.columns, remedies=self.remedies)
 
 
 class Job(BaseModel):
@@ -68,27 +74,37 @@ class Jobs:
         if not job.destination:
             self.beat(job)
             return
-        claim = f"claims/{hashlib.sha256(job.destination.encode()).hexdigest()}"
-        with self._blobs.lock():
-            holder = self._readable((self._blobs.get(claim) or b"").decode(errors="replace"))
+        while True:
+            claim = self._blobs.snapshot(f"claims/{hashlib.sha256(job.destination.encode()).hexdigest()}")
+            holder = self._readable((claim.content or b"").decode(errors="replace"))
             if holder and not holder.has_ended:
+                self._blobs.delete(self._records.key(job.id))
                 raise Conflict("destination_in_use", f"Job {holder.id} is writing there. Choose another destination.")
-            self.beat(job)
-            self._blobs.put(claim, job.id.encode())
+            self.beat(job)  # first, since a claim without a record counts for nothing
+            if claim.replace(job.id.encode()):
+                return
 
     def beat(self, job: Job) -> None:
         alive = job.model_copy(update={"alive_until": time.time() + self._timeout_seconds})
         self._blobs.put(self._records.key(job.id), alive.model_dump_json().encode())
 
     def end(self, job: Job) -> Job:
-        """Offer an outcome, and return the one that stands."""
-        return (
-            job if self._blobs.create(self._outcomes.key(job.id), job.model_dump_json().encode()) else self.get(job.id)
-        )
+        """Offer an outcome, and return the one that stands. A job that has been deleted counts as cancelled."""
+        if self._blobs.create(self._outcomes.key(job.id), job.model_dump_json().encode()):
+            return job
+        return self._readable(job.id) or job.model_copy(update={"status": "cancelled"})
+
+    def delete(self, job_id: str) -> None:
+        with contextlib.suppress(Damaged):
+            if not self.get(job_id).has_ended:
+                raise Conflict("job_not_ended", f"Job {job_id} has not ended. Cancel it, or wait for it.")
+        self._blobs.put(self._outcomes.key(job_id), tombstone())
+        self._blobs.delete(self._records.key(job_id))
 
     def get(self, job_id: str) -> Job:
-        if not (content := self._outcomes.get(job_id) or self._records.get(job_id)):
-            raise NotFound("job_not_found", f"There is no job {quote(job_id)}. GET /v1/jobs lists them.")
+        outcome = self._outcomes.snapshot(job_id) if self._outcomes.is_id(job_id) else None
+        if not outcome or not (content := outcome.content if outcome.version else self._records.get(job_id)):
+            raise NotFound("job_not_found", f"There is no job {quote(job_id)}.")
         try:
             job = Job.model_validate_json(content)
         except ValidationError:
@@ -109,3 +125,9 @@ class Jobs:
         except Damaged as error:
             log(error.code, "error", job_id=job_id)
             return None
+
+
+def sweep_jobs(blobs: Blobs) -> None:
+    """Delete what is kept of the jobs that ended over 30 days ago."""
+    for folder in "jobs", "outcomes", "claims":
+        blobs.remove_older(folder, time.time() - LIFETIME_SECONDS)

@@ -2,17 +2,18 @@
 
 import contextlib
 import fcntl
+import hashlib
 import os
-import secrets
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from app.errors import Unavailable
+from app.store.blobs import Blobs, Listed, nonce
 
 _ATTEMPTS = 10
 
 
-class LocalBlobs:
+class LocalBlobs(Blobs):
     def __init__(self, root: Path) -> None:
         self._root = root.expanduser().absolute()
         try:
@@ -29,21 +30,31 @@ class LocalBlobs:
             self.check()  # with the folder gone, "not found" would be a lie
             return None
 
+    def read(self, key: str) -> tuple[bytes, str] | None:
+        return None if (content := self.get(key)) is None else (content, hashlib.sha256(content).hexdigest())
+
     def modified(self, key: str) -> float | None:
         with contextlib.suppress(FileNotFoundError):
             return (self._root / key).stat().st_mtime
         return None
 
     def put(self, key: str, content: bytes) -> None:
-        self._write(self._root / key, [content], os.replace)
+        self.put_chunks(key, lambda: [content])
 
-    def create(self, key: str, content: bytes) -> bool:
-        return self.create_from(key, lambda: [content]) or self.get(key) == content
+    def put_chunks(self, key: str, chunks: Callable[[], Iterable[bytes]]) -> None:
+        """Write a blob that may not fit in memory."""
+        self._write(self._root / key, chunks(), os.replace)
 
-    def create_from(self, key: str, chunks: Callable[[], Iterable[bytes]]) -> bool:
-        """Write a blob that may not fit in memory, if the key is free, and say whether it was."""
-        try:
-            self._write(self._root / key, chunks(), os.link)  # unlike a rename, a link never overwrites
+    def swap(self, key: str, content: bytes, version: str | None) -> bool:
+        def replace_if_unchanged(draft: Path, path: Path) -> None:
+            with (self._root / ".lock").open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)  # released with the file, even if the process is killed
+                if self.snapshot(key).version != version:
+                    raise FileExistsError
+                draft.replace(path)
+
+        try:  # unlike a rename, a link never overwrites
+            self._write(self._root / key, [content], replace_if_unchanged if version else os.link)
         except FileExistsError:
             return False
         return True
@@ -52,31 +63,26 @@ class LocalBlobs:
         path = self._root / key
         with contextlib.suppress(FileNotFoundError):
             path.unlink()
-            _flush(path.parent)
+            flush_folder(path.parent)
         with contextlib.suppress(OSError):  # stops at the first folder that is not empty
             for folder in Path(key).parents[:-2]:
                 (self._root / folder).rmdir()
 
-    def keys(self, folder: str, after: str = "") -> Iterator[str]:
+    def listing(self, folder: str, after: str = "") -> Iterator[Listed]:
         try:
-            with os.scandir(self._root / folder) as entries:
-                names = sorted(entry.name + "/" * entry.is_dir() for entry in entries if entry.name[0] != ".")
+            with os.scandir(self._root / folder) as found:
+                entries = {entry.name + "/" * entry.is_dir(): entry for entry in found if entry.name[0] != "."}
         except FileNotFoundError:
             self.check()
             return
-        for name in names:
+        for name in sorted(entries):
             key = f"{folder}/{name}"
             if name.endswith("/") and (key > after or after.startswith(key)):
-                yield from self.keys(key[:-1], after)
+                yield from self.listing(key[:-1], after)
             elif key > after:
-                yield key
-
-    @contextlib.contextmanager
-    def lock(self) -> Iterator[None]:
-        self.check()
-        with (self._root / ".lock").open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)  # released with the file, even if the process is killed
-            yield
+                with contextlib.suppress(FileNotFoundError):
+                    status = entries[name].stat()
+                    yield Listed(key, status.st_size, status.st_mtime)
 
     def remove_drafts(self, before: float) -> None:
         for draft in self._root.glob(".draft-*"):
@@ -95,7 +101,7 @@ class LocalBlobs:
     def _write(self, path: Path, chunks: Iterable[bytes], publish: Callable[[Path, Path], None]) -> None:
         """Flush the content under a hidden name, then give it its own, then flush the folders that lead to it."""
         self.check()
-        draft = self._root / f".draft-{secrets.token_hex(8)}"
+        draft = self._root / f".draft-{nonce()}"
         try:
             with draft.open("xb") as file:
                 file.writelines(chunks)
@@ -103,7 +109,7 @@ class LocalBlobs:
                 _sync(file.fileno())
             for attempts_left in reversed(range(_ATTEMPTS)):
                 try:
-                    with contextlib.suppress(FileExistsError):  # which `create` would take for its key being in use
+                    with contextlib.suppress(FileExistsError):  # which `swap` would take for its key being in use
                         path.parent.mkdir(parents=True)
                     publish(draft, path)
                     break
@@ -112,8 +118,8 @@ class LocalBlobs:
                         raise
             for folder in path.relative_to(self._root).parents[:-1]:
                 with contextlib.suppress(FileNotFoundError):  # deleted already
-                    _flush(self._root / folder, os.fsync)
-            _flush(self._root)  # which empties the drive's cache of them all
+                    flush_folder(self._root / folder, os.fsync)
+            flush_folder(self._root)  # which empties the drive's cache of them all
         finally:
             draft.unlink(missing_ok=True)
 
@@ -127,7 +133,7 @@ def _sync(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def _flush(folder: Path, sync: Callable[[int], None] = _sync) -> None:
+def flush_folder(folder: Path, sync: Callable[[int], None] = _sync) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         sync(descriptor)

@@ -2,15 +2,16 @@
 
 The record is the commit point: a model exists exactly when its record does. The joblib files hold dicts of arrays and
 builtins, never our classes, so that renaming a class cannot strand a stored model.
+
+The record also lists the model's pins: each alias that has been about to name it. See `service/catalog.py`.
 """
 
 import contextlib
 import hashlib
-import io
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -29,10 +30,10 @@ from app.model.document import (
     summary_to_document,
     to_document,
 )
-from app.model.identity import has_passed, now
+from app.model.identity import now
 from app.model.model import Model
-from app.store import indexes
-from app.store.blobs import Blobs
+from app.store import indexes, joblib_files
+from app.store.blobs import Blobs, Snapshot, nonce
 from app.store.cache import Cache
 from app.store.ids import RecordIndex
 
@@ -48,31 +49,38 @@ class Models:
 
     def add(self, model: Model, summary: Summary | None, *, reuses_id: bool = False) -> bool:
         """Store the model durably, unless its id is taken."""
+        free = self._snapshot(model.id) if reuses_id else Snapshot(self._blobs, self._records.key(model.id), None, None)
+        if free.content is not None:
+            return False
         parts = {"model": to_document(model)} | ({"summary": summary_to_document(summary)} if summary else {})
-        version = parts["model"]["format_version"]
-
-        def put(name: str) -> str:
-            content = _dump(parts[name] | {"format_version": version})
-            digest = hashlib.sha256(content).hexdigest()
-            self._blobs.put(_file_key(model.id, name, digest), content)
-            return digest
-
+        hashes: dict[str, str] = {}
         try:
-            hashes = {name: put(name) for name in parts}
-            # An earlier model with this id may be being deleted or swept, which takes the new files with it.
-            with self._blobs.lock() if reuses_id else contextlib.nullcontext():
-                for name in parts if reuses_id else ():
-                    if self._blobs.modified(_file_key(model.id, name, hashes[name])) is None:
-                        hashes[name] = put(name)
-                for key in indexes.entries(model.id, model.spec.tags, model.record.expires_at):
-                    self._blobs.put(key, b"")
-                record = {"format_version": version, "overview": model.overview, "sha256": hashes}
-                return self._blobs.create(self._records.key(model.id), orjson.dumps(record))
+            for name, part in parts.items():
+                # The nonce gives the file a name of its own, which the deletion of an earlier model of this id spares.
+                content = joblib_files.dump({"format_version": FORMAT_VERSION, **part, "nonce": nonce()})
+                hashes[name] = hashlib.sha256(content).hexdigest()
+                self._blobs.put(_file_key(model.id, name, hashes[name]), content)
+            for key in indexes.entries(model.id, model.spec.tags, model.record.expires_at):
+                self._blobs.put(key, b"")
+            record = {"format_version": FORMAT_VERSION, "overview": model.overview, "sha256": hashes}
+            is_added = free.replace(orjson.dumps(record))
         except OSError:  # give a full disk its room back
-            with contextlib.suppress(OSError), self._blobs.lock():
+            with contextlib.suppress(OSError):
                 if not self.exists(model.id):
-                    self._delete_files(model.id)
+                    self.discard(model.id, [_file_key(model.id, *file) for file in hashes.items()])
             raise
+        if reuses_id:
+            self.discard(model.id, [] if is_added else [_file_key(model.id, *file) for file in hashes.items()])
+        return is_added
+
+    def pin(self, model_id: str, alias: str) -> None:
+        """Note that an alias is about to name the model. A deletion that has read the record must then start again."""
+        while True:
+            stored = self._snapshot(model_id)
+            record = _parsed(model_id, stored.content)
+            pins = sorted({*record.get("pins", ()), alias})
+            if stored.replace(orjson.dumps(record | {"pins": pins, "nonce": nonce()})):
+                return
 
     def exists(self, model_id: str) -> bool:
         return self._records.get(model_id) is not None
@@ -102,7 +110,7 @@ class Models:
             raise Conflict(
                 "no_summary",
                 f"This needs a summary of the rows, and model {model_id} has none: it is truncated, or was fitted "
-                "elsewhere. Fit the rows again with solver=exact.",
+                "elsewhere. Fit the rows again with the exact solver.",
             )
         return summary_from_document(self._load(model_id, "summary", digest))
 
@@ -123,22 +131,33 @@ class Models:
             if (overview := self.overview(model_id)) and all(tag in overview["tags"] for tag in tags):
                 yield overview
 
-    def has_expired(self, model_id: str) -> bool:
-        return has_passed((self.overview(model_id) or {}).get("expires_at"))
-
     def due(self) -> Iterator[str]:
         """The ids of all the models that have expired, and perhaps of some that are gone already."""
         return indexes.expired_by(self._blobs, now())
 
-    def delete(self, model_id: str) -> None:
-        """Call it under the store's lock."""
-        if (overview := self.overview(model_id)) is None:
-            raise no_such_model(model_id)
-        self._blobs.delete(self._records.key(model_id))
+    def delete(self, model_id: str, check: Callable[[Sequence[str], str | None], None]) -> None:
+        """`check` is given the model's pins and its expiry, and raises to keep it."""
+        while True:
+            stored = self._snapshot(model_id)
+            try:
+                record = _parsed(model_id, stored.content)
+            except Damaged:
+                record = {"overview": {}}
+            tags, expires_at = record["overview"].get("tags", ()), record["overview"].get("expires_at")
+            check(record.get("pins", ()), expires_at)
+            files = list(self._blobs.keys(f"models/{model_id}"))
+            if stored.replace(None):
+                break
         self._cache.forget(model_id)
-        self._delete_files(model_id)
-        for key in indexes.entries(model_id, overview.get("tags", ()), overview.get("expires_at")):
+        self.discard(model_id, files + indexes.entries(model_id, tags, expires_at))
+
+    def discard(self, model_id: str, keys: Sequence[str]) -> None:
+        """Delete files and index entries. If an import has taken the id meanwhile, its entries are put back."""
+        for key in keys:
             self._blobs.delete(key)
+        if overview := self.overview(model_id):
+            for key in indexes.entries(model_id, overview["tags"], overview["expires_at"]):
+                self._blobs.put(key, b"")
 
     def keys_without_record(self) -> dict[str, list[str]]:
         """By id, the files and index entries of models that were never finished, or are not yet, or were deleted."""
@@ -161,34 +180,36 @@ class Models:
         self._cache.put(model_id, (model, digest), size=_size(*model.pca.components.shape), checked=checked)
         return model
 
-    def _delete_files(self, model_id: str) -> None:
-        for key in list(self._blobs.keys(f"models/{model_id}")):
-            self._blobs.delete(key)
+    def _snapshot(self, model_id: str) -> Snapshot:
+        if not self._records.is_id(model_id):
+            raise no_such_model(model_id)
+        return self._records.snapshot(model_id)
 
     def _record(self, model_id: str) -> dict[str, Any]:
-        if (content := self._records.get(model_id)) is None:
-            raise no_such_model(model_id)
-        with contextlib.suppress(orjson.JSONDecodeError):
-            match record := orjson.loads(content):
-                case {"format_version": int(version)} if version > FORMAT_VERSION:
-                    raise _newer(model_id)
-                case {"overview": {"id": stored}, "sha256": {"model": str()}} if stored == model_id:
-                    return dict(record)
-        raise _damaged(model_id)
+        return _parsed(model_id, self._records.get(model_id))
 
     def _load(self, model_id: str, name: str, digest: str) -> dict[str, Any]:
-        import joblib  # slow to load, and not needed to start
-
         content = self._blobs.get(_file_key(model_id, name, digest)) if digest.isalnum() else None
-        # Loading is unpickling, so nothing is loaded that is not byte for byte what was written.
-        if content is None or hashlib.sha256(content).hexdigest() != digest:
-            raise _damaged(model_id) if self.exists(model_id) else no_such_model(model_id)
-        part: dict[str, Any] = joblib.load(io.BytesIO(content))
-        return part
+        if content is not None and hashlib.sha256(content).hexdigest() == digest:
+            with contextlib.suppress(ValueError):
+                return {member: value for member, value in joblib_files.load(content).items() if member != "nonce"}
+        raise _damaged(model_id) if self.exists(model_id) else no_such_model(model_id)
+
+
+def _parsed(model_id: str, content: bytes | None) -> dict[str, Any]:
+    if content is None:
+        raise no_such_model(model_id)
+    with contextlib.suppress(orjson.JSONDecodeError):
+        match record := orjson.loads(content):
+            case {"format_version": int(version)} if version > FORMAT_VERSION:
+                raise _newer(model_id)
+            case {"overview": {"id": stored}, "sha256": {"model": str()}} if stored == model_id:
+                return dict(record)
+    raise _damaged(model_id)
 
 
 def no_such_model(name: str) -> NotFound:
-    return NotFound("model_not_found", f"There is no model or alias {quote(name)}. GET /v1/models lists the models.")
+    return NotFound("model_not_found", f"There is no model or alias {quote(name)}.")
 
 
 def _newer(model_id: str) -> Damaged:
@@ -205,13 +226,4 @@ def _size(n_components: int, n_features: int) -> int:
 
 
 def _file_key(model_id: str, name: str, digest: str) -> str:
-    """The hash is in the name so that two imports racing for one id cannot overwrite each other's files."""
     return f"models/{model_id}/{name}-{digest[:16]}.joblib"
-
-
-def _dump(part: dict[str, Any]) -> bytes:
-    import joblib  # slow to load, and not needed to start
-
-    buffer = io.BytesIO()
-    joblib.dump(part, buffer, protocol=4)
-    return buffer.getvalue()

@@ -5,32 +5,27 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from datetime import timedelta
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from obstore.exceptions import AlreadyExistsError, PreconditionError
+from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import S3Store
 
+from app.cancellation import check_cancelled
 from app.errors import Unavailable
-from app.model.identity import new_id
-from app.store.blobs import patient
-from app.store.s3_client import Client
-from app.store.s3_listing import list_objects
+from app.store.blobs import Blobs, Listed
+from app.store.s3_client import Client, is_throttled
 
 if TYPE_CHECKING:
-    from obstore import ObjectMeta
+    from obstore import ObjectMeta, PutMode
 
-_LEASE = timedelta(seconds=60)  # after which a lock is taken to be a dead process's
-_LOCK_WAIT_SECONDS = 10
-_BUSY = "Another process is changing aliases or deleting a model. Try again shortly."
-_CREATE_ATTEMPTS = 6
+_SWAP_ATTEMPTS = 6
 _PART_BYTES = 16 << 20
+_PROBE = "probe"
 
 
-class S3Blobs:
+class S3Blobs(Blobs):
     def __init__(self, url: str, *, instance_role: bool) -> None:
         if not (instance_role or (os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY"))):
             # With no keys obstore would ask the cloud's metadata address, which must be the operator's own choice.
@@ -39,11 +34,17 @@ class S3Blobs:
         bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
         self._client = Client(bucket)
-        self._turn = threading.Lock()
-        self._creating: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._swapping: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._is_probed = False
+        self._ignored = ""  # the conditional header that the probe found to have no effect
 
-    def get(self, key: str) -> bytes | None:
-        return self._client.call(lambda store: bytes(store.get(self._prefix + key).bytes()), ignore=[FileNotFoundError])
+    def read(self, key: str) -> tuple[bytes, str] | None:
+        def read(store: S3Store) -> tuple[bytes, str]:
+            result = store.get(self._prefix + key)
+            etag = result.meta["e_tag"] or ""
+            return bytes(result.bytes()), etag
+
+        return self._client.call(read, ignore=[FileNotFoundError])
 
     def get_range(self, key: str, offset: int, length: int, etag: str | None) -> bytes | None:
         """None if the key is gone, or no longer has this ETag."""
@@ -65,88 +66,92 @@ class S3Blobs:
     def put(self, key: str, content: bytes) -> None:
         self._client.call(lambda store: store.put(self._prefix + key, content), sends=len(content))
 
-    def create(self, key: str, content: bytes) -> bool:
-        # SeaweedFS makes racing writes of one key wait seconds each, so a crowd of them would pass for an outage.
-        with self._creating.setdefault(key, threading.Lock()):
-            return self._create(key, content)
+    def put_chunks(self, key: str, chunks: Callable[[], Iterable[bytes]]) -> None:
+        """Write a blob that may not fit in memory."""
+        self._client.call(
+            lambda store: store.put(self._prefix + key, iter(chunks()), chunk_size=_PART_BYTES, max_concurrency=2),
+            sends=_PART_BYTES,
+        )
 
-    def _create(self, key: str, content: bytes) -> bool:
-        # obstore has one error for a 412 (the key exists) and a 409 (a write raced this one: AWS says to retry).
-        for attempt in range(_CREATE_ATTEMPTS):
-            if self._client.call(
-                lambda store: store.put(self._prefix + key, content, mode="create"),
-                ignore=[AlreadyExistsError],
-                sends=len(content),
-            ):
-                return True
-            if (present := self.get(key)) is not None:
-                return present == content
-            time.sleep(random.uniform(0, 0.05 * 2**attempt))
+    def copy(self, key: str, to: str) -> None:
+        self._client.call(lambda store: store.copy(self._prefix + key, self._prefix + to), sends=_PART_BYTES)
+
+    def swap(self, key: str, content: bytes, version: str | None) -> bool:
+        self._probe()
+        doubts: list[Exception] = []
+        # SeaweedFS makes racing writes of one key wait seconds each, so a crowd of them would pass for an outage.
+        with self._swapping.setdefault(key, threading.Lock()):
+            for attempt in range(_SWAP_ATTEMPTS):
+                if self._put_if(key, content, version, doubts):
+                    return True
+                present, present_version = self.read(key) or (None, None)
+                if present == content:  # an attempt whose answer was lost
+                    return True
+                if present_version != version:
+                    if doubts:  # that attempt may have been applied before this other change
+                        raise Unavailable("store_away", "The object store lost its answer to a write. Try again.")
+                    return False
+                time.sleep(random.uniform(0, 0.05 * 2**attempt))  # a 409: a write raced this one, and AWS says to retry
         raise Unavailable("store_busy", "The object store keeps reporting a conflicting write. Try again shortly.")
 
-    def create_from(self, key: str, chunks: Callable[[], Iterable[bytes]]) -> bool:
-        """Write a blob that may not fit in memory, if the key is free, and say whether it was.
-
-        obstore has no conditional upload in parts, so the look and the write are two steps.
-        """
-        if is_free := self.head(key) is None:
-            self._client.call(
-                lambda store: store.put(self._prefix + key, iter(chunks()), chunk_size=_PART_BYTES, max_concurrency=2),
-                sends=_PART_BYTES,
-            )
-        return is_free
-
     def delete(self, key: str) -> None:
-        self._client.call(partial(self._delete, key), ignore=[FileNotFoundError])
+        self._client.call(lambda store: store.delete(self._prefix + key), ignore=[FileNotFoundError])
 
-    def keys(self, folder: str, after: str = "") -> Iterator[str]:
-        return (item["path"] for item in self.objects(folder, after))
+    def listing(self, folder: str = "", after: str = "") -> Iterator[Listed]:
+        stream: Iterator[Sequence[ObjectMeta]] | None = None
+        offset = self._prefix + after if after else None
 
-    def objects(self, folder: str = "", after: str = "") -> Iterator["ObjectMeta"]:
-        for item in list_objects(self._client, self._prefix + folder, self._prefix + after if after else None):
-            item["path"] = item["path"].removeprefix(self._prefix)
-            yield item
+        def next_page(store: S3Store) -> Sequence["ObjectMeta"]:
+            nonlocal stream
+            # A stream that has failed gives no more, so the next try starts another from the last key.
+            current, stream = stream or store.list(self._prefix + folder, offset=offset), None
+            page, stream = next(current, []), current
+            return page
 
-    @contextlib.contextmanager
-    def lock(self) -> Iterator[None]:
-        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
-        if not self._turn.acquire(timeout=_LOCK_WAIT_SECONDS):  # so that only processes compete in the bucket
-            raise Unavailable("store_busy", _BUSY)
-        try:
-            yield from self._lock_in_bucket(deadline)
-        finally:
-            self._turn.release()
-
-    def _lock_in_bucket(self, deadline: float) -> Iterator[None]:
-        """Announce, then look: of two that announce at once, at least one sees the other and steps back."""
-        while time.monotonic() < deadline:
-            key = f"locks/{new_id('l')}"
-            self._client.fail_if_away()
-            token = patient.set(False)  # patience could outlast the lease
-            try:
-                self.put(key, b"held")
-                if self._is_alone(key):
-                    yield
-                    return
-            finally:  # tried even just after a failure, since a lock left behind stands for its whole lease
-                patient.reset(token)
-                self._client.insist(partial(self._delete, key), ignore=[FileNotFoundError])
-            time.sleep(random.uniform(0.005, 0.1))
-        raise Unavailable("store_busy", _BUSY)
+        while page := self._client.call(next_page):
+            offset = page[-1]["path"]
+            for item in page:
+                key = item["path"].removeprefix(self._prefix)
+                yield Listed(key, item["size"], item["last_modified"].timestamp(), item["e_tag"])
+            check_cancelled()
 
     def remove_drafts(self, before: float) -> None:
         """An unfinished upload has no key. A lifecycle rule of the bucket's can remove its parts."""
 
     def check(self) -> None:
-        next(self.keys("locks"), None)  # a listing, unlike a read, tells a missing bucket from a missing key
+        next(self.listing("check"), None)  # a listing, unlike a read, tells a missing bucket from a missing key
+        self._probe()
 
-    def _delete(self, key: str, store: S3Store) -> None:
-        store.delete(self._prefix + key)
+    def check_at_start(self) -> None:
+        """Refuse a store that ignores conditions. One that is away may come back, and is probed then."""
+        with contextlib.suppress(Unavailable):
+            self._probe()
+        if self._ignored:
+            self._probe()
 
-    def _is_alone(self, key: str) -> bool:
-        times = {item["path"]: item["last_modified"] for item in self.objects("locks")}
-        own = times.pop(key)  # ages are by the store's clock, so ours may be wrong
-        for other in [other for other, written in times.items() if own - written > _LEASE]:
-            self.delete(other)
-            del times[other]
-        return not times
+    def _probe(self) -> None:
+        """Make two writes that must fail. The first `create` succeeds if no process has probed this store before."""
+        if not self._is_probed:
+            if self._put_if(_PROBE, b"probe", None, []) and self._put_if(_PROBE, b"probe", None, []):
+                self._ignored = "If-None-Match"
+            elif self._put_if(_PROBE, b"probe", f'"{"0" * 32}"', []):
+                self._ignored = "If-Match"
+            self._is_probed = True
+        if self._ignored:
+            detail = f"The object store ignores {self._ignored}, so replicas would overwrite each other's changes."
+            raise Unavailable("bad_setting", f"{detail} Point PCA_STORE_URL at one with S3's conditional writes.")
+
+    def _put_if(self, key: str, content: bytes, version: str | None, doubts: list[Exception]) -> bool:
+        """`doubts` gains the failure of each attempt that may have been applied."""
+        mode: PutMode = {"e_tag": version} if version else "create"
+
+        def put(store: S3Store) -> bool:
+            try:
+                return bool(store.put(self._prefix + key, content, mode=mode))
+            except (AlreadyExistsError, PreconditionError):
+                return False
+            except (BaseError, OSError) as error:
+                doubts.extend([] if is_throttled(error) else [error])
+                raise
+
+        return bool(self._client.call(put, sends=len(content), sees_retries=True))

@@ -15,13 +15,15 @@ from obstore.store import S3Store
 from app.cancellation import check_cancelled
 from app.errors import Unavailable
 from app.logs import log
-from app.store.blobs import Refused, patient
+from app.store.blobs import Refused, retry_for_long
 
 T = TypeVar("T")
 Ignored = Sequence[type[Exception]]
 
-_PATIENCE_SECONDS = 120
+_JOB_RETRY_SECONDS = 120
+_THROTTLED_RETRY_SECONDS = 10
 _SMALL_BYTES = 1 << 20
+_BUSY = "The object store is limiting the rate of requests. Try again shortly."
 _AWAY = "The object store did not answer, or is failing. Try again; if it lasts, check it and AWS_ENDPOINT_URL."
 # obstore gives most failures one type, so their status and S3's error code are to be had only from the message.
 _CAUSES = {
@@ -34,6 +36,9 @@ _CAUSES = {
     ),
     r"code: 404": "The object store has no such bucket. Check its name and AWS_ENDPOINT_URL, or create it.",
     r"code: (405|501)": "The object store does not support this request. It must have S3's conditional writes.",
+    r"empty path segment|illegal character sequence": (
+        "The folder holds a key that cannot be listed, such as one with two slashes in a row. Rename or delete it."
+    ),
 }
 
 
@@ -43,41 +48,48 @@ class Client:
         self._away_until = 0.0
         _store(bucket, 3)  # so that a bad AWS_ setting stops the service from starting
 
-    def call(self, request: Callable[[S3Store], T], *, ignore: Ignored = (), sends: int = 0) -> T | None:
-        """The request's result, or None if it raised one of `ignore`. `sends` is the size of its body."""
-        self.fail_if_away()
-        return self.insist(request, ignore=ignore, sends=sends)
+    def call(
+        self, request: Callable[[S3Store], T], *, ignore: Ignored = (), sends: int = 0, sees_retries: bool = False
+    ) -> T | None:
+        """The request's result, or None if it raised one of `ignore`. `sends` is the size of its body.
 
-    def fail_if_away(self) -> None:
-        """After one call has waited in vain, those queued behind it fail at once."""
-        if time.monotonic() < self._away_until and not patient.get():
+        With `sees_retries` obstore sends nothing twice by itself, so `request` sees how each attempt ended.
+        """
+        is_job, started = retry_for_long.get(), time.monotonic()
+        if started < self._away_until and not is_job:  # one call has waited in vain, so those behind it need not
             raise Unavailable("store_away", _AWAY)
-
-    def insist(self, request: Callable[[S3Store], T], *, ignore: Ignored = (), sends: int = 0) -> T | None:
-        """`call`, even if the last one has just failed. A job's retries are made here, where it can be cancelled."""
         # The wait for an answer includes the upload, so a large one cannot be held to a short timeout.
-        store = _store(self.bucket, 600 if sends > _SMALL_BYTES else 30 if patient.get() else 3)
-        deadline, pause = time.monotonic() + _PATIENCE_SECONDS, 0.2
+        store = _store(self.bucket, 600 if sends > _SMALL_BYTES else 30 if is_job else 3, 0 if sees_retries else 2)
+        pause = 0.1
         while True:
             try:
                 with contextlib.suppress(*ignore):
                     return request(store)
                 return None
             except (BaseError, OSError) as error:
-                log("store_away", "error", error=type(error).__name__)
+                if not is_throttled(error):
+                    log("store_away", "error", error=type(error).__name__)
                 for pattern, cause in _CAUSES.items():
                     if re.search(pattern, str(error)):
                         raise Refused("store_away", cause) from error
-                if not patient.get() or time.monotonic() > deadline:
+                seconds = _THROTTLED_RETRY_SECONDS if is_throttled(error) else 1 if sees_retries else 0
+                if time.monotonic() - started >= (_JOB_RETRY_SECONDS if is_job else seconds):
+                    if is_throttled(error):
+                        raise Unavailable("store_busy", _BUSY) from error
                     self._away_until = time.monotonic() + 0.5
                     raise Unavailable("store_away", _AWAY) from error
             time.sleep(random.uniform(pause / 2, pause))
-            pause = min(2 * pause, 4)
+            pause = min(2 * pause, 4 if is_job else 1)
             check_cancelled()
 
 
+def is_throttled(error: Exception) -> bool:
+    """Some stores allow one write a second to a key. They are up, and have not applied the request."""
+    return "code: 429" in str(error)
+
+
 @lru_cache(maxsize=64)
-def _store(bucket: str, silence_seconds: int) -> S3Store:
+def _store(bucket: str, silence_seconds: int, retries: int = 2) -> S3Store:
     """obstore's own defaults retry for three minutes, and allow a whole body only 30 seconds."""
     return S3Store(
         bucket,
@@ -88,5 +100,5 @@ def _store(bucket: str, silence_seconds: int) -> S3Store:
             "read_timeout": timedelta(seconds=silence_seconds),
             "timeout": timedelta(hours=1),
         },
-        retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=2)},
+        retry_config={"max_retries": retries, "retry_timeout": timedelta(seconds=2)},
     )

@@ -172,3 +172,20 @@ def test_updates_in_turn_on_two_replicas_lose_no_rows_and_meet_no_404(request, s
         writer.delete(f"/v1/models/{old['id']}").raise_for_status()
         reader.part({"id": "daily"}, "diagnostics")  # which needs a file that is not cached
     assert model["n_samples"] == 7 * len(ROWS)
+
+
+@pytest.mark.parametrize("store", ["pair", "pair_on_s3"])
+def test_racing_appends_keep_their_rows_once_and_leave_no_loser(request, store):
+    clients = request.getfixturevalue(store)
+    point(clients[0], "racing", clients[0].fit(ROWS, tags="racing"))
+
+    def append(number):
+        key = {"Idempotency-Key": f"racing-{number}"}
+        return answer(clients[number % 2].apply({"id": "racing"}, "append", ROWS, headers=key, move_alias=True), 201)
+
+    with ThreadPoolExecutor(3) as pool:
+        children, again = (list(pool.map(append, range(6))) for _ in range(2))
+    assert children == again
+    models = answer(clients[1].get("/v1/models?tag=racing"))["items"]
+    assert [model["n_samples"] for model in models] == [count * len(ROWS) for count in range(7, 0, -1)]
+    assert answer(clients[1].get("/v1/aliases/racing"))["model_id"] == models[0]["id"]

@@ -12,8 +12,10 @@ import polars as pl
 import pytest
 
 from app.errors import ServiceError
+from app.model.identity import new_id
 from app.service.jobs.cluster import open_cluster
 from app.service.jobs.locations import Location
+from app.service.jobs.output import Output
 from app.store.s3 import S3Blobs
 from app.tables.source import Spool
 from app.tables.writers import Answer
@@ -77,17 +79,29 @@ def test_jobs_in_a_bucket_stay_under_their_prefix(tmp_path, settings, bucket, la
         problem(server.client.post("/v1/jobs/transform", json=request), 409, "destination_not_empty")
 
 
-@pytest.mark.parametrize("way", ["on disk", "whole", "in parts"])
-def test_a_part_may_be_written_twice_but_never_replaced(tmp_path, bucket, monkeypatch, way):
-    monkeypatch.setattr("app.service.jobs.locations._WHOLE_BYTES", 0 if way == "in parts" else 1000)
-    folder = Location(str(tmp_path.resolve()) if way == "on disk" else bucket, instance_role=False)
-    for _ in range(2):
-        folder.write_new("part", Answer(Spool(b"rows"), [b"the ", range(4)]))
-    for other in b"the cows", b"more of the rows":
-        with pytest.raises(ServiceError, match="part has appeared"):
-            folder.write_new("part", Answer(Spool(), [other]))
-    with Location(f"{folder.url}/part", instance_role=False).measured().open() as written:
+@pytest.mark.parametrize("way", ["on disk", "at a root", "whole", "in parts"])
+def test_parts_appear_together_and_a_discarded_output_leaves_nothing(tmp_path, bucket, monkeypatch, way):
+    monkeypatch.setattr("app.service.jobs.output._WHOLE_BYTES", 0 if way == "in parts" else 1000)
+    folder = Location(bucket if way in ("whole", "in parts") else f"{tmp_path.resolve()}/out", instance_role=False)
+    output = Output(folder, new_id("j"), is_root=way == "at a root")
+
+    def names():
+        return (
+            [key for key, _ in folder.objects()]
+            if folder.is_in_s3
+            else sorted(path.name for path in tmp_path.glob("*/**/*"))
+        )
+
+    with output.publishing():
+        for _ in range(2):  # as a cluster may
+            output.stage(0, Answer(Spool(b"rows"), [b"the ", range(4)]))
+        assert not any(name.endswith(".parquet") for name in names())
+    part = f"part-00000000-{output.job_id}.parquet"
+    assert names() == ["_SUCCESS", part]
+    with Location(f"{folder.url}/{part}", instance_role=False).measured().open() as written:
         assert written.read(0, 100) == b"the rows"
+    output.discard()
+    assert names() == []
 
 
 def test_a_key_that_looks_like_a_glob_is_taken_as_it_stands(tmp_path, settings, bucket, lake):
@@ -118,7 +132,7 @@ def test_a_cluster_equals_a_single_fit_even_when_a_worker_is_killed(tmp_path, se
             source=f"{bucket}/rows/in/*.parquet",
             destination=f"{bucket}/rows/out",
         )
-        result = pl.concat(pl.read_parquet(io.BytesIO(lake.get(key))) for key in sorted(lake.keys("out")))
+        result = pl.concat(pl.read_parquet(io.BytesIO(lake.get(key))) for key in list(lake.keys("out"))[1:])
         assert result["note"].equals(FRAME["note"])
         assert_close(result.drop("note").to_numpy(), scores)
 

@@ -4,10 +4,12 @@ import gzip
 import os
 import signal
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.dataset
 import pytest
 
 from app.errors import Conflict, Damaged, Forbidden, InvalidInput
@@ -70,7 +72,8 @@ def test_a_job_in_many_parts_equals_one_fit_and_keeps_the_order_of_the_rows(clie
     assert_close(model["explained_variance"], expected.explained_variance_)
 
     run(client, "transform", model=model["id"], source=f"{lake}/*.{kind}", destination=f"{lake}/out/scores")
-    written = sorted((lake / "out" / "scores").iterdir())
+    success, *written = sorted((lake / "out" / "scores").iterdir())
+    assert success.name == "_SUCCESS"
     assert len(written) > 6
     result = pl.read_parquet(written)
     assert result["note"].equals(FRAME["note"])
@@ -103,7 +106,7 @@ def test_a_fit_never_passes_over_numbers_that_only_a_later_file_has(client, lake
     (lake / "2.txt").write_text("a,b,c,d,code,id,note\n1,2,3,4,7,1,x\n2,1,5,6,8,2,y\n")
     error = outcome(client, start(client, "fit", source=f"{lake}/*.txt"))["error"]
     assert error["detail"].startswith(f"{lake}/2.txt: It has numbers in 'c', 'd', but {lake}/1.txt")
-    assert "feature_columns" in error["detail"]
+    assert (error["columns"], error["remedies"][0]["query"]) == (["c", "d"], "feature_columns=a&feature_columns=b")
     run(client, "fit", source=f"{lake}/*.txt", feature_columns=["a", "b"])
     (lake / "2.txt").write_text("a,b,c\n" + "1,2,\n" * 50_000 + "1,2,3\n" + "1,2,\n" * 10)
     assert outcome(client, start(client, "fit", source=f"{lake}/*.txt"))["status"] == "failed"
@@ -145,7 +148,7 @@ def test_a_folder_that_cannot_be_read_is_refused(lake, monkeypatch):
     (lake / "shut").mkdir()
     monkeypatch.setattr(Path, "iterdir", iterdir)
     roots = Roots(Settings(job_roots=str(lake)))
-    for use, path in (roots.sources, lake), (roots.destination, lake / "shut"):
+    for use, path in (roots.sources, lake), (partial(roots.destination, job_id="j"), lake / "shut"):
         with pytest.raises(InvalidInput, match=f"no permission for {lake}/shut"):
             use(str(path))
     assert len(found(lake, "*.csv")) == 3
@@ -170,6 +173,42 @@ def test_a_bad_row_names_its_file_and_its_place(client, lake, kind, place):
     assert (job["status"], job["error"]["code"], job["error"]["status"]) == ("failed", "missing_value", 422)
     assert job["error"]["detail"].startswith(f"{lake}/part-9.{kind}: ")
     assert job["error"]["errors"][0].items() >= (place | {"column": "c", "file": f"{lake}/part-9.{kind}"}).items()
+
+
+def test_a_failed_transform_leaves_nothing_and_its_record_can_be_deleted(client, lake):
+    request = {"model": run(client, "fit", source=f"{lake}/*.csv")["model_id"], "source": f"{lake}/*.csv"}
+    (lake / "part-9.csv").write_text("a,b,c,d,e,f,note\n" + "1,2,3,4,5,6,x\n" * 9000 + "1,2,3,4,5,oops,x\n")
+    job = outcome(client, start(client, "transform", **request, destination=f"{lake}/out"))
+    assert (job["error"]["columns"], list((lake / "out").iterdir())) == (["f"], [])
+    assert client.delete(f"/v1/jobs/{job['id']}").status_code == 204
+    for method in "GET", "DELETE":
+        problem(client.request(method, f"/v1/jobs/{job['id']}"), 404, "job_not_found")
+    assert job["id"] not in client.get("/v1/jobs").text
+
+
+def test_only_an_ended_job_can_be_deleted_and_a_late_heartbeat_does_not_bring_it_back(tmp_path):
+    jobs, job = Jobs(LocalBlobs(tmp_path), 60), new_job()
+    jobs.add(job)
+    with pytest.raises(Conflict, match="has not ended"):
+        jobs.delete(job.id)
+    jobs.end(job.model_copy(update={"status": "cancelled"}))
+    jobs.delete(job.id)
+    jobs.beat(job)
+    assert jobs.end(job.model_copy(update={"status": "succeeded"})).status == "cancelled"
+    assert list(jobs.newest_first(None)) == []
+
+
+def test_a_killed_transform_leaves_no_data_and_can_be_run_again(client, lake, tmp_path, slow):
+    settings, request = slow
+    request["destination"] = f"{lake}/out"
+    with Server(tmp_path, **settings) as server:
+        start(server.client, "transform", model=server.client.fit(FRAME.write_csv())["id"], **request)
+        wait_until(lambda: any((lake / "out").rglob("*.staged")))
+    assert not list((lake / "out").rglob("*.parquet"))
+    assert pyarrow.dataset.dataset(lake / "out").files == []
+    run(client, "transform", model=client.fit(FRAME.write_csv())["id"], **request)
+    assert pyarrow.dataset.dataset(lake / "out").count_rows() == len(FRAME)
+    assert not (lake / "out" / "_temporary").exists()
 
 
 def test_a_transform_never_overwrites(client, lake):

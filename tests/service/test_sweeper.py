@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -13,6 +14,7 @@ from app.service import catalog
 from app.service.context import open_service
 from app.settings import Settings
 from app.store.ids import RecordIndex
+from app.store.jobs import Job
 from app.store.local import LocalBlobs
 from app.store.models import Models
 from tests.support import ROOT, WINE, Server, answer, problem, wait_until
@@ -122,7 +124,7 @@ def test_an_expired_model_is_gone_at_once_and_then_swept(service, make):
 
 def test_an_expired_model_lasts_as_long_as_an_alias_names_it(service, make):
     model_id = save(service, make(PAST))
-    service.aliases.set("first", model_id)
+    service.aliases.move(service.aliases.read("first"), model_id)
     catalog.set_alias(service, "second", model_id, always)
     catalog.delete_alias(service, "first", always)
     sweep(service)
@@ -136,7 +138,8 @@ def test_an_expired_model_lasts_as_long_as_an_alias_names_it(service, make):
 
 def test_a_model_that_an_alias_is_just_being_moved_to_is_not_swept(service, make):
     model_id = save(service, make(PAST))
-    with interrupted(service.blobs, "lock", always, lambda: service.aliases.set("raced", model_id)):
+    alias = service.aliases.read("raced")
+    with interrupted(service.blobs, "swap", always, lambda: catalog._move(service, alias, model_id)):
         sweep(service)
     assert service.models.summary(catalog.find_model(service, "raced").id)
 
@@ -154,16 +157,25 @@ def test_what_a_kill_leaves_is_swept_once_it_is_old(service, make):
 
 
 def test_a_model_that_is_being_written_is_not_swept_even_if_it_has_expired(service, make):
-    with interrupted(service.blobs, "create", always, lambda: sweep(service, before=time.time() - 60)):
+    with interrupted(service.blobs, "swap", always, lambda: sweep(service, before=time.time() - 60)):
         model_id = save(service, make(PAST))
     assert service.models.summary(model_id)
     service.sweeper.remove_expired(service.models.due())
     assert stored(service) == []
 
 
-def test_an_import_survives_a_sweep_of_its_id_s_old_files(service, make):
-    with interrupted(service.blobs, "lock", always, lambda: sweep(service)):
-        model_id = save(service, make(tags=["a"]), imported=True)
+def test_a_move_fails_if_its_model_is_deleted_at_the_last_moment(service, make):
+    model_id = save(service, make())
+    delete = partial(catalog.delete_model, service, model_id)
+    with interrupted(service.blobs, "swap", lambda key, *_: key == "aliases/raced", delete), pytest.raises(NotFound):
+        catalog.set_alias(service, "raced", model_id, always)
+    assert list(service.aliases.items()) == []
+
+
+def test_an_import_survives_the_deletion_of_its_id_s_old_files(service, make):
+    model_id = save(service, made := make(tags=["a"]))
+    with interrupted(service.blobs, "delete", always, lambda: save(service, made, imported=True)):
+        catalog.delete_model(service, model_id)
     assert service.models.summary(catalog.find_model(service, model_id).id)
     assert listed(service, "a") == [model_id]
 
@@ -172,7 +184,7 @@ def test_a_model_that_is_finished_during_the_search_is_not_swept(service, make):
     key = RecordIndex(None, "records", "m").key(model_id := save(service, make()))
     record = service.blobs.get(key)
     service.blobs.delete(key)
-    with interrupted(service.blobs, "lock", always, lambda: service.blobs.put(key, record)):
+    with interrupted(service.blobs, "modified", always, lambda: service.blobs.put(key, record)):
         sweep(service)
     assert service.models.summary(model_id)
 
@@ -185,8 +197,9 @@ def test_an_expired_model_s_id_is_free_for_an_import(service, make):
     assert (listed(service), listed(service, "old")) == ([model_id], [])
 
 
-def test_the_sweeper_outlives_a_failure_and_deletes_old_keys(settings, monkeypatch):
+def test_the_sweeper_outlives_a_failure_and_deletes_old_keys_and_jobs(settings, monkeypatch):
     monkeypatch.setattr("app.store.idempotency.LIFETIME_SECONDS", -60)
+    monkeypatch.setattr("app.store.jobs.LIFETIME_SECONDS", -60)
     failed = threading.Event()
 
     def fail(_):
@@ -197,7 +210,10 @@ def test_the_sweeper_outlives_a_failure_and_deletes_old_keys(settings, monkeypat
     with open_service(settings.model_copy(update={"sweep_seconds": 0.02})) as service:
         assert failed.wait(60)
         service.blobs.put("idempotency/ab/cd/000000001", b"{}")
-        wait_until(lambda: not list(service.blobs.keys("idempotency")))
+        job = Job(id=new_id("j"), kind="transform", created_at=PAST, source="/rows", destination="/scores")
+        service.runner.jobs.add(job)
+        service.runner.jobs.end(job)
+        wait_until(lambda: not any(any(service.blobs.keys(f)) for f in ("idempotency", "jobs", "outcomes", "claims")))
 
 
 def test_a_running_service_sweeps_and_logs_each_change(tmp_path):

@@ -2,7 +2,6 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import pytest
 
@@ -66,36 +65,27 @@ def test_an_index_lists_the_newest_first(blobs):
     assert list(index.ids(ids[3])) == ids[2::-1]
 
 
-def test_the_lock_admits_one_at_a_time(blobs):
-    def add_one(_):
-        with blobs.lock():
-            count = int(blobs.get("a/count") or 0)
-            time.sleep(0.002)
-            blobs.put("a/count", b"%d" % (count + 1))
+def test_of_many_that_swap_one_key_none_is_lost(blobs):
+    def add_one(number):
+        while not (read := blobs.snapshot("a/all")).replace((read.content or b"") + b"%d " % number):
+            pass
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(add_one, range(15)))
-    assert blobs.get("a/count") == b"15"
+    assert sorted(map(int, blobs.get("a/all").split())) == list(range(15))
 
 
-def test_a_dead_process_holds_the_lock_only_until_its_lease_ends(bucket, monkeypatch):
-    blobs = s3.S3Blobs(bucket, instance_role=False)
-    blobs.put("locks/dead", b"held")
-    monkeypatch.setattr(s3, "_LOCK_WAIT_SECONDS", 0.2)
-    with pytest.raises(Unavailable, match="Another process"), blobs.lock():
-        pass
-    monkeypatch.setattr(s3, "_LOCK_WAIT_SECONDS", 30)
-    monkeypatch.setattr(s3, "_LEASE", timedelta(seconds=0.5))
-    with blobs.lock():
-        assert blobs.get("locks/dead") is None
-
-
-def test_a_failure_inside_the_lock_does_not_strand_it(bucket):
-    blobs = s3.S3Blobs(bucket, instance_role=False)
-    blobs.put("short", b"x")
-    with pytest.raises(Unavailable, match="did not answer"), blobs.lock():
-        blobs.get_range("short", 5, 1, None)
-    assert list(s3.S3Blobs(bucket, instance_role=False).keys("locks")) == []
+def test_a_deleted_key_is_out_of_lists_and_never_has_an_old_version_again(blobs):
+    free = blobs.snapshot("a/b")
+    assert free.replace(b"first")
+    first = blobs.snapshot("a/b")
+    assert first.replace(None)
+    assert not free.replace(b"late")
+    assert not first.replace(b"late")
+    assert (blobs.snapshot("a/b").content, list(blobs.keys("a"))) == (None, [])
+    blobs.remove_tombstones("a", before=time.time() + 60)
+    assert list(blobs.listing("a")) == []
+    assert not first.replace(b"late")
 
 
 def test_a_missing_bucket_is_not_taken_for_an_empty_one(bucket):

@@ -2,10 +2,14 @@
 
 import errno
 import fcntl
+import hashlib
+import io
+import json
 import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -13,6 +17,7 @@ import pytest
 
 from app.errors import Unavailable
 from app.model.identity import new_id
+from app.store import joblib_files
 from app.store.cache import Cache
 from app.store.ids import RecordIndex
 from app.store.local import LocalBlobs
@@ -74,7 +79,7 @@ def test_joblib_files_hold_only_arrays_and_builtins(stored, folder):
     models = [client.fit(WINE, selection="kaiser"), client.fit(WINE_ROWS[:5], whiten=True)]
     models += [client.fit(gaps, missing=missing) for missing in ("drop", "mean")]
     models.append(answer(client.apply(models[-1], "append", gaps), 201))
-    models.append(answer(client.post("/v1/models/merge", json={"models": [model["id"] for model in models[2:]]}), 201))
+    models.append(answer(client.post("/v1/models/merge", json={"models": [model["id"] for model in models[2::2]]}), 201))
     for model in models:
         parts = [joblib.load(path) for path in (folder / "models" / model["id"]).iterdir()]
         assert [part["format_version"] for part in parts] == [3, 3]
@@ -97,15 +102,33 @@ def test_a_damaged_file_is_named_and_its_model_can_be_deleted(stored, folder, da
     assert not (folder / "models" / model["id"]).exists()
 
 
-def test_a_file_that_does_not_match_its_hash_is_never_unpickled(stored, folder, tmp_path):
+@pytest.mark.parametrize("wrapped", [lambda code: code, lambda code: np.array([code], object)])
+def test_a_file_that_names_code_is_refused_even_if_its_hash_matches(stored, folder, tmp_path, wrapped):
     class MakesAFolder:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "unpickled"),)
 
-    model = stored.client.fit(ROWS)
-    joblib.dump(MakesAFolder(), *(folder / "models" / model["id"]).glob("model-*"))
+    model, content = stored.client.fit(ROWS), joblib_files.dump({"mean": wrapped(MakesAFolder())})
+    record = json.loads(record_of(folder, model).read_bytes())
+    digest = record["sha256"]["model"] = hashlib.sha256(content).hexdigest()
+    (folder / "models" / model["id"] / f"model-{digest[:16]}.joblib").write_bytes(content)
+    record_of(folder, model).write_text(json.dumps(record))
     problem(stored.client.apply(model, "transform", ROWS), 500, "damaged_model")
     assert not (tmp_path / "unpickled").exists()
+
+
+def test_the_loader_reads_what_joblib_does():
+    matrix = np.arange(12.0).reshape(3, 4)
+    arrays = [matrix, matrix.T, matrix[:, ::2], matrix[:0], matrix.astype(">f4"), matrix > 5, np.array(7), matrix]
+    made = joblib_files.dump({"arrays": arrays, "plain": ["é" * 70_000, None, (True, 2**70), np.float64(0.5)]})
+    for content in made, *map(Path.read_bytes, (ROOT / "tests" / "samples").rglob("*.joblib")):
+        np.testing.assert_equal(joblib_files.load(content), joblib.load(io.BytesIO(content)))
+
+
+@pytest.mark.parametrize("value", [np.array([1], object), np.zeros(2, "f8,O"), np.zeros(2, "M8[s]"), Path("a")])
+def test_the_loader_refuses_other_objects(value):
+    with pytest.raises(ValueError, match="plain values"):
+        joblib_files.load(joblib_files.dump({"value": value}))
 
 
 @pytest.mark.parametrize(

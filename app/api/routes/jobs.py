@@ -34,7 +34,8 @@ def start_fit_job(call: Call[work.FitJobOptions]) -> Response:
 def start_transform_job(call: Call[work.TransformJobOptions]) -> Response:
     """Write the scores of files to a folder.
 
-    The Parquet files that it writes have names that sort in the rows' order. It never overwrites anything.
+    The Parquet files that it writes have names that sort in the rows' order. They appear when all are ready, and
+    `_SUCCESS` follows them. It never overwrites anything.
     """
     return _accepted(work.start_transform(call.service, call.options))
 
@@ -56,9 +57,19 @@ def get_job(call: Call[Options]) -> Response:
 def cancel_job(call: Call[Options]) -> Response:
     """Stop a job.
 
-    One that has ended stays as it is. Files that a transform has already written are left in place.
+    One that has ended stays as it is. A transform that is stopped leaves no scores.
     """
     return respond(_described(call.service.runner.cancel(call.path["id"])))
+
+
+@router.route("DELETE", "/v1/jobs/{id}", "deleteJob", statuses=(204,))
+def delete_job(call: Call[Options]) -> Response:
+    """Delete the record of a job that has ended, and leave what it made.
+
+    Records are also deleted after 30 days.
+    """
+    call.service.runner.jobs.delete(call.path["id"])
+    return Response(status_code=204)
 
 
 def _accepted(job: Job) -> Response:

@@ -19,7 +19,7 @@ from app.cancellation import check_cancelled
 from app.errors import ServiceError, Unavailable
 from app.logs import request_id
 from app.service.failures import explained
-from app.store.blobs import patient
+from app.store.blobs import retry_for_long
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -122,7 +122,7 @@ def run_task(request: str | None, argument: bytes | list[bytes], function: bytes
 
     def run() -> bytes:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as in the service: tasks are the unit of parallel work
-        patient.set(True)
+        retry_for_long.set(True)
         request_id.set(request)
         failed = _TaskFailed()
         try:

@@ -2,25 +2,20 @@
 
 import contextlib
 import errno
-import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from app.errors import Conflict, Forbidden, InvalidInput, ServiceError, quote
 from app.store.blobs import Refused
-from app.store.local import LocalBlobs
 from app.tables.source import FileSource, Source
-from app.tables.writers import Answer
 
 if TYPE_CHECKING:
     from app.store.s3 import S3Blobs
 
 S3 = "s3://"
-
-_WHOLE_BYTES = 64 << 20  # a larger file goes to S3 in parts
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Location:
         """With the size and the version that it has now. The size is 0 unless it is a file."""
         if self.is_in_s3:
             bucket, _, key = self.url.removeprefix(S3).partition("/")
-            if found := key and self._bucket(bucket).head(key):
+            if found := key and self.bucket(bucket).head(key):
                 return replace(self, size=found["size"], version=found["e_tag"])
         elif Path(self.url).is_file():
             status = Path(self.url).stat()
@@ -54,9 +49,8 @@ class Location:
 
     def objects(self) -> Iterator[tuple[str, Self]]:
         """Everything below this folder in S3, each with the rest of its key."""
-        for item in self._bucket(self.url).objects():
-            url = f"{self.url}/{item['path']}"
-            yield item["path"], replace(self, url=url, size=item["size"], version=item["e_tag"])
+        for item in self.bucket().listing():
+            yield item.key, replace(self, url=f"{self.url}/{item.key}", size=item.size, version=item.etag)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Source]:
@@ -66,7 +60,7 @@ class Location:
             return
         self._check_unchanged()
         try:
-            file = self._unmoved().open("rb")
+            file = self.path().open("rb")
         except OSError as error:
             raise InvalidInput("unreadable_file", f"It cannot be opened: {error.strerror}.") from None
         with file:
@@ -75,54 +69,21 @@ class Location:
             finally:  # a change also explains whatever error the reading ended in
                 self._check_unchanged()
 
-    def check_empty(self) -> None:
-        with naming_faults(self.url):
-            if self.is_in_s3:
-                taken = any(file.size for _, file in self.objects())
-            else:
-                path = self._unmoved()
-                nearest = next(filter(os.path.lexists, (path, *path.parents)))
-                if not (nearest.is_dir() or nearest.is_file()):
-                    detail = f"{nearest} is a loop of links, a pipe or a device. Choose a folder as the destination."
-                    raise InvalidInput("invalid_path", detail)
-                taken = nearest.is_file() or (nearest == path and any(path.iterdir()))
-        if taken:
-            raise Conflict(
-                "destination_not_empty", f"{quote(self.url)} is not an empty folder. Choose another destination."
-            )
-
-    def write_new(self, name: str, content: Answer) -> None:
-        """Add a file to this folder. Finding the same one there is no fault, since a cluster may run a task twice."""
-        with naming_faults(self.url):
-            if not self.is_in_s3:
-                self._unmoved().mkdir(parents=True, exist_ok=True)
-                if not os.access(self.url, os.W_OK):
-                    raise PermissionError
-                is_written = LocalBlobs(Path(self.url)).create_from(name, content.chunks)
-            elif content.size > _WHOLE_BYTES:
-                is_written = self._bucket(self.url).create_from(name, content.chunks)
-            else:
-                is_written = self._bucket(self.url).create(name, b"".join(content.chunks()))
-            if not is_written and (present := replace(self, url=f"{self.url}/{name}").measured()).size == content.size:
-                with present.open() as source:
-                    is_written = _digest(source.chunks()) == _digest(content.chunks())
-        if not is_written:
-            raise Conflict("destination_not_empty", f"{name} has appeared in the destination. Choose an empty folder.")
-
     def _check_unchanged(self) -> None:
         if (now := self.measured()) != self:
             raise _changed(now)
 
-    def _unmoved(self) -> Path:
+    def path(self) -> Path:
+        """On disk, checked again just before it is used."""
         if os.path.realpath(self.url) != self.url:
             detail = f"{quote(self.url)} has become a link since it was checked against PCA_JOB_ROOTS. Start again."
             raise Forbidden("outside_roots", detail)
         return Path(self.url)
 
-    def _bucket(self, url: str) -> "S3Blobs":
+    def bucket(self, url: str = "") -> "S3Blobs":
         from app.store.s3 import S3Blobs  # needs the extra `s3`
 
-        return S3Blobs(url, instance_role=self.instance_role)
+        return S3Blobs(url or self.url, instance_role=self.instance_role)
 
 
 @contextlib.contextmanager
@@ -142,13 +103,6 @@ def naming_faults(url: str) -> Iterator[None]:
         raise InvalidInput("invalid_path", detail) from None
 
 
-def _digest(chunks: Iterable[bytes]) -> bytes:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.digest()
-
-
 def _changed(now: Location) -> ServiceError:
     what = "changed" if now.size or now.version else "was deleted"
     return Conflict(
@@ -159,7 +113,7 @@ def _changed(now: Location) -> ServiceError:
 class _S3Source(Source):
     def __init__(self, file: Location) -> None:
         folder, _, self._name = file.url.rpartition("/")
-        self._file, self._folder, self.size = file, file._bucket(folder), file.size
+        self._file, self._folder, self.size = file, file.bucket(folder), file.size
 
     def read(self, offset: int, length: int) -> bytes:
         if (length := min(length, self.size - offset)) <= 0:

@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
-from app.errors import InvalidInput, Notice, ServiceError, listing
+from app.errors import InvalidInput, Notice, ServiceError, listing, remedy
 from app.model.model import Draft
 from app.pipeline.dataset import analysed_only
 from app.pipeline.fitting import TableInfo
@@ -14,12 +15,13 @@ from app.pipeline.opening import ApplyOptions, FitTableOptions, open_for_fit, op
 from app.pipeline.project import Projection, write_rows
 from app.pipeline.scan import Scan
 from app.service.jobs.locations import Location
+from app.service.jobs.output import Output
 from app.settings import Limits
 from app.tables.matching import unused_numbers
 from app.tables.names import Names
-from app.tables.readers.formats import Upload, recognise
 from app.tables.source import Scratch
 from app.tables.table import Block, Section
+from app.tables.upload import Upload, recognise
 
 T = TypeVar("T")
 
@@ -68,14 +70,25 @@ def reduce_part(plan: Plan, work: Callable[[Block], T], merge: Callable[[Iterabl
         return merge(_of_part(scan, part).map(work, workers=None))
 
 
-def transform_part(plan: Plan, projection: Projection, destination: Location, numbered: tuple[int, Part]) -> Gaps:
+def count_part(plan: Plan, part: Part) -> list[int]:
+    return [reduce_part(plan, lambda block: block.values.shape[0], partial(sum, start=0), part)]
+
+
+def reduce_numbered_part(
+    plan: Plan, work: Callable[[Block], T], merge: Callable[..., T], numbered: tuple[int, Part]
+) -> T:
+    first_row, part = numbered
+    return reduce_part(plan, work, lambda results: merge(results, first_row=first_row), part)
+
+
+def transform_part(plan: Plan, projection: Projection, output: Output, numbered: tuple[int, Part]) -> Gaps:
     number, part = numbered
     with _scanned(plan, part.file) as (scan, scratch, _):
         # A file's own column wins over a folder's key of the same name.
         keys = {key: value for key, value in part.file.partitions.items() if key not in scan.selected.labels}
         scan = replace(_of_part(scan, part), constants=keys)
         writer, gaps = write_rows(scan, projection, "parquet", scratch.spool(), workers=None)
-        destination.write_new(f"part-{number:08}.parquet", writer.finish({}, {}))
+        output.stage(number, writer.finish({}, {}))
     return gaps
 
 
@@ -109,8 +122,9 @@ def _like_the_first(plan: Plan, options: FitTableOptions, upload: Upload) -> Sca
     if further := unused_numbers(scan.table.columns, scan.selected):
         raise InvalidInput(
             "different_columns",
-            f"It has numbers in {listing(further)}, but {first}, which settles the columns, has none there. "
-            "Name the columns to analyse in feature_columns.",
+            f"It has numbers in {listing(further)}, but {first}, which settles the columns, has none there.",
+            columns=further,
+            remedies=[remedy("Analyse only the first file's columns", feature_columns=list(scan.selected.features))],
         )
     names, used = Names(scan.table.columns), {*scan.selected.features.values(), *scan.selected.labels.values()}
     return scan.selecting(

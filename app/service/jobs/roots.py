@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from app.errors import Forbidden, InvalidInput, quote
 from app.service.jobs.globs import Glob
 from app.service.jobs.locations import S3, Location, naming_faults
+from app.service.jobs.output import Output
 from app.settings import Settings
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -20,7 +21,6 @@ class Roots:
         self._instance_role = settings.s3_instance_role
         self._roots = [_resolved(root) for root in settings.job_roots]
         store = _resolved(settings.store_url or str(settings.data_dir.expanduser()))
-        # Models are pickles, so a job that could write among them could run code.
         if overlapping := [root for root in self._roots if _is_within(root, store) or _is_within(store, root)]:
             raise Forbidden(
                 "bad_setting", f"PCA_JOB_ROOTS has {overlapping[0]}, which overlaps the store. Keep them apart."
@@ -37,10 +37,11 @@ class Roots:
         absent = dict.fromkeys(chain.from_iterable(partitions.values()))
         return [replace(file, url=url, partitions=absent | partitions[url]) for url, file in files.items()]
 
-    def destination(self, url: str) -> Location:
+    def destination(self, url: str, job_id: str) -> Output:
         folder = self._located(url)
-        folder.check_empty()
-        return folder
+        output = Output(folder, job_id, is_root=folder.url in self._roots)
+        output.check_empty()
+        return output
 
     def _find(self, pattern: str) -> list[Location]:
         whole, parts = self._located(pattern), pattern.rstrip("/").split("/")
@@ -53,8 +54,7 @@ class Roots:
     def _below(self, folder: Location, glob: Glob) -> list[Location]:
         if not folder.is_in_s3:
             return [replace(folder, url=str(path)).measured() for path in glob.walk(Path(folder.url), self._checked)]
-        # A key with a spare slash cannot be read. If it is one of the files that were meant, it must not be left out.
-        return [file for key, file in folder.objects() if glob.matches(re.sub("/+", "/", key).strip("/"))]
+        return [file for key, file in folder.objects() if glob.matches(key)]
 
     def _partitions(self, url: str) -> dict[str, str | None]:
         """The key=value folders between a file and its root, as Hive writes them."""

@@ -8,12 +8,13 @@ from contextvars import copy_context
 from typing import Any
 
 from app.cancellation import check_cancelled, stop_signal
-from app.errors import ServiceError, Unavailable
+from app.errors import NotFound, ServiceError, Unavailable
 from app.logs import log
+from app.memory import Budget
 from app.service.failures import explained
 from app.settings import Settings
 from app.store import idempotency
-from app.store.blobs import patient
+from app.store.blobs import retry_for_long
 from app.store.jobs import Job, Jobs
 
 _AT_ONCE = 2
@@ -25,7 +26,7 @@ class Run:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.stop = threading.Event()
-        self.undo: Callable[[], None] = lambda: None  # for when the work succeeds just after it was cancelled
+        self.undo: Callable[[], None] = lambda: None  # for when the work fails, or succeeds just after it was cancelled
         self._lock = threading.Lock()
 
     def update(self, **changes: Any) -> None:
@@ -41,8 +42,8 @@ class Run:
 
 
 class Runner:
-    def __init__(self, jobs: Jobs, settings: Settings) -> None:
-        self.jobs = jobs
+    def __init__(self, jobs: Jobs, settings: Settings, memory: Budget) -> None:
+        self.jobs, self._memory = jobs, memory
         self._places = threading.BoundedSemaphore(_AT_ONCE + settings.max_queue)
         self._runs: dict[str, Run] = {}
         self._pool = ThreadPoolExecutor(_AT_ONCE, "job")
@@ -86,17 +87,20 @@ class Runner:
 
     def _run(self, run: Run, work: Callable[[Run], None]) -> None:
         stop_signal.set(run.stop)
-        patient.set(True)
+        retry_for_long.set(True)
         try:
             check_cancelled()
             run.update(status="running")
-            work(run)
+            with self._memory.lease():
+                work(run)
             outcome = run.job.model_copy(update={"status": "succeeded", "progress": 1.0})
         except Exception as error:
             outcome = run.job.failed(explained(error))
+            _undo(run)  # before the failure shows, so that whoever sees it finds nothing left
         try:
-            if (status := self.jobs.end(outcome).status) != "succeeded":
-                run.undo()
+            status = self.jobs.end(outcome).status
+            if outcome.status == "succeeded" and status != "succeeded":
+                _undo(run)
             log("job", job_id=outcome.id, status=status)
         except Exception as error:  # with no outcome and no heartbeat, the job is soon seen to be lost
             explained(error)
@@ -111,5 +115,14 @@ class Runner:
                     self.jobs.beat(run.job)
                     if self.jobs.get(run.job.id).has_ended:
                         run.stop.set()
+                except NotFound:  # cancelled and deleted since the last beat
+                    run.stop.set()
                 except Exception as error:  # the next beat may work, and the other jobs need theirs
                     explained(error)
+
+
+def _undo(run: Run) -> None:
+    try:
+        run.undo()
+    except Exception as error:  # the job must still get its outcome
+        explained(error)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -60,6 +60,16 @@ class _Files:
         tick = self.run.stage(len(self.parts), self.share)
         return self.executor.reduce(partial(parts.reduce_part, self.plan, work, merge), self.parts, merge, tick)
 
+    def reduce_numbered(self, work: Callable[[Block], T], merge: Callable[..., T]) -> T:
+        """The rows of every part but the last are counted first, in a pass of its own."""
+        count, counts = partial(parts.count_part, self.plan), list[int]()
+        if earlier := self.parts[:-1]:
+            counts = self.executor.reduce(count, earlier, _concatenated, lambda: None)
+        numbered = list(zip(accumulate(counts, initial=0), self.parts, strict=True))
+        task = partial(parts.reduce_numbered_part, self.plan, work, merge)
+        merged: T = self.executor.reduce(task, numbered, merge, self.run.stage(len(self.parts), self.share))
+        return merged
+
     def selecting(self, **changes: Any) -> "_Files":
         return replace(self, plan=replace(self.plan, selecting=self.plan.selecting | changes))
 
@@ -88,27 +98,27 @@ def start_fit(service: Service, options: FitJobOptions) -> Job:
 
 
 def start_transform(service: Service, options: TransformJobOptions) -> Job:
-    files, destination = service.roots.sources(options.source), service.roots.destination(options.destination)
+    files, output = service.roots.sources(options.source), service.roots.destination(options.destination, new_id("j"))
     model = find_model(service, options.model, fresh=True)
     projection = scoring(model, requested_encoder(service, model, options), options.n_components, options)
     plan = parts.Plan(model, options, service.settings.limits)
 
     def work(run: Run) -> None:
-        destination.check_empty()  # again, since the job may have waited
-        with open_executor(service.settings) as executor:
+        run.undo = output.discard
+        with output.publishing(), open_executor(service.settings) as executor:
             found, notices = _split(service, executor, run, plan, files)
-            write = partial(parts.transform_part, plan, projection, destination)
+            write = partial(parts.transform_part, plan, projection, output)
             gaps = executor.reduce(
                 write, list(enumerate(found)), partial(sum, start=Gaps()), run.stage(len(found), share=0.99)
             )
         run.update(warnings=notices + gaps.notices(projection.step.encoder))
 
     job = Job(
-        id=new_id("j"),
+        id=output.job_id,
         kind="transform",
         created_at=now(),
         source=options.source,
-        destination=destination.url,
+        destination=output.folder.url,
         model_id=model.id,
     )
     return service.runner.start(job, work)
@@ -124,6 +134,10 @@ def _split(
     return found, notices[:_MOST_WARNINGS]
 
 
+def _concatenated(lists: Iterable[list[T]]) -> list[T]:
+    return list(chain.from_iterable(lists))
+
+
 def _joined(splits: Iterable[tuple[list[parts.Part], list[Notice]]]) -> tuple[list[parts.Part], list[Notice]]:
     found, notices = zip(*splits, strict=True)
-    return list(chain.from_iterable(found)), list(dict.fromkeys(chain.from_iterable(notices)))
+    return _concatenated(found), list(dict.fromkeys(chain.from_iterable(notices)))
