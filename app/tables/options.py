@@ -81,5 +81,5 @@ class ReadOptions(Options):
         if self.decimal and self.decimal == self.thousands:
             raise ValueError("decimal and thousands must be different marks")
         if self.header is False and self.header_rows and not self.transpose:
-            raise ValueError("header=false says that there is no header, but header_rows gives its size. Send one")
+            raise ValueError("header=false says that there is no header, but header_rows gives its size")
         return self

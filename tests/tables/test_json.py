@@ -41,7 +41,7 @@ def in_pieces(size=64):
 @contextlib.contextmanager
 def carefully():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_document, "matrix_of", lambda text, nulls=True: None)
+        patch.setattr(json_document, "as_matrix", lambda *_: None)
         patch.setattr(json_lines, "_count_enclosed", lambda *_: 0)
         yield
 
@@ -307,5 +307,5 @@ def test_exact_labels_keep_their_types(media_type):
         "flag": ("bool", [True, False]),
     }
     for late in 1.5, "007", True:
-        with pytest.raises(InvalidInput, match=r"Row 1001 .*exact_labels=false"):
+        with pytest.raises(InvalidInput, match=r"Row 1001 .*does not fit int64"):
             typed([{"id": 1}] * 1000 + [{"id": late}])

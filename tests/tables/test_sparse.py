@@ -134,6 +134,26 @@ def test_a_header_that_claims_too_much_is_refused(body, options, limit):
         read(body, **options)
 
 
+@pytest.mark.parametrize("shape", [(1000, 100_000), (5000, 5000), (100_000_000, 1000)])
+def test_a_large_shape_with_few_entries_is_refused(shape):
+    matrix = scipy.sparse.coo_array(([1.0, 2, 5], ([0, 1, 2], [0, 1, 0])), shape)
+    for body in as_mtx(matrix), as_npz(matrix):
+        with pytest.raises(InvalidInput, match="nearly all of them are empty"):
+            read(body)
+
+
+def test_a_few_sparse_rows_can_be_scored_however_wide():
+    body, names = as_npz(scipy.sparse.coo_array(([1.0], ([0], [7])), (2, 20_000))), range(1, 20_001)
+    assert read(body, features=[f"x{n}" for n in names], for_model=True).values.sum() == 1
+
+
+def test_a_very_sparse_matrix_is_not_filled_out():
+    table = opened(as_npz(scipy.sparse.eye_array(20_000, format="csr")))
+    assert sum(block.values.nnz for block in blocks(table, ColumnSelection({"x1": 0}, sparse=True))) == 1
+    with pytest.raises(TooLarge, match="Filling out 20,000 stored entries"):
+        blocks(table, ColumnSelection({"x1": 0}))
+
+
 @pytest.mark.parametrize(
     "whole", [as_npz(scipy.sparse.csr_array(DENSE[:2])), as_mtx(scipy.sparse.coo_array(DENSE[:2]))], ids=["npz", "mtx"]
 )

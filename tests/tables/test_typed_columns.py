@@ -2,11 +2,9 @@
 
 import contextlib
 import datetime
-import random
 import subprocess
 import sys
 import zoneinfo
-from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 
 import numpy as np
@@ -116,10 +114,34 @@ def test_much_text_is_not_gathered_into_a_dictionary_but_a_long_text_is_not_repe
     notes = [f"{row:0500}" for row in range(12_000)]
     long = pa.DictionaryArray.from_arrays([0] * 12_000, ["x" * 5_000_000])
     table = opened(as_parquet(pa.table({"notes": notes, "long": long}), store_schema=False))
-    parts = blocks(table, ColumnSelection({}, {"notes": 0, "long": 1}, growth=64, exact_labels=True))
-    assert [note for block in parts for note in block.labels["notes"]] == notes
-    assert parts[-1].typed_labels["notes"].nbytes < 2_000_000
-    assert parts[-1].typed_labels["long"].nbytes < 6_000_000
+    batches = list(table.batches([0, 1], 2000))
+    assert [note for batch in batches for note in batch["notes"].to_pylist()] == notes
+    assert batches[-1]["notes"].nbytes < 2_000_000
+    assert batches[-1]["long"].nbytes < 6_000_000
+
+
+LONG = pa.DictionaryArray.from_arrays(np.zeros(5000, "i4"), ["x" * 10_000])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        as_parquet(pa.table({"note": LONG}), store_schema=False),
+        as_parquet(pa.table({"note": pa.ListArray.from_arrays(range(5001), LONG)}), store_schema=False),
+        as_arrow(pa.table({"note": LONG})),
+        as_arrow(pa.table({"note": pa.StructArray.from_arrays([LONG], ["text"])})),
+        as_arrow(pa.table({"note": pa.RunEndEncodedArray.from_arrays([5000], LONG.dictionary)})),
+        saved(pl.DataFrame({"note": LONG.dictionary})[[0] * 5000].write_ipc),
+    ],
+    ids=["parquet", "parquet lists", "dictionary", "struct", "runs", "views"],
+)
+def test_a_long_text_repeated_comes_in_small_blocks_or_is_refused(body):
+    selected = ColumnSelection({}, {"note": 0})
+    sizes = [sum(map(len, read().labels["note"])) for read in opened(body).blocks(selected)]
+    assert len(body) < 200_000
+    assert max(sizes) < 17_000_000 < 50_000_000 <= sum(sizes)
+    with pytest.raises(TooLarge, match="PCA_MAX_UPLOAD_BYTES"):
+        blocks(opened(body, max_upload_bytes=10_000_000), selected)
 
 
 @pytest.mark.parametrize("kind", TYPED)
@@ -158,14 +180,11 @@ def test_lists_that_take_no_room_in_the_file_are_not_decoded():
         vectors(table)
 
 
-def test_blocks_of_parquet_can_be_read_in_any_order_on_any_thread():
+def test_parquet_columns_come_in_the_order_asked_for():
     table = opened(as_parquet(pa.table(list(VECTORS.T), names=[f"c{n}" for n in range(64)]), row_group_size=7000))
-    calls = list(table.blocks(ColumnSelection({f"c{n}": n for n in reversed(range(64))}, growth=16)))
-    with ThreadPoolExecutor(4) as pool:
-        futures = {call: pool.submit(call) for call in random.Random(0).sample(calls, len(calls))}
-    values = np.concatenate([futures[call].result().values for call in calls])
-    assert len(calls) > 10
-    np.testing.assert_array_equal(values, VECTORS[:, ::-1], strict=True)
+    parts = blocks(table, ColumnSelection({f"c{n}": n for n in reversed(range(64))}, growth=16))
+    assert len(parts) > 10
+    np.testing.assert_array_equal(np.concatenate([block.values for block in parts]), VECTORS[:, ::-1], strict=True)
 
 
 @pytest.mark.parametrize(
@@ -187,6 +206,7 @@ FRAME = pl.DataFrame(
         "group": pl.Series(["x", "y"], dtype=pl.Categorical),
         "when": pl.Series([0, 1], dtype=pl.Datetime("ms", "Europe/Paris")),
         "tags": [["a"], []],
+        "pair": [{"k": "a", "n": 1}, None],
         "bytes": [b"\0", b""],
     }
 )

@@ -15,10 +15,7 @@ from app.tables.readers.cells import Locate, wrong_length
 from app.tables.readers.text.vectors import vector_length
 from app.tables.table import VectorColumn
 
-SAMPLE_TEXTS = 100  # the rows that show whether a column of text holds vectors
-
-_SAMPLE_LISTS = 100_000
-_LISTS = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType
+LISTS = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -27,7 +24,7 @@ def is_numeric(kind: pa.DataType) -> bool:
 
 def is_vector(kind: pa.DataType) -> bool:
     kind = getattr(kind, "storage_type", kind)
-    return isinstance(kind, _LISTS) and is_numeric(kind.value_type)
+    return isinstance(kind, LISTS) and is_numeric(kind.value_type)
 
 
 def fixed_length(kind: pa.DataType) -> int:
@@ -41,7 +38,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 def list_length(array: pa.Array) -> int:
     """The commonest length of the lists that are not empty, the first in a tie; 0 unless half of them have it."""
-    lengths = Counter(pc.list_value_length(storage_of(array)).drop_null()[:_SAMPLE_LISTS].to_pylist())
+    lengths = Counter(pc.list_value_length(storage_of(array)).drop_null().to_pylist())
     del lengths[0]
     return next((length for length, count in lengths.most_common(1) if 2 * count >= lengths.total()), 0)
 

@@ -1,15 +1,46 @@
-"""How large Arrow IPC batches are once decompressed, read from their headers before pyarrow spends the memory.
+"""How large Arrow data is once decompressed or spelled out, known before pyarrow spends the memory.
 
-pyarrow does not expose these fields. They are FlatBuffers, laid out by Message.fbs and File.fbs of the Arrow format.
+pyarrow does not expose the sizes in a batch's header. They are FlatBuffers, laid out by Message.fbs and File.fbs.
 """
 
 import struct
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from app.tables.readers.arrow_labels import storage_of
+from app.tables.readers.arrow_numbers import LISTS
 
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
+_SAMPLE_ITEMS = 1 << 20
+
+
+def cell_bytes(array: pa.Array) -> NDArray[np.int64]:
+    """About what each cell takes as text. Dictionaries, views and runs can all repeat a value at no cost."""
+    array = storage_of(array)
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return np.append(cell_bytes(array.dictionary), 0)[np.asarray(array.indices.cast("int64").fill_null(-1), int)]
+    if pa.types.is_run_end_encoded(kind):
+        return np.broadcast_to(cell_bytes(array.values).max(initial=0), len(array))
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):  # a view is 16 bytes, the length first
+        lengths = np.frombuffer(array.buffers()[1] or b"", np.int32)[4 * array.offset :: 4][: len(array)]
+        return np.where(array.is_valid().to_numpy(zero_copy_only=False), lengths, 0).astype(np.int64)
+    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return np.asarray(pc.binary_length(array).fill_null(0), np.int64)
+    if pa.types.is_map(kind):
+        return cell_bytes(pa.ListArray.from_arrays(array.offsets, array.values))
+    if isinstance(kind, LISTS):  # by the mean item. Views may overlap, so flattening them would spell them out
+        is_view = isinstance(kind, pa.ListViewType | pa.LargeListViewType)
+        items = cell_bytes((array.values if is_view else array.flatten())[:_SAMPLE_ITEMS])
+        return np.asarray(pc.list_value_length(array).fill_null(0), np.int64) * int(items.sum() / max(len(items), 1))
+    if pa.types.is_struct(kind):
+        return np.asarray(sum(map(cell_bytes, array.flatten()), np.zeros(len(array), np.int64)))
+    return np.broadcast_to(np.int64(kind.byte_width if pa.types.is_fixed_size_binary(kind) else 8), len(array))
 
 
 class _FlatTable:

@@ -1,14 +1,18 @@
 """Arrow record batches as blocks: what Parquet and Arrow IPC have in common."""
 
-from collections.abc import Callable, Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import starmap
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
 
+from app import memory
+from app.cancellation import check_cancelled
 from app.core.arrays import Matrix
 from app.errors import Place, clip
 from app.model.markers import Markers
@@ -20,58 +24,123 @@ from app.tables.readers.arrow_numbers import (
     is_numeric,
     is_text,
     is_vector,
+    list_length,
+    text_length,
     vector_values,
 )
+from app.tables.readers.arrow_sizes import cell_bytes
 from app.tables.readers.cells import Locate, read_cells
 from app.tables.readers.damage import reading_errors
 from app.tables.readers.text.vectors import read_vectors
 from app.tables.readers.values import value_reader
-from app.tables.table import Block, Column, ColumnSelection, Kind, Labels, VectorColumn
+from app.tables.table import (
+    SAMPLE_ROWS,
+    Block,
+    Column,
+    ColumnSelection,
+    Kind,
+    Labels,
+    ReadContext,
+    Section,
+    Table,
+    VectorColumn,
+)
+
+_SAMPLE_TEXTS = 100  # the rows that show whether a column of text holds vectors
+_COLUMN_ROWS, _MOST_CELLS = 1 << 13, 1 << 20
+_BLOCK_TEXT_BYTES = 16 << 20
+_TEXT_COPIES = 8  # of a cell, on its way from the file to the answer
 
 
 def arrow_errors(format_name: str) -> AbstractContextManager[None]:
     return reading_errors(format_name, pa.ArrowException)
 
 
-def columns_of(schema: pa.Schema, is_empty: Callable[[int], bool], length_of: Callable[[int], int]) -> list[Column]:
-    """`length_of` gives the length of a column's vectors, or 0, where its type does not."""
-    saved_index = _pandas_index(schema)
+class BatchTable(Table):
+    title: str
+    row_count: int
 
-    def column(index: int, field: pa.Field) -> Column:
-        kind: Kind = "text"
-        length = 0
-        if is_empty(index):
-            kind = "empty"
-        elif _holds_numbers(field):
-            kind = "number"
-        elif is_vector(field.type):
-            kind, length = "vector", fixed_length(field.type) or length_of(index) or 1
-        elif is_text(field.type) and (length := length_of(index)):
-            kind = "vector"
-        is_label = field.name in saved_index and not field.name.startswith("__index_level_")
-        return Column(field.name.strip() or None, kind, is_label, length=length, arrow_type=field)
+    def __init__(self, schema: pa.Schema, rows: int, inflated_bytes: int, context: ReadContext) -> None:
+        self.schema, self.row_count, self._inflated_bytes, self.context = schema, rows, inflated_bytes, context
+        self.model_id = (schema.metadata or {}).get(b"pca_model_id", b"").decode(errors="replace") or None
+        doubtful = self.may_be_empty()
+        filled = self._first(doubtful, _MOST_CELLS // max(len(doubtful), 1) + 1, lambda a: len(a) - a.null_count)
+        empty = set(doubtful) - filled.keys()
+        lengths = self._vector_lengths({place: kind for place, kind in enumerate(schema.types) if place not in empty})
+        saved_index = _pandas_index(schema)
+        self.columns = []
+        for place, field in enumerate(schema):
+            kind: Kind = "vector" if place in lengths else "number" if _holds_numbers(field) else "text"
+            is_label = field.name in saved_index and not field.name.startswith("__index_level_")
+            name, kind = field.name.strip() or None, "empty" if place in empty else kind
+            self.columns.append(Column(name, kind, is_label, length=lengths.get(place, 0), arrow_type=field))
 
-    return list(starmap(column, enumerate(schema)))
+    @abstractmethod
+    def batches(self, places: Sequence[int], rows: int, section: Section | None = None) -> Iterator[pa.RecordBatch]:
+        """The columns at `places`, in that order, up to `rows` at a time."""
 
+    def may_be_empty(self) -> list[int]:
+        return list(range(len(self.schema)))
 
-def model_id_in(schema: pa.Schema) -> str | None:
-    return (schema.metadata or {}).get(b"pca_model_id", b"").decode(errors="replace") or None
+    def unreadable_lists(self, places: Sequence[int]) -> dict[int, int]:
+        """Of these columns of lists, the mean length of those that are too large to decode."""
+        return {}
 
+    def check_size(self, decoded: int, context: ReadContext) -> None:
+        context.limits.check("max_upload_bytes", decoded, f"The {self.title} data, at {decoded:,} bytes decoded,")
 
-def places_read(selected: ColumnSelection) -> list[int]:
-    vector = [selected.vector.index] if selected.vector else []
-    return list(dict.fromkeys([*vector, *selected.features.values(), *selected.labels.values()]))
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        vector = [selected.vector.index] if selected.vector else []
+        places = list(dict.fromkeys([*vector, *selected.features.values(), *selected.labels.values()])) or [0]
+        if not section:  # a job reads sections of files that may be any size
+            width = len(self.columns) + (selected.vector.length - 1 if selected.vector else 0)
+            self.check_size(max(8 * self.row_count * width, self._inflated_bytes), self.context)
+        cells = sum(self.columns[place].length or 1 for place in places)
+        self.context.limits.check("max_cells", cells, "A column of lists", "Leave it out")
+        rows = selected.block_rows(cells)
+        if cells == len(places):  # each column's decoder costs least when it runs for long
+            rows = max(selected.columnar_rows(cells), int(min(_COLUMN_ROWS, _MOST_CELLS // cells) / selected.growth))
+        make_block = BlockMaker(self.columns, places, selected, self.context.markers)
+        kinds = {number: self.schema.field(place).type for number, place in enumerate(places)}
+        texts = [n for n, kind in kinds.items() if not (is_numeric(kind) or (vector and not n and is_vector(kind)))]
+        with arrow_errors(self.title):
+            for batch in self.batches(places, rows, section):
+                yield from (partial(make_block, part) for part in self._split(batch, texts))
 
+    def _split(self, batch: pa.RecordBatch, texts: list[int]) -> list[pa.RecordBatch]:
+        """Parts that are small once the columns at `texts` are spelled out, since codes can repeat a long text."""
+        if not texts or not len(batch):
+            return [batch]
+        sizes = np.sum([cell_bytes(batch.column(number)) for number in texts], axis=0)
+        self.check_size(int(sizes.sum()), self.context)
+        memory.reserve(_TEXT_COPIES * sizes.max(), f"A row of {sizes.max():,} bytes")
+        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _BLOCK_TEXT_BYTES)) + 1
+        return [batch[start:stop] for start, stop in pairwise([0, *cuts.tolist(), len(batch)])]
 
-def rows_per_block(columns: Sequence[Column], selected: ColumnSelection) -> int:
-    places = places_read(selected)
-    cells = sum(columns[index].length or 1 for index in places)
-    return selected.columnar_rows(cells) if cells == len(places) else selected.block_rows(cells)
+    def _vector_lengths(self, kinds: dict[int, pa.DataType]) -> dict[int, int]:
+        """Of the columns that hold vectors: lists of numbers, and text whose first rows are such as [1,2.5]."""
+        lengths = {place: fixed_length(kind) for place, kind in kinds.items() if is_vector(kind)}
+        lengths |= self.unreadable_lists([place for place, length in lengths.items() if not length])
+        lengths |= self._first([place for place, length in lengths.items() if not length], SAMPLE_ROWS, list_length)
+        lengths = {place: length or 1 for place, length in lengths.items()}
+        texts = [place for place, kind in kinds.items() if is_text(kind)]
+        if texts and (batch := next(self.batches(texts, _SAMPLE_TEXTS), None)):
+            for place, array in zip(texts, batch.columns, strict=True):
+                short = array[: np.searchsorted(cell_bytes(array).cumsum(), _BLOCK_TEXT_BYTES)]
+                if length := text_length(short, self.schema.field(place), self.context.markers):
+                    lengths[place] = length
+        return lengths
 
-
-def decoded_bytes(rows: int, columns: Sequence[Column], selected: ColumnSelection) -> int:
-    """The size of a table as float64, where each element of a vector that is analysed is a column."""
-    return 8 * rows * (len(columns) + (selected.vector.length - 1 if selected.vector else 0))
+    def _first(self, places: list[int], rows: int, measure: Callable[[pa.Array], int]) -> dict[int, int]:
+        """For each column, the first measure of a batch of it that is not 0."""
+        found: dict[int, int] = {}
+        for batch in self.batches(places, rows) if places else ():
+            check_cancelled()
+            arrays = zip(places, batch.columns, strict=True)
+            found |= {place: size for place, array in arrays if place not in found and (size := measure(array))}
+            if len(found) == len(places):
+                break
+        return found
 
 
 class BlockMaker:

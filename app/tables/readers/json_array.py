@@ -1,4 +1,7 @@
-"""A large JSON array left where it lies: NumPy finds where its items start, and they are parsed a piece at a time."""
+"""A large JSON array left where it lies: NumPy finds where its items start, and they are parsed a piece at a time.
+
+One call to orjson would hold the GIL for seconds, and ten times the body's size in memory.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -10,7 +13,7 @@ from numpy.typing import NDArray
 
 from app.cancellation import check_cancelled
 from app.errors import InvalidInput
-from app.tables.readers.json_numbers import count_byte, keys_in, keys_of
+from app.tables.readers.json_numbers import count_byte
 from app.tables.readers.json_syntax import loads, position, syntax_error
 from app.tables.source import CHUNK_BYTES, Source
 
@@ -61,22 +64,19 @@ class JsonArray:
     def check(self) -> None:
         """Refuse invalid JSON, and gather the keys."""
         for piece in self.pieces():
-            keys, count = keys_in(self._text(piece)) or keys_of(self._parse(piece))
-            self.object_count += count
+            objects = [item for item in self._parse(piece) if type(item) is dict]
+            self.object_count += len(objects)
             if len(self.keys) < MOST_VALUES:
-                self.keys |= keys
+                self.keys |= dict.fromkeys(chain.from_iterable(objects))
 
     def _parse(self, piece: slice) -> list[Any]:
-        items: list[Any] = loads(self._text(piece), self._source, int(self._bounds[piece.start]))
-        return items
-
-    def _text(self, piece: slice) -> bytes:
         start, stop = int(self._bounds[piece.start]) + 1, int(self._bounds[piece.stop])
         if stop - start > MOST_VALUES:
             count_values(self._source, start, stop)
         if (text := self._source.read(start, stop - start)).isspace() or not text:
             raise syntax_error(self._source, stop, "expected a value")
-        return b"[%b]" % text
+        items: list[Any] = loads(b"[%b]" % text, self._source, start - 1)
+        return items
 
 
 def separators(source: Source, start: int) -> Iterator[NDArray[np.intp]]:
@@ -132,5 +132,5 @@ def too_many_values(source: Source, offset: int) -> InvalidInput:
     return InvalidInput(
         "not_a_table",
         f"The JSON at {position(source, offset)} has too many values for one row or for options: over "
-        f'{MOST_VALUES:,}. Send the rows as an array in data: {{"data": [[1, 2], [3, 4]]}}.',
+        f'{MOST_VALUES:,}. The rows go as an array in data: {{"data": [[1, 2], [3, 4]]}}.',
     )

@@ -1,9 +1,8 @@
 """A JSON body as its members. A matrix of numbers becomes an array, and a large body is parsed in pieces."""
 
 import re
-import secrets
 from collections.abc import Callable, Collection
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,8 @@ from app.cancellation import check_cancelled
 from app.core.arrays import Matrix
 from app.errors import InvalidInput
 from app.tables.readers.json_array import MOST_VALUES, JsonArray, count_values, separators, too_many_values
-from app.tables.readers.json_numbers import matrix_of
-from app.tables.readers.json_syntax import distinct_members, loads, syntax_error
+from app.tables.readers.json_numbers import as_matrix, matrix_of
+from app.tables.readers.json_syntax import loads, repeated_member, syntax_error
 from app.tables.source import Source, Spool
 
 SMALL_BYTES = 1 << 19  # a body up to this size is parsed in one call
@@ -21,7 +20,6 @@ SMALL_BYTES = 1 << 19  # a body up to this size is parsed in one call
 _MATRIX_BYTES = 1 << 17  # of a piece of numbers, which then stays in the processor's cache
 _BOM = b"\xef\xbb\xbf"
 _KEY = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
-_PLACEHOLDER = secrets.randbits(62)  # marks where a matrix was cut out; no client can guess it
 _MEMBER_COST = 100  # finding a member takes as long as parsing this many values
 
 
@@ -61,29 +59,13 @@ def parse_object(body: Source | bytes, matrices: Collection[str] = (), bare: str
 
 
 def _parse_small(body: bytes, matrices: Collection[str], is_table: bool) -> Any:
-    """The first of the matrices is cut out and read by itself, unless anything about it is unusual."""
-    body = body.removeprefix(_BOM)
-    if (key := next(iter(matrices), None)) and (opening := _opening(key).search(body)):
-        start, quote = opening.end(), body.find(b'"', opening.end())
-        text = body[start : body.rfind(b"]", start, len(body) if quote < 0 else quote) + 1]
-        if (values := matrix_of(text, nulls=is_table)) is not None:
-            matrix, before, after = JsonMatrix(values, lambda: loads(text)), body[:start], body[start + len(text) :]
-            if before in (b'{"data":', b'{"data": ') and after == b"}":
-                return {key: matrix}
-            try:
-                root = loads(b"%b %d %b" % (before, _PLACEHOLDER, after))
-            except InvalidInput:
-                root = None
-            if type(root) is dict and root.get(key) == _PLACEHOLDER:
-                return root | {key: matrix}
-    elif is_table and (values := matrix_of(body)) is not None:
-        return JsonMatrix(values, lambda: loads(body))
-    return loads(body)
+    def converted(rows: Any) -> Any:
+        values = as_matrix(rows, body)
+        return rows if values is None or (not is_table and np.isnan(values).any()) else JsonMatrix(values, lambda: rows)
 
-
-@cache
-def _opening(key: str) -> re.Pattern[bytes]:
-    return re.compile(rb'"%b"\s*:\s*' % re.escape(key.encode()))
+    if type(root := loads(body.removeprefix(_BOM))) is dict:
+        return root | {key: converted(root[key]) for key in matrices if key in root}
+    return converted(root)
 
 
 def _end_of_rows(text: bytes) -> int:
@@ -125,16 +107,17 @@ class _Walk:
 
     def _object(self, read_value: Callable[[str], Any]) -> dict[str, Any]:
         self._take(b"{")
-        pairs: list[tuple[str, Any]] = []
+        members: dict[str, Any] = {}
         while self._peek() != b"}":
-            if pairs:
+            if members:
                 self._take(b",")
             self._spend(_MEMBER_COST)
-            key = self._key()
+            if (key := self._key()) in members:
+                raise repeated_member(key)
             self._take(b":")
-            pairs.append((key, read_value(key)))
+            members[key] = read_value(key)
         self._take(b"}")
-        return distinct_members(pairs)
+        return members
 
     def _key(self) -> str:
         self._peek()

@@ -8,10 +8,11 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from app.errors import Place, RowError, clip, quote
+from app.errors import Place, RowError, clip, quote, remedy
 from app.tables.readers.values import as_text
 from app.tables.table import Block, Column, ColumnSelection, Section, Table, Wrapper
 
+_AS_TEXT = remedy("Give labels back as text", exact_labels=False)
 _FLOAT = pa.float64()
 _ARROW_TYPES = {
     frozenset([int]): pa.int64(),
@@ -50,11 +51,9 @@ def _with_typed_labels(read: Callable[[], Block], columns: Sequence[Column], sel
         values = [_value(text, kind) for text in texts]
         for row, (text, value) in enumerate(zip(texts, values, strict=True)):
             if value is None and text is not None:
-                complaint = (
-                    f"has {quote(text)} in {quote(name)}, which does not fit {kind}, the type of its first values. "
-                    "Correct it, or send exact_labels=false"
-                )
-                raise RowError("mixed_label", [Place(row + 1, column=clip(name), value=clip(text))], complaint)
+                complaint = f"has {quote(text)} in {quote(name)}, which does not fit {kind}, the type of those above"
+                place = Place(row + 1, column=clip(name), value=clip(text))
+                raise RowError("mixed_label", [place], complaint, remedies=[_AS_TEXT])
         typed[name] = pa.array(values, kind)
     return replace(block, typed_labels=typed)
 

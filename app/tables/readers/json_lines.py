@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.errors import InvalidInput, Place, RowError, clip, quote
+from app.errors import InvalidInput, Place, RowError, clip, quote, remedy
 from app.tables.readers.json_array import MOST_VALUES, count_values
 from app.tables.readers.json_numbers import count_byte, matrix_of
 from app.tables.readers.json_shape import RECORD_BYTES, LineOf, RowShape, block_of_matrix, with_label_types
-from app.tables.readers.json_syntax import advice_for, check_keys
+from app.tables.readers.json_syntax import advice_for, repeated_key
 from app.tables.readers.text.lines import decoded
 from app.tables.readers.values import block_of_values, is_number, length_of
 from app.tables.source import CHUNK_BYTES, Source
@@ -32,7 +32,7 @@ class JsonLinesTable(Table):
         self._context = context
         rows, _ = self._parse(0, source.read(0, self._line_end(_SAMPLE_BYTES)), is_sample=True)
         if not rows:
-            raise InvalidInput("no_rows", "The table has no rows. Send at least one.")
+            raise InvalidInput("no_rows", "The table has no rows.")
         self._shape = RowShape(rows, None, context)
         self.columns = self._shape.columns
 
@@ -72,36 +72,41 @@ class JsonLinesTable(Table):
         return self._source.size
 
     def _block(self, selected: ColumnSelection, start: int, text: bytes) -> Block:
-        return self._read_quickly(selected, start, text) or self._read_carefully(selected, start, text)
+        return self._read_quickly(selected, start, text) or self._read_fallback(selected, start, text)
 
     def _read_quickly(self, selected: ColumnSelection, start: int, text: bytes) -> Block | None:
+        """All the lines in one call. A fit of arrays of 100 numbers is 1.8 times as fast as line by line."""
         lines = (text.replace(b"\r\n", b"\n") if ord("\r") in text else text).removesuffix(b"\n") + b"\n"
         if len(lines) > min(8 * RECORD_BYTES, self._context.limits.max_json_bytes):
             return None
         if not (count := _count_enclosed(lines, b"{}" if self._shape.keys else b"[]")):
             return None
         if self._shape.keys:
-            carefully = partial(self._read_carefully, selected, start, text)
-            return self._shape.read_records(lines, count, selected, carefully) if _is_strict(lines) else None
+            fallback = partial(self._read_fallback, selected, start, text)
+            return self._shape.read_records(lines, count, selected, fallback) if _is_strict(lines) else None
         rows = matrix_of(b"[%b]" % lines[:-1].replace(b"\n", b","))
         if rows is None or rows.shape != (count, len(self.columns)):
             return None
         first_line = cache(partial(self._line_at, start))
         return block_of_matrix(rows, selected, lambda row: first_line() + row)
 
-    def _read_carefully(self, selected: ColumnSelection, start: int, text: bytes) -> Block:
+    def _read_fallback(self, selected: ColumnSelection, start: int, text: bytes) -> Block:
         rows, line_of = self._parse(start, text)
         cells = self._shape.as_lists(rows, line_of)
         if self._shape.keys and not self._context.expected:
-            known = set(self._shape.keys)
-            for row, members in enumerate(rows):
-                for key in () if members.keys() <= known else members:
-                    if key not in known and (is_number(members[key]) or length_of(members[key]) > selected.width):
-                        complaint = (
-                            f"has {quote(key)}, which the first rows lack. Put it there, or send feature_columns"
-                        )
-                        raise RowError("late_values", [Place(row + 1, line_of(row), clip(key))], complaint)
+            self._check_late_keys(rows, self._shape.keys, selected.width, line_of)
         return block_of_values(cells, selected, self._context.markers, line_of)
+
+    def _check_late_keys(self, rows: list[dict[str, Any]], keys: list[str], width: int, line_of: LineOf) -> None:
+        """A key that the first rows lack must not hold what would have been analysed."""
+        known = set(keys)
+        for row, members in enumerate(rows):
+            for key in sorted(members.keys() - known):
+                if is_number(members[key]) or length_of(members[key]) > width:
+                    names = [column.name for column in self.columns if column.kind == "number"]
+                    remedies = [remedy("Analyse only the first rows' columns", feature_columns=names)] if names else []
+                    place, complaint = Place(row + 1, line_of(row), clip(key)), "which the first rows lack"
+                    raise RowError("late_values", [place], f"has {quote(key)}, {complaint}", remedies=remedies)
 
     def _parse(self, start: int, text: bytes, *, is_sample: bool = False) -> tuple[list[Any], LineOf]:
         """The rows, and the way to the line that each stands on."""
@@ -121,17 +126,16 @@ class JsonLinesTable(Table):
                 numbers.append(number)
                 try:
                     row = orjson.loads(content)
-                    if not is_sample and ":" in content:
-                        check_keys(content.encode(), row)
+                    repeated = None if is_sample else repeated_key(content.encode(), row)
                 except orjson.JSONDecodeError as error:
                     advice = (
                         advice_for(content[error.pos :].encode()) or "Put one row on each line, ended by LF or CRLF"
                     )
                     place = Place(len(numbers), line_of(-1))
                     raise RowError("invalid_json", [place], f"is not valid JSON: {error.msg}. {advice}") from None
-                except InvalidInput as error:
-                    complaint = f"cannot be read. {error.detail.removesuffix('.')}"
-                    raise RowError(error.code, [Place(len(numbers), line_of(-1))], complaint) from None
+                if repeated is not None:
+                    place = Place(len(numbers), line_of(-1), clip(repeated))
+                    raise RowError("repeated_name", [place], f"has two members named {quote(repeated)}")
                 rows.append(row)
         return rows, line_of
 

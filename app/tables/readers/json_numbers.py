@@ -1,12 +1,10 @@
-"""Quick looks at a JSON array that make no Python object for each number. They report no errors.
+"""JSON arrays of numbers as matrices. Nothing here reports an error: the fallback reader does that."""
 
-They use simdjson, which has no wheel for Python 3.14. There orjson gives the same results, more slowly.
-"""
-
+import contextlib
+import struct
 from collections import deque
-from collections.abc import Callable, Iterable
-from itertools import chain
-from typing import Any, TypeVar
+from itertools import chain, starmap
+from typing import Any
 
 import numpy as np
 import orjson
@@ -15,10 +13,8 @@ from app.core.arrays import Matrix
 
 try:
     import simdjson
-except ImportError:
+except ImportError:  # it has no wheel for Python 3.14
     simdjson = None  # type: ignore[assignment, unused-ignore]
-
-T = TypeVar("T")
 
 _TINY_BYTES = 1 << 9  # up to this size orjson is the quicker
 _MOST_SPARE_BYTES = 4 << 20
@@ -26,38 +22,34 @@ _NULL = b" 7.25e307 "  # stands in for null; the spaces keep it from joining a s
 _spare_parsers: deque[Any] = deque(maxlen=1)  # a new one spends a third of its time on fresh memory
 
 
+def as_matrix(rows: Any, text: bytes) -> Matrix | None:
+    """Equally long lists of numbers, with NaN for None. None if `rows`, parsed from `text`, are anything else."""
+    if type(rows) is not list or set(map(type, rows)) != {list} or len(set(map(len, rows))) != 1 or not rows[0]:
+        return None
+    if not (ord("r") in text and b"true" in text) and not (ord("f") in text and b"false" in text):
+        with contextlib.suppress(struct.error):  # struct converts a list in a third of NumPy's time
+            packed = bytearray().join(starmap(struct.Struct(f"{len(rows[0])}d").pack, rows))
+            return np.frombuffer(packed).reshape(len(rows), -1)
+    return np.array(rows, np.float64) if set(map(type, chain(*rows))) <= {int, float, type(None)} else None
+
+
 def matrix_of(text: bytes, *, nulls: bool = True) -> Matrix | None:
-    """An array of equally long arrays of numbers, with NaN for null. None if the text is anything else."""
-    if ord('"') in text or ord("t") in text or ord("f") in text:  # NumPy would convert a string or a boolean
+    """As `as_matrix`, from the text alone.
+
+    simdjson makes no Python object for a number. A transform of 10,000 × 100 is 1.3 to 1.7 times as fast with it.
+    """
+    if ord('"') in text or ord("t") in text or ord("f") in text or (not nulls and ord("n") in text):
         return None
-    if not nulls and ord("n") in text:
-        return None
-    if simdjson is None or len(text) <= _TINY_BYTES:
-        try:
-            matrix = np.array(orjson.loads(text), np.float64)
-        except (TypeError, ValueError):
-            return None
-        return matrix if matrix.ndim == 2 and matrix.size else None
     filled = text.replace(b"null", _NULL) if ord("n") in text else text
-    values = _with_simdjson(filled, _as_matrix)
-    # simdjson flattens a nested array silently, so every opening bracket must be accounted for.
-    if values is None or count_byte(text, "[") != len(values) + 1:
+    try:
+        is_small = simdjson is None or len(text) <= _TINY_BYTES
+        values = as_matrix(orjson.loads(filled), b"") if is_small else _with_simdjson(filled)
+    except (TypeError, ValueError, RuntimeError):
         return None
-    if count := (len(filled) - len(text)) // (len(_NULL) - len(b"null")):
+    if values is not None and (count := (len(filled) - len(text)) // (len(_NULL) - len(b"null"))):
         gaps = values == float(_NULL)
         return np.where(gaps, np.nan, values) if np.count_nonzero(gaps) == count else None
     return values
-
-
-def keys_in(text: bytes) -> tuple[dict[str, None], int] | None:
-    """The keys of an array's objects, in order, and the number of objects. None unless the JSON was found valid."""
-    return None if simdjson is None else _with_simdjson(text, keys_of if ord("{") in text else lambda _: ({}, 0))
-
-
-def keys_of(items: Iterable[Any]) -> tuple[dict[str, None], int]:
-    kinds = (dict, simdjson.Object) if simdjson else dict
-    objects = [item for item in items if isinstance(item, kinds)]
-    return dict.fromkeys(chain.from_iterable(objects)), len(objects)
 
 
 def count_byte(text: bytes, character: str) -> int:
@@ -67,23 +59,17 @@ def count_byte(text: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
 
 
-def _with_simdjson(text: bytes, extract: Callable[[Any], T]) -> T | None:
-    """What `extract` returns must not refer to the parser, which could not be used again otherwise."""
+def _with_simdjson(text: bytes) -> Matrix | None:
     try:
         parser = _spare_parsers.pop()
     except IndexError:
         parser = simdjson.Parser()
-    try:
-        result = extract(parser.parse(text))
-    except (TypeError, ValueError, RuntimeError):
-        return None
+    rows: Any = parser.parse(text)
+    # simdjson flattens a nested array silently, so every opening bracket must be accounted for.
+    is_flat = isinstance(rows, simdjson.Array) and count_byte(text, "[") == len(rows) + 1
+    is_matrix = is_flat and len(set(map(len, rows))) == 1 and len(rows[0])
+    values = np.frombuffer(rows.as_buffer(of_type="d")).reshape(len(rows), -1) if is_matrix else None
+    del rows  # the parser cannot be used again while anything refers to its document
     if len(text) <= _MOST_SPARE_BYTES:
         _spare_parsers.append(parser)
-    return result
-
-
-def _as_matrix(rows: Any) -> Matrix | None:
-    lengths = set(map(len, rows))
-    if len(lengths) != 1 or 0 in lengths:
-        return None
-    return np.frombuffer(rows.as_buffer(of_type="d")).reshape(len(rows), lengths.pop())
+    return values

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from app import memory
 from app.errors import InvalidInput, counted, quote
 from app.settings import Limits
 from app.tables.readers.json_array import JsonArray
 from app.tables.readers.json_document import JsonMatrix, parse_object
 from app.tables.readers.json_shape import RECORD_BYTES, RowShape, block_of_matrix, sample_rows, with_label_types
-from app.tables.readers.matrix import UNNAMED
+from app.tables.readers.matrix import UNNAMED, check_unlabelled
 from app.tables.readers.values import as_text, block_of_values
 from app.tables.source import Source
 from app.tables.table import SAMPLE_ROWS, Block, Column, ColumnSelection, ReadContext, Section, Table
@@ -32,7 +33,7 @@ class JsonTable(Table):
         if not isinstance(data, JsonMatrix | JsonArray | list):
             raise InvalidInput("not_a_table", 'The body needs rows: {"data": [[1, 2], [3, 4]]}, or just the array.')
         if not data:
-            raise InvalidInput("no_rows", "The table has no rows. Send at least one.")
+            raise InvalidInput("no_rows", "The table has no rows.")
         names = _names(members.get("columns"))
         if isinstance(data, JsonMatrix):
             self.row_count, self.columns = len(data.values), _columns_of_matrix(data, names, context)
@@ -55,8 +56,8 @@ class JsonTable(Table):
         if selected.vector:
             self._limits.check("max_upload_bytes", self.row_count * width * 8, "The table as float64")
         in_rows = replace(selected, labels={name: at for name, at in selected.labels.items() if at < self._width})
-        if any(at >= self._width for at in selected.features.values()) and isinstance(data, JsonMatrix):
-            raise InvalidInput("not_a_number", "A label cannot be analysed. Send that column with the data instead.")
+        if isinstance(data, JsonMatrix):
+            check_unlabelled(selected, self._width)
         is_numbers = isinstance(data, JsonMatrix) and not in_rows.labels
         # Blocks that may become Python objects are smaller, so that each is a short turn at the interpreter.
         step = replace(selected, growth=selected.growth * (1 if is_numbers else 8)).block_rows(width)
@@ -77,17 +78,17 @@ class JsonTable(Table):
         if isinstance(data, JsonMatrix):
             block = block_of_matrix(data.values[span], in_rows)
         elif isinstance(data, JsonArray) and data.object_count == len(data):
-            carefully = partial(self._read_carefully, selected, span)
-            block = self._shape.read_records(data.as_lines(span), span.stop - span.start, in_rows, carefully)
+            fallback = partial(self._read_fallback, selected, span)
+            block = self._shape.read_records(data.as_lines(span), span.stop - span.start, in_rows, fallback)
         if block is None:
-            return self._read_carefully(selected, span)
+            return self._read_fallback(selected, span)
         labels = {
             name: block.labels[name] if at < self._width else list(map(as_text, self._labels[at - self._width][span]))
             for name, at in selected.labels.items()
         }
         return Block(block.values, labels, block.locate)
 
-    def _read_carefully(self, selected: ColumnSelection, span: slice) -> Block:
+    def _read_fallback(self, selected: ColumnSelection, span: slice) -> Block:
         data: Any = self._data
         rows = data.cells[span] if isinstance(data, JsonMatrix) else self._shape.as_lists(data[span])
         if self._labels:
@@ -97,6 +98,7 @@ class JsonTable(Table):
 
 def members_of(source: Source, limits: Limits) -> dict[str, Any]:
     limits.check("max_json_bytes", source.size, "The JSON body", "Save the table as CSV, JSON Lines or Parquet")
+    memory.reserve(4 * source.size, "The JSON body")
     return parse_object(source, ("data",), bare="data")
 
 
@@ -111,7 +113,7 @@ def _columns_of_matrix(matrix: JsonMatrix, names: list[str] | None, context: Rea
         detail = f"columns has {counted(len(names), 'name')}, but each row has {counted(width, 'value')}."
         raise InvalidInput("wrong_column_count", detail)
     if not context.options.transpose:
-        context.limits.check("max_columns", width, "The number of columns", "Send fewer")
+        context.limits.check("max_columns", width, "The number of columns", "Use fewer")
     columns = [Column(name.strip() or None, "number") for name in names] if names else [UNNAMED] * width
     for index in np.flatnonzero(np.isnan(matrix.values[: sample_rows(width)]).all(axis=0)):
         columns[index] = replace(columns[index], kind="empty")
@@ -133,5 +135,5 @@ def _labels(members: dict[str, Any], row_count: int) -> list[tuple[str, list[Any
     for name, cells in labels:
         if not isinstance(cells, list | JsonArray) or len(cells) != row_count:
             detail = f"The label {quote(name)} must be an array with one entry for each row, {row_count} in all."
-            raise InvalidInput("wrong_label_count", detail)
+            raise InvalidInput("wrong_label_count", detail, columns=[name])
     return labels

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from app.tables.readers.json_records import RecordReader
 
 RECORD_BYTES = 1 << 20  # of text in a block
-_FEWEST_QUICK_BYTES = 1 << 15  # for fewer, the careful reader is the quicker
+_FEWEST_QUICK_BYTES = 1 << 15  # for fewer, the fallback reader is the quicker
 _MOST_QUICK_KEYS = 2000  # and for more, since pyarrow pays for each column of each block
 
 LineOf = Callable[[int], int]
@@ -36,7 +36,7 @@ class RowShape:
         elif not isinstance(rows[0], list):
             raise InvalidInput("not_a_table", "Each row must be an array or an object. One row alone is [[1, 2, 3]].")
         self.names: Sequence[str | None] = names or self.keys or [None] * len(rows[0])
-        context.limits.check("max_columns", len(self.names), f"A table of {len(self.names):,} columns", "Send fewer")
+        context.limits.check("max_columns", len(self.names), f"A table of {len(self.names):,} columns", "Use fewer")
         self.sample = list(zip(*self.as_lists(rows[: sample_rows(len(self.names))]), strict=True))
         self.columns = [
             column_of_values((name or "").strip() or None, cells, context.markers)
@@ -56,9 +56,9 @@ class RowShape:
         return rows if self.keys is None else [list(map(row.get, self.keys)) for row in rows]
 
     def read_records(
-        self, lines: bytes, count: int, selected: ColumnSelection, carefully: Callable[[], Block]
+        self, lines: bytes, count: int, selected: ColumnSelection, fallback: Callable[[], Block]
     ) -> Block | None:
-        """`count` objects by the quick path, or None. `carefully` reads them again if a cell must be pointed at."""
+        """`count` objects by the quick path, or None. `fallback` reads them again if a cell must be pointed at."""
         keys = self.keys or []
         if not _FEWEST_QUICK_BYTES <= len(lines) <= 8 * RECORD_BYTES or len(keys) > _MOST_QUICK_KEYS:
             return None
@@ -71,8 +71,8 @@ class RowShape:
             reader = self._reader = selected, RecordReader(sample, selected, self._markers)
         if (found := reader[1].read(lines, count)) is None:
             return None
-        careful_block = cache(carefully)
-        return Block(*found, lambda row, name, index: careful_block().locate(row, name, index))
+        fallback_block = cache(fallback)
+        return Block(*found, lambda row, name, index: fallback_block().locate(row, name, index))
 
 
 def with_label_types(table: Table, context: ReadContext, samples: Callable[[], Sequence[Sequence[Any]]]) -> Table:

@@ -1,4 +1,4 @@
-"""The careful way from JSON to Python values, which says what is wrong and where."""
+"""JSON to Python values, with errors that say what is wrong and where."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from app.errors import InvalidInput, quote
+from app.errors import InvalidInput, quote, remedy
 from app.tables.source import Source, Spool
 
 _ADVICE = {  # by how the text begins where the parser stopped
@@ -26,10 +26,12 @@ def loads(text: bytes, source: Source | None = None, start: int = 0) -> Any:
         value = orjson.loads(text)
     except orjson.JSONDecodeError as error:
         if "utf-8" in error.msg.lower():
-            raise InvalidInput("wrong_encoding", "The JSON is not UTF-8. Save it so, or send encoding.") from None
+            remedies = [remedy("Read it as Windows-1252", encoding="cp1252")]
+            raise InvalidInput("wrong_encoding", "The JSON is not UTF-8.", remedies=remedies) from None
         offset = start + len(error.doc[: error.pos].encode())
         raise syntax_error(source or Spool(text), offset, error.msg) from None
-    check_keys(text, value)
+    if (key := repeated_key(text, value)) is not None:
+        raise repeated_member(key)
     return value
 
 
@@ -52,28 +54,30 @@ def position(source: Source, offset: int) -> str:
     return f"line {line}, column {column}"
 
 
-def check_keys(text: bytes, value: Any) -> None:
-    """Refuse an object that has a key twice, of which orjson would silently keep the last."""
-    if ord(":") not in text:
-        return
+def repeated_key(text: bytes, value: Any) -> str | None:
+    """A key that some object has twice, of which orjson would silently keep the last."""
+    if text.find(b":", text.find(b":") + 1) < 0:
+        return None
     colons, kept = text.count(b":"), len(value) if type(value) is dict else 0
     if colons > kept:
         inner = [*value.values(), *_as_list(value.get("data"))] if type(value) is dict else _as_list(value)
         kept += sum(len(item) for item in inner if type(item) is dict)
+    repeated: list[str] = []
     # Both counts are at least the number of keys in the text, so if either is the number kept, none was lost.
     if colons > kept and text.count(b'":') + len(_SPACED_COLON.findall(text)) > kept:
         try:
-            json.loads(text, object_pairs_hook=distinct_members)
+            json.loads(text, object_pairs_hook=lambda pairs: repeated.extend(_repeats(pairs)))
         except RecursionError:
-            raise InvalidInput("invalid_json", "The JSON is nested too deeply. Send flat rows.") from None
+            raise InvalidInput("invalid_json", "The JSON is nested too deeply. Rows must be flat.") from None
+    return next(iter(repeated), None)
 
 
-def distinct_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise InvalidInput("repeated_name", f"A JSON object has two members named {quote(repeated)}. Give it once.")
-    return members
+def repeated_member(key: str) -> InvalidInput:
+    return InvalidInput("repeated_name", f"A JSON object has two members named {quote(key)}.", columns=[key])
+
+
+def _repeats(pairs: list[tuple[str, Any]]) -> list[str]:
+    return [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
 
 
 def _as_list(value: Any) -> list[Any]:

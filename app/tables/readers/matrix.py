@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app import memory
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, Notice, Place, clip, listing
 from app.tables.names import Names
@@ -48,8 +49,7 @@ class MatrixTable(Table):
     def _picked(self, selected: ColumnSelection) -> list[int] | None:
         """The features' places, or None if they are all the columns in order."""
         places = list(selected.features.values())
-        if max(places, default=-1) >= self._width:
-            raise InvalidInput("not_a_number", "A label cannot be analysed. Send that column with the data instead.")
+        check_unlabelled(selected, self._width)
         return None if places == list(range(self._width)) else places
 
     def _block(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
@@ -59,17 +59,20 @@ class MatrixTable(Table):
             return rows[:, index].tolist() if index < self._width else self._labels[index - self._width][start:stop]
 
         def locate(row: int, name: str, index: int) -> Place:
-            return Place(
-                row + 1,
-                column=clip(name),
-                value=str(rows[row, index]),
-            )
+            return Place(row + 1, column=clip(name), value=str(rows[row, index]))
 
         dtype = "float32" if rows.dtype.kind == "f" and rows.itemsize <= 4 else "float64"
         values: Matrix = np.asarray(rows if picked is None else rows[:, picked], dtype)
         return Block(
             values, {name: list(map(as_text, cells(index))) for name, index in selected.labels.items()}, locate
         )
+
+
+def check_unlabelled(selected: ColumnSelection, width: int) -> None:
+    """The columns from `width` on are labels that stand apart from the numbers."""
+    if names := [name for name, place in selected.features.items() if place >= width]:
+        detail = f"A label cannot be analysed. Put {listing(names)} among the data."
+        raise InvalidInput("not_a_number", detail, columns=names)
 
 
 def flipped(table: Table, context: ReadContext) -> Table:
@@ -80,17 +83,16 @@ def flipped(table: Table, context: ReadContext) -> Table:
     labels = list(dict.fromkeys([0, *marked, *texts] if 0 in texts else [*marked, *texts]))
     features = old.require([name for index, name in enumerate(old.all) if index not in labels], "The table")
     if not (width := len(features)):
-        raise InvalidInput("no_rows", "The table has only labels, so once flipped it has no rows. Send numbers too.")
+        raise InvalidInput("no_rows", "The table has only labels, so once flipped it has no rows.")
     selected = ColumnSelection(features, {"name": labels[0]} if labels else {})
-    context.limits.check("max_cells", (table.row_count or 0) * width, "A table to transpose")
+    _check_flip(table.row_count or 0, width, context)
     parts = []
     names: list[str | None] = []
     for read in table.blocks(selected):
         block = read()
         parts.append(block.values)
         names += next(iter(block.labels.values()), [None] * len(block.values))
-        context.limits.check("max_cells", len(names) * width, "A table to transpose")
-        context.limits.check("max_columns", len(names), "The number of rows to transpose")
+        _check_flip(len(names), width, context)
     matrix = np.concatenate(parts or [np.empty((0, width))]).T
     columns = [Column(name or None, "number") for name in names]
     index = [] if old.unnamed else [list(features)]
@@ -99,5 +101,11 @@ def flipped(table: Table, context: ReadContext) -> Table:
     result.notices = table.notices
     if annotations := [old.all[place] for place in labels[1:] if place not in old.saved_indexes]:
         message = f"Left out {listing(annotations)} before flipping the table, as annotations: they hold text."
-        result.notices = [*table.notices, Notice("annotation_columns", message)]
+        result.notices = [*table.notices, Notice("annotation_columns", message, annotations)]
     return result
+
+
+def _check_flip(rows: int, columns: int, context: ReadContext) -> None:
+    context.limits.check("max_cells", rows * columns, "A table to transpose")
+    context.limits.check("max_columns", rows, "The number of rows to transpose")
+    memory.reserve(16 * rows * columns, "A table to transpose")

@@ -37,6 +37,8 @@ def _read(source: Source, context: ReadContext) -> Any:
         check_real(np.dtype(complex))
     is_dense, is_mirrored = layout == "array", symmetry != "general"
     check_size([rows, columns], rows * columns if is_dense else entries * (1 + is_mirrored), context)
+    if entries > (4 if is_dense else 1) * source.size:
+        raise ValueError(f"it is too short to hold its {entries:,} entries")
     if is_mirrored and rows != columns:
         raise ValueError(f"it is {symmetry} but not square")
     value = [] if field == "pattern" else [_INTEGER if "integer" in field else _REAL]

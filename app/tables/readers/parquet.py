@@ -1,127 +1,134 @@
-"""Parquet, read a batch at a time and only in the columns that are wanted."""
+"""Parquet, read a batch at a time and only in the columns that are wanted.
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+pyarrow aborts the process if asked about a damaged column chunk. So chunks come from `_chunks` alone, and their
+statistics, which nothing can check beforehand, are never read.
+"""
+
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from app.errors import InvalidInput, quote
-from app.tables.readers.arrow_numbers import SAMPLE_TEXTS, fixed_length, is_text, is_vector, list_length, text_length
-from app.tables.readers.batches import (
-    BlockMaker,
-    arrow_errors,
-    columns_of,
-    decoded_bytes,
-    model_id_in,
-    places_read,
-    rows_per_block,
-)
-from app.tables.readers.parquet_groups import Decode, RowGroups
-from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
+from app.tables.readers.arrow_sizes import cell_bytes
+from app.tables.readers.batches import BatchTable, arrow_errors
+from app.tables.source import release_pages
+from app.tables.table import ReadContext, Section
 from app.tables.upload import Upload
 
-_SAMPLE_CELLS = 1 << 14
-_COLUMN_ROWS, _MOST_CELLS = 1 << 13, 1 << 20
+_SMALL_CHUNK_BYTES = 4 << 20
+_BATCH_CELLS, _BATCH_TEXT_BYTES = 1 << 20, 256 << 20
+_FEWEST_DELTA_ROWS = 32
+
+# Spark's INT96 times go up to the year 9999, which nanoseconds in 64 bits do not reach.
+_open = partial(pq.ParquetFile, pre_buffer=False, page_checksum_verification=True, coerce_int96_timestamp_unit="us")
 
 
-class ParquetTable(Table):
-    row_count: int
+class ParquetTable(BatchTable):
+    title = "Parquet"
 
     def __init__(self, upload: Upload, context: ReadContext) -> None:
-        source, self._context = upload.source, context
-        with arrow_errors("Parquet"):
-            self._groups = RowGroups(source, context.limits)
-            schema, self.row_count = self._groups.schema, sum(self._groups.rows)
-            self._repeated = {name for name, count in Counter(schema.names).items() if count > 1}
-            fields = [field for field in schema if field.name not in self._repeated]
-            empty = self._find_empty([field.name for field in fields if not field.type.num_fields])
-            lengths = self._text_lengths([field for field in fields if is_text(field.type) and field.name not in empty])
-            lengths |= self._list_lengths([f.name for f in fields if is_vector(f.type) and not fixed_length(f.type)])
-            names = schema.names
-            self.columns = columns_of(schema, lambda i: names[i] in empty, lambda i: lengths.get(names[i], 0))
-            self.model_id = model_id_in(schema)
-
-    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        limits, groups = self._context.limits, self._groups
-        if not section:  # a job reads sections of files that may be any size
-            decoded = max(decoded_bytes(self.row_count, self.columns, selected), groups.decompressed_bytes)
-            limits.check("max_upload_bytes", decoded, f"The Parquet file, at {decoded:,} bytes decoded,")
-        places = places_read(selected) or [0]  # with no column, there would be no rows
-        names = [groups.schema.field(index).name for index in places]
-        if repeated := self._repeated.intersection(names):
-            raise InvalidInput(
-                "repeated_name", f"Two columns are named {quote(min(repeated))}. Give each its own name."
-            )
-        longest = max(self.columns[index].length for index in places)
-        limits.check("max_cells", longest, "A column of lists", "Leave it out")
-        make_block = BlockMaker(self.columns, places, selected, self._context.markers)
-        rows = rows_per_block(self.columns, selected)
-        if longest:  # decoding a list takes several times the memory of its values
-            rows = min(rows, max(_MOST_CELLS // longest, 1))
-        else:  # each column's decoder costs least when it runs for long
-            rows = max(rows, int(min(_COLUMN_ROWS, _MOST_CELLS // len(names)) / selected.growth))
-
-        def block(decode: Decode) -> Block:
-            with arrow_errors("Parquet"):
-                return make_block(decode())
-
-        with arrow_errors("Parquet"):
-            for group in range(section.start, section.stop) if section else range(len(groups.rows)):
-                for decode in groups.batches(group, names, rows, threads=1 if section else pa.cpu_count()):
-                    yield partial(block, decode)
+        self._source = source = upload.source
+        self._view = source.view() if source.is_spooled else b""  # which saves two copies of every page
+        with arrow_errors(self.title):
+            self._file = _open(source.open(), buffer_size=1)
+            metadata, schema = self._file.metadata, self._file.schema_arrow
+            self._groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+            # A leaf is a column as Parquet stores it. A nested column has several.
+            self._leaves = [range(*span) for span in pairwise(accumulate(map(_leaves, schema.types), initial=0))]
+            rows, inflated = sum(g.num_rows for g in self._groups), sum(g.total_byte_size for g in self._groups)
+            super().__init__(schema, rows, inflated, context)
 
     def sections(self, size: int) -> list[Section]:
         sections, start, first_row, rows = [], 0, 0, 0
         row_bytes = 8 * sum(column.length or 1 for column in self.columns)
-        for stop, count in enumerate(self._groups.rows, 1):
-            rows += count
-            if rows * row_bytes >= size or stop == len(self._groups.rows):
+        for stop, group in enumerate(self._groups, 1):
+            rows += group.num_rows
+            if rows * row_bytes >= size or stop == len(self._groups):
                 sections.append(Section(start, stop, first_row))
                 start, first_row, rows = stop, first_row + rows, 0
         return sections
 
-    def _find_empty(self, names: list[str]) -> set[str]:
-        """The columns of nulls alone. A null takes about a bit, so only small chunks need to be read."""
-        for group, rows in enumerate(self._groups.rows):
-            chunks = self._groups.chunks(group, names)
-            names = [
-                name
-                for name, chunk in chunks
-                if chunk.total_uncompressed_size < rows // 4 + 1024 and chunk.path_in_schema == name
-            ]
-        if not names or self.row_count * len(names) * 8 > self._context.limits.max_upload_bytes:
-            return set()
-        empty = set(names)
-        for group in range(len(self._groups.rows)):
-            for decode in self._groups.batches(group, list(empty), (1 << 20) // len(empty) + 1):
-                batch = decode()
-                filled = zip(batch.schema.names, batch.columns, strict=True)
-                empty -= {name for name, column in filled if column.null_count < len(column)}
-                if not empty:
-                    return empty
-        return empty
+    def batches(self, places: Sequence[int], rows: int, section: Section | None = None) -> Iterator[pa.RecordBatch]:
+        leaves = [leaf for place in places for leaf in self._leaves[place]]
+        for group in range(section.start, section.stop) if section else range(len(self._groups)):
+            coded, most = self._plan(group, places, rows)
+            left = self._groups[group].num_rows
+            for batch in self._reader(coded, len(leaves)).iter_batches(most, [group], leaves, use_threads=not section):
+                left -= len(batch)
+                yield batch
+                release_pages(self._view)
+            if left:
+                raise ValueError("a column does not have the number of rows that the footer gives")
 
-    def _text_lengths(self, fields: list[pa.Field]) -> dict[str, int]:
-        """The length of the vectors that each column of text holds, going by its first rows; 0 if it holds none."""
-        for group in range(len(self._groups.rows)) if fields else ():
-            for decode in self._groups.batches(group, [field.name for field in fields], SAMPLE_TEXTS):
-                columns = zip(fields, decode().columns, strict=True)
-                return {field.name: text_length(column, field, self._context.markers) for field, column in columns}
-        return {}
+    def may_be_empty(self) -> list[int]:
+        """A null takes about a bit, so only columns of small chunks need to be read."""
+        places = list(range(len(self.schema)))
+        for number, group in enumerate(self._groups):
+            most = group.num_rows // 4 + 1024
+            chunks = self._chunks(number, places)
+            large = {at for at, _, c in chunks if c.total_uncompressed_size > most or c.num_values > group.num_rows}
+            places = [place for place in places if place not in large]
+        return places if self.row_count * len(places) * 8 <= self.context.limits.max_upload_bytes else []
 
-    def _list_lengths(self, names: list[str]) -> dict[str, int]:
-        """From each column's first vectors or, where they are not safe to decode, from the footer's count of values."""
-        groups, lengths = self._groups, dict[str, int]()
-        for group, rows in enumerate(groups.rows):
-            means: dict[str, int] = {}
-            for name, chunk in groups.chunks(group, [name for name in names if name not in lengths]):
-                if 0 < rows < chunk.num_values:
-                    is_safe = groups.unstored_values(group, chunk) <= self._context.limits.max_cells
-                    (means if is_safe else lengths)[name] = -(-chunk.num_values // rows)
-            for decode in groups.batches(group, list(means), _SAMPLE_CELLS // sum(means.values()) + 1) if means else ():
-                columns = zip(means, decode().columns, strict=True)
-                lengths = {name: length for name, column in columns if (length := list_length(column))} | lengths
-                if lengths.keys() >= means.keys():
-                    break
-        return lengths
+    def unreadable_lists(self, places: Sequence[int]) -> dict[int, int]:
+        return {
+            place: -(-chunk.num_values // max(group.num_rows, 1))
+            for number, group in enumerate(self._groups)
+            for place, _, chunk in self._chunks(number, places)
+            if _unstored_values(chunk, group.num_rows) > self.context.limits.max_cells
+        }
+
+    def _chunks(self, group: int, places: Sequence[int]) -> list[tuple[int, int, pq.ColumnChunkMetaData]]:
+        """Each chunk with its column's place and its leaf. Reading no rows first turns damage into an exception."""
+        leaves = {leaf: place for place in places for leaf in self._leaves[place]}
+        if leaves:
+            next(self._file.reader.iter_batches(0, [group], list(leaves), use_threads=False), None)
+        return [(place, leaf, self._groups[group].column(leaf)) for leaf, place in leaves.items()]
+
+    def _reader(self, coded: list[int], leaves: int) -> pq.ParquetReader:
+        file = pa.BufferReader(self._view) if self._view else self._source.cursor()
+        buffer = 0 if self._view else min(max((16 << 20) // leaves, 1 << 12), 1 << 20)
+        return _open(file, metadata=self._file.metadata, read_dictionary=coded, buffer_size=buffer).reader
+
+    def _plan(self, group: int, places: Sequence[int], rows: int) -> tuple[list[int], int]:
+        """The leaves to keep as codes into a dictionary, and how many of `rows` are safe to decode at once.
+
+        A tiny file can hold one long string a million times, or a list of a billion zeros. Where pyarrow cannot keep
+        the codes, a value is known only to be no longer than its whole chunk. But pyarrow adds every value that it
+        meets to the dictionary, so a large chunk is kept as codes only if it needs to be.
+        """
+        coded: list[int] = []
+        large: list[int] = []
+        count = max(self._groups[group].num_rows, 1)
+        unsized = [place for place in places if not pa.types.is_primitive(self.schema.field(place).type)]
+        for place, leaf, chunk in self._chunks(group, unsized):
+            unstored, size = _unstored_values(chunk, count), max(chunk.total_uncompressed_size, 1)
+            self.context.limits.check("max_cells", unstored, "A column of lists", "Leave it out, write smaller groups")
+            cells = -(-chunk.num_values // count) * max(self._file.schema.column(leaf).length // 8, 1)
+            rows = min(rows, max(_BATCH_CELLS // max(cells, 1), 1))
+            if chunk.physical_type != "BYTE_ARRAY":
+                continue
+            if "DELTA_BYTE_ARRAY" in chunk.encodings:
+                rows = min(rows, max(_BATCH_TEXT_BYTES // size, _FEWEST_DELTA_ROWS))
+            elif "DELTA_LENGTH_BYTE_ARRAY" not in chunk.encodings:
+                is_nested = self.schema.field(place).type.num_fields
+                (coded if is_nested or size <= _SMALL_CHUNK_BYTES else large).append(leaf)
+        if large:  # the first row comes with the whole of the file's dictionary
+            first = next(self._reader(large, len(large)).iter_batches(1, [group], large, use_threads=False), None)
+            for leaf, array in zip(large, first.columns if first else (), strict=False):
+                longest = cell_bytes(array.dictionary).max(initial=0) if pa.types.is_dictionary(array.type) else 0
+                coded += [leaf] if longest * rows * len(large) > _BATCH_TEXT_BYTES else []
+        return coded, rows
+
+
+def _leaves(kind: pa.DataType) -> int:
+    kind = getattr(kind, "storage_type", kind)
+    return sum(_leaves(kind.field(index).type) for index in range(kind.num_fields)) or 1
+
+
+def _unstored_values(chunk: pq.ColumnChunkMetaData, rows: int) -> int:
+    """The values that a chunk's lists add to its rows, unless the file spends at least four bits on each."""
+    added: int = chunk.num_values - rows
+    return added if added > 2 * chunk.total_compressed_size else 0

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from app import memory
 from app.errors import InvalidInput, Place, clip
+from app.settings import Limits
 from app.tables.readers.matrix import UNNAMED, MatrixTable
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
@@ -16,15 +18,22 @@ _BLOCK_ENTRIES = 1 << 21
 # stay in the cache; a table that is very sparse needs more, to repay the work that each block does on every column.
 _BLOCK_ROWS = 1 << 12, 1 << 14
 _COLUMN_ENTRIES = 16
+# Work must follow the entries that were sent, and not the shape that a header claims.
+_LINES_PER_ENTRY, _FREE_LINES = 100, 2000  # rows and columns
+_CELLS_PER_ENTRY = 10_000
+_ENTRY_BYTES = 40  # as read, and again by rows
 
 
 class SparseTable(MatrixTable):
-    def __init__(self, matrix: scipy.sparse.csr_array) -> None:
-        self._matrix, self.is_sparse = matrix, bool(np.isfinite(matrix.data).all())
-        super().__init__([UNNAMED] * matrix.shape[1], matrix.shape[0], lambda *span: self._slice(*span).toarray())
+    def __init__(self, matrix: scipy.sparse.csr_array, limits: Limits) -> None:
+        self._matrix, self._limits, self.is_sparse = matrix, limits, bool(np.isfinite(matrix.data).all())
+        super().__init__([UNNAMED] * matrix.shape[1], matrix.shape[0], lambda i, j: matrix[i:j].toarray())
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         if not (selected.sparse and self.is_sparse):
+            if (cells := self.row_count * len(self.columns)) > _CELLS_PER_ENTRY * self._matrix.nnz:
+                what = f"Filling out {self._matrix.nnz:,} stored entries to {cells:,} cells"
+                self._limits.check("max_cells", cells, what, "Use the truncated solver, which keeps them sparse")
             yield from super().blocks(selected)
             return
         picked, starts, start = self._picked(selected), self._matrix.indptr, 0
@@ -36,7 +45,7 @@ class SparseTable(MatrixTable):
             start = stop
 
     def _sparse_block(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
-        rows = self._slice(start, stop).tocsc()
+        rows = self._matrix[start:stop].tocsc()
 
         def locate(row: int, name: str, index: int) -> Place:
             return Place(row + 1, column=clip(name), value=str(rows[row, index]))
@@ -45,13 +54,6 @@ class SparseTable(MatrixTable):
             name: rows[:, [index]].toarray()[:, 0].astype(str).tolist() for name, index in selected.labels.items()
         }
         return Block(rows if picked is None else rows[:, picked], labels, locate)
-
-    def _slice(self, start: int, stop: int) -> scipy.sparse.csr_array:
-        """As matrix[start:stop], which is several times slower since it tests each entry's column."""
-        matrix, starts = self._matrix, self._matrix.indptr[start : stop + 1]
-        entries = slice(starts[0], starts[-1])
-        parts = matrix.data[entries], matrix.indices[entries], starts - starts[0]
-        return scipy.sparse.csr_array(parts, shape=(stop - start, matrix.shape[1]))
 
 
 def table_of(matrix: Any, context: ReadContext) -> Table:
@@ -62,7 +64,7 @@ def table_of(matrix: Any, context: ReadContext) -> Table:
     matrix.data = matrix.data.astype(np.float64, copy=False)  # first, so that a sum of small integers cannot overflow
     rows = scipy.sparse.csr_array(matrix)
     rows.sum_duplicates()
-    return SparseTable(rows)
+    return SparseTable(rows, context.limits)
 
 
 def check_size(shape: list[int], entries: int, context: ReadContext) -> None:
@@ -73,3 +75,10 @@ def check_size(shape: list[int], entries: int, context: ReadContext) -> None:
     context.limits.check("max_columns", columns, f"A matrix of {columns:,} columns", "Use fewer")
     context.limits.check("max_cells", rows, f"A matrix of {rows:,} rows")
     context.limits.check("max_cells", entries, f"A matrix of {entries:,} stored entries")
+    if rows + (0 if context.for_model else columns) > _FREE_LINES + _LINES_PER_ENTRY * entries:
+        detail = (
+            f"The matrix claims {rows:,} rows and {columns:,} columns, but has {entries:,} stored entries, so nearly "
+            "all of them are empty. Save it without the empty ones."
+        )
+        raise InvalidInput("not_a_table", detail)
+    memory.reserve(_ENTRY_BYTES * entries + 8 * (rows + columns), f"A matrix of {entries:,} stored entries")

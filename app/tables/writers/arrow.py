@@ -78,7 +78,7 @@ class ArrowWriter(Writer):
         """Parquet's text is read as codes into a dictionary, and spelled out only here, once its size is checked."""
         if array.type == (kind := self._schema.field(name).type):
             return array
-        return (array if pa.types.is_dictionary(kind) else array.dictionary_decode()).cast(kind)
+        return array.cast(kind)
 
 
 class ParquetWriter(ArrowWriter):
