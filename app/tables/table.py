@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from app.core.arrays import Matrix, Vector
-from app.errors import Notice, Place, RowError
+from app.errors import Notice, Place, Remedy, RowError
 from app.model.markers import Markers
 from app.settings import Limits
 from app.tables.options import ReadOptions
@@ -28,6 +28,7 @@ class ReadContext:
     expected: Sequence[str] = ()  # names by which a header can be recognised
     for_model: bool = False  # those names are a model's, so no other line of numbers is a header
     every_row: bool = False  # each row sent must get a row back, even a Total or bare separators
+    sheet: str | None = None  # the sheet that the model was fitted on
 
     def changed(self, **options: object) -> "ReadContext":
         return replace(self, options=self.options.model_copy(update=options))
@@ -42,6 +43,8 @@ class Column:
     length: int = 0  # of each cell, if the kind is vector
     arrow_type: Any = None  # in a typed format, what `exact_labels` gives it back as
     zero_padded: bool = False  # its numbers are written like 007
+    percent: Literal["", "sign", "fraction"] = ""  # a percentage read as 34 from 34%, or as 0.34 from a workbook's cell
+    doubt: Notice | None = None  # a strong sign that it is misread, if it is analysed
 
 
 @dataclass(frozen=True)
@@ -121,7 +124,11 @@ class Table(ABC):
     notices: Sequence[Notice] = ()
     row_count: int | None = None  # where it is known before the rows are read
     model_id: str | None = None  # of the model that wrote it, where the format says so
-    end_remedies: tuple[str | None, str | None] = (None, None)  # the option=value that omits its first row; its last
+    end_remedies: tuple[Remedy | None, Remedy | None] = (None, None)  # what leaves out its first row, and its last
+    doubts: Sequence[Notice] = ()  # strong signs of a misread layout
+    sheet: str | None = None  # the one that was read, among a workbook's `sheets`
+    sheets: Sequence[str] = ()
+    has_lines = False  # text or a sheet, whose header lines can be mistaken for rows
     is_sparse = False  # and holds only finite values
     is_text = False  # so that reading it again costs far more than copying its numbers
 
@@ -144,7 +151,8 @@ class Wrapper(Table):
     def __init__(self, inner: Table) -> None:
         self.inner, self.columns, self.row_count = inner, inner.columns, inner.row_count
         self.notices, self.model_id, self.end_remedies = inner.notices, inner.model_id, inner.end_remedies
-        self.is_sparse, self.is_text = inner.is_sparse, inner.is_text
+        self.doubts, self.sheet, self.sheets = inner.doubts, inner.sheet, inner.sheets
+        self.has_lines, self.is_sparse, self.is_text = inner.has_lines, inner.is_sparse, inner.is_text
 
     def explain(self, error: RowError) -> RowError:
         return self.inner.explain(error)

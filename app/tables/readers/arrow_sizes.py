@@ -24,7 +24,8 @@ def cell_bytes(array: pa.Array) -> NDArray[np.int64]:
     array = storage_of(array)
     kind = array.type
     if pa.types.is_dictionary(kind):
-        return np.append(cell_bytes(array.dictionary), 0)[np.asarray(array.indices.cast("int64").fill_null(-1), int)]
+        codes = np.asarray(array.indices.cast("int64").fill_null(-1))
+        return np.asarray(np.append(cell_bytes(array.dictionary), 0)[codes])
     if pa.types.is_run_end_encoded(kind):
         return np.broadcast_to(cell_bytes(array.values).max(initial=0), len(array))
     if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):  # a view is 16 bytes, the length first

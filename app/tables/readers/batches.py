@@ -200,7 +200,7 @@ class BlockMaker:
         if _holds_numbers(self._columns[index].arrow_type):
             return as_floats(array, self._float)
         rows = [{index: cell} for cell in self._texts(batch, index)]
-        return pa.array(read_cells(rows, {name: index}, [value_reader(self._markers)], locate)[:, 0])  # type: ignore[arg-type]
+        return pa.array(read_cells(rows, {name: index}, [value_reader(self._markers)], locate)[:, 0])
 
 
 def as_matrix(batch: pa.RecordBatch) -> Matrix:

@@ -15,7 +15,8 @@ from app.tables.readers.json_numbers import count_byte, matrix_of
 from app.tables.readers.json_shape import RECORD_BYTES, LineOf, RowShape, block_of_matrix, with_label_types
 from app.tables.readers.json_syntax import advice_for, repeated_key
 from app.tables.readers.text.lines import decoded
-from app.tables.readers.values import block_of_values, is_number, length_of
+from app.tables.readers.text.vectors import length_of
+from app.tables.readers.values import block_of_values, is_number
 from app.tables.source import CHUNK_BYTES, Source
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 from app.tables.upload import Upload

@@ -14,7 +14,8 @@ from app.core.arrays import Matrix
 from app.errors import Place, RowError
 from app.model.markers import Markers
 from app.tables.readers.arrow_numbers import vector_values
-from app.tables.readers.values import as_text, read_vectors
+from app.tables.readers.text.vectors import read_vectors
+from app.tables.readers.values import as_text
 from app.tables.table import ColumnSelection, Labels, VectorColumn
 
 _EXACT_TYPES = (pa.string(), pa.int64(), pa.bool_(), pa.null())  # whose values read back as they were typed
