@@ -11,7 +11,7 @@ from app.core.arrays import Rows, SparseRows, Vector
 
 # Fewer columns make chunks so long that a float32 sum down them errs by over 1e-6, and they gain no speed from it.
 SINGLE_WIDTH = 64
-_CACHED_CELLS = 1 << 16  # a chunk this small is still in the processor's cache when it is multiplied
+_CHUNK_CELLS = 1 << 16  # a chunk this small is still in the processor's cache when it is multiplied
 
 
 def centred_chunks(
@@ -21,7 +21,7 @@ def centred_chunks(
 
     With `single` the chunks are float32; float64 rows are rounded only after the subtraction.
     """
-    parts = max(len(rows) // max(_CACHED_CELLS // rows.shape[1], least), 1)
+    parts = max(len(rows) // max(_CHUNK_CELLS // rows.shape[1], least), 1)
     step = max(-(-len(rows) // parts), 1)  # equal spans, so that none is too short to repay its product
     buffer = np.empty_like(rows[:step], np.float32 if single else np.float64)
     for start in range(0, len(rows), step):

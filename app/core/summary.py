@@ -6,13 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from app.core.arrays import Mask, Matrix, Rows, Vector
+from app.core.arrays import SINGLE_EPSILON, Mask, Matrix, Rows, Vector
 from app.core.centring import SINGLE_WIDTH, centred_chunks, rounded_like
 from app.core.moments import ColumnStats, pool, weight_sums
 from app.core.symmetric import factor_of
 
 _SAMPLE_ROWS = 32  # their mean is within about a fifth of an sd of the mean of all the rows
 _SINGLE_FLOOR = 1e-25  # a mean square below this may have lost terms to float32's underflow, at 1e-38
+_SUMMED_ROWS = 512  # BLAS adds up to about this many terms one after another
+_TIED_SHARE = 0.4  # of the sample's values, as in a column that has about 30 distinct ones
 _PRODUCT_ROWS = 1024  # fewer rows than this do not repay the d × d addition that follows their product
 
 
@@ -50,10 +52,10 @@ class Summary(ColumnStats):
     def select(self, columns: Sequence[int]) -> "Summary":
         """The summary of some of the columns, in the given order."""
         picked = np.asarray(columns)
-        spread = self.scatter_or_factor[:, picked] if self.is_wide else self.scatter_or_factor[np.ix_(picked, picked)]
+        matrix = self.scatter_or_factor[:, picked] if self.is_wide else self.scatter_or_factor[np.ix_(picked, picked)]
         if self.is_wide and self.count > len(picked):
-            spread = spread.T @ spread
-        return replace(self, origin=self.origin[picked], offset=self.offset[picked], scatter_or_factor=spread)
+            matrix = matrix.T @ matrix
+        return replace(self, origin=self.origin[picked], offset=self.offset[picked], scatter_or_factor=matrix)
 
     def embed(self, places: Sequence[int], width: int) -> "Summary":
         """The same rows among `width` columns: these columns at `places`, and 0 in all the others."""
@@ -64,12 +66,12 @@ class Summary(ColumnStats):
             return wider
 
         if self.count > width:
-            spread = widened(widened(self.scatter_or_factor).T)
+            matrix = widened(widened(self.scatter_or_factor).T)
         else:
-            spread = np.zeros((self.count - 1, width))
+            matrix = np.zeros((self.count - 1, width))
             factor = self.scatter_or_factor if self.is_wide else factor_of(self.scatter_or_factor)[0]
-            spread[: len(factor), places] = factor
-        return replace(self, origin=widened(self.origin), offset=widened(self.offset), scatter_or_factor=spread)
+            matrix[: len(factor), places] = factor
+        return replace(self, origin=widened(self.origin), offset=widened(self.offset), scatter_or_factor=matrix)
 
     def about_zero(self) -> "Summary":
         """The same rows for an uncentred fit: the scatter is taken about 0, and the mean is given as 0.
@@ -77,36 +79,53 @@ class Summary(ColumnStats):
         The scatter gains Σw × mean × meanᵀ, so a wide table's factor gains a row. The result is not for merging.
         """
         row, zeros = np.sqrt(self.total_weight) * self.mean, np.zeros(self.width)
-        spread = (
+        matrix = (
             np.vstack([row, self.scatter_or_factor]) if self.is_wide else self.scatter_or_factor + np.outer(row, row)
         )
-        return replace(self, origin=zeros, offset=zeros, scatter_or_factor=spread)
+        return replace(self, origin=zeros, offset=zeros, scatter_or_factor=matrix)
 
     def rotated(self) -> "Summary":
-        """The same summary, showing no single row: its origin is moved to the mean, and its factor is turned."""
-        spread = self.scatter_or_factor
+        """The same summary, showing no single row: its origin is moved to the mean, and its factor is rotated."""
+        matrix = self.scatter_or_factor
         if self.is_wide:
-            spread = np.linalg.eigh(spread @ spread.T).eigenvectors.T @ spread
-        return replace(self, origin=self.mean, offset=self.mean_remainder, scatter_or_factor=spread)
+            matrix = np.linalg.eigh(matrix @ matrix.T).eigenvectors.T @ matrix
+        return replace(self, origin=self.mean, offset=self.mean_remainder, scatter_or_factor=matrix)
 
 
 def summarise(rows: Rows, weights: Vector | None = None, *, single: bool = False) -> Summary:
     """The summary of one or more rows, (n, d), with positive weights if any.
 
-    With `single`, rows that outnumber their columns are multiplied in float32, once they are centred. A cell that is
-    NaN or infinite leaves its column's mean so too.
+    With `single`, rows that outnumber their columns are multiplied in float32 once they are centred, unless that would
+    lose more than six digits. A cell that is NaN or infinite leaves its column's mean so too.
     """
     if len(rows) <= rows.shape[1]:
         return _summarise_wide(rows, weights)
     sample = rows[:: max(len(rows) // _SAMPLE_ROWS, 1)]
     origin = rows[0] + np.subtract(sample, rows[0], dtype=np.float64).mean(axis=0)
-    if single and rows.shape[1] >= SINGLE_WIDTH:
-        with np.errstate(all="ignore"):
-            summary = _summarise_tall(rows, weights, origin, single=True)
-        faint = summary.squares < _SINGLE_FLOOR * len(rows)
-        if np.isfinite(summary.squares).all() and (rows[:, faint] == rows[0, faint]).all():
-            return summary
+    if single and rows.shape[1] >= SINGLE_WIDTH and (summary := _summarise_single(rows, weights, sample, origin)):
+        return summary
     return _summarise_tall(rows, weights, origin, single=False)
+
+
+@np.errstate(all="ignore")
+def _summarise_single(rows: Rows, weights: Vector | None, sample: Rows, origin: Vector) -> Summary | None:
+    """None if the products leave float32's range, or if their rounding errors would add up and not cancel.
+
+    They add up when many terms of a sum are equal to within its rounding: in a column of few distinct values, or
+    beside a gross outlier. The error is then as much as 1e-5, and depends on the order in which BLAS adds.
+    """
+    steps = np.diff(np.sort((sample - origin) ** 2, axis=0), axis=0)
+
+    def repeats(variances: Vector) -> bool:
+        ties = steps < SINGLE_EPSILON * _SUMMED_ROWS * variances
+        return bool((ties.mean(axis=0) > _TIED_SHARE).any())
+
+    if repeats(sample.var(axis=0)):  # known before the product is paid for
+        return None
+    summary = _summarise_tall(rows, weights, origin, single=True)
+    faint = summary.squares < _SINGLE_FLOOR * len(rows)
+    in_range = np.isfinite(summary.squares).all() and (rows[:, faint] == rows[0, faint]).all()
+    return summary if in_range and not repeats(summary.squares / summary.total_weight) else None
 
 
 def _summarise_wide(rows: Rows, weights: Vector | None) -> Summary:
@@ -154,38 +173,38 @@ def merge(summaries: Iterable[Summary]) -> Summary:
     if pooled is first:
         return first
     return Summary(
-        pooled.count, first.origin, pooled.offset, scatter.spread(), pooled.weight_sum, pooled.weight_squares
+        pooled.count, first.origin, pooled.offset, scatter.result(), pooled.weight_sum, pooled.weight_squares
     )
 
 
 class _ScatterSum:
-    """A running sum of scatters. Factors wait in a pile until there are enough of them for one large product."""
+    """A running sum of scatters. Factors are stacked until there are enough of them for one large product."""
 
     def __init__(self, first: Summary) -> None:
         self._width = first.width
-        self._pile = [first.scatter_or_factor] if first.is_wide else []
-        self._piled = len(first.scatter_or_factor) if first.is_wide else 0
+        self._stack = [first.scatter_or_factor] if first.is_wide else []
+        self._stacked_rows = len(first.scatter_or_factor) if first.is_wide else 0
         self._square = None if first.is_wide else first.scatter_or_factor.copy()
 
     def add(self, part: Summary, *, between: Vector) -> None:
-        self._pile.append(between[np.newaxis])
-        self._piled += 1
+        self._stack.append(between[np.newaxis])
+        self._stacked_rows += 1
         if part.is_wide:
-            self._pile.append(part.scatter_or_factor)
-            self._piled += len(part.scatter_or_factor)
+            self._stack.append(part.scatter_or_factor)
+            self._stacked_rows += len(part.scatter_or_factor)
         else:
             self._add_square(part.scatter_or_factor)
-        if self._piled >= max(self._width if self._square is None else 0, _PRODUCT_ROWS):
-            self._multiply_pile()
+        if self._stacked_rows >= max(self._width if self._square is None else 0, _PRODUCT_ROWS):
+            self._multiply_stack()
 
-    def spread(self) -> Matrix:
-        if self._pile and (self._square is not None or self._piled >= self._width):
-            self._multiply_pile()
-        return np.concatenate(self._pile) if self._square is None else self._square
+    def result(self) -> Matrix:
+        if self._stack and (self._square is not None or self._stacked_rows >= self._width):
+            self._multiply_stack()
+        return np.concatenate(self._stack) if self._square is None else self._square
 
-    def _multiply_pile(self) -> None:
-        factor = np.concatenate(self._pile)
-        self._pile, self._piled = [], 0
+    def _multiply_stack(self) -> None:
+        factor = np.concatenate(self._stack)
+        self._stack, self._stacked_rows = [], 0
         self._add_square(factor.T @ factor)
 
     def _add_square(self, square: Matrix) -> None:

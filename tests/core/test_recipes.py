@@ -161,3 +161,20 @@ def test_single_precision_keeps_its_promise_where_roundings_do_not_cancel(kind, 
     }[kind]()
     single, double = (fit(summarise(rows, single=each), Recipe(single=each)).pca.eigenvalues for each in (True, False))
     assert np.abs(single - double).max() < 1e-6 * double[0]
+
+
+@pytest.mark.parametrize("scaling", ["standard", "none"])
+@pytest.mark.parametrize("seed", range(8))
+def test_single_precision_keeps_its_promise_beside_repeated_values_of_any_size(seed, scaling):
+    random = np.random.default_rng(seed)
+    count, size = random.choice([300, 2000]), 10 ** random.uniform(1, 8)
+    noise, first, some = random.normal(size=(count, 64)), np.arange(count) == 0, random.random(count) < 0.3
+    for rows in (
+        np.eye(64)[random.integers(0, 64, count)],
+        (noise > 2.7) * random.uniform(1, 2),
+        noise + size * first[:, np.newaxis],
+        noise + size * some[:, np.newaxis],
+        noise + size * np.outer(some, np.arange(64) == 3),
+    ):
+        single, double = (fit(summarise(rows, single=s), Recipe(single=s, scaling=scaling)).pca for s in (True, False))
+        assert np.abs(single.eigenvalues - double.eigenvalues).max() < 1e-6 * double.eigenvalues[0]
