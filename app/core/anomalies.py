@@ -1,4 +1,4 @@
-"""Which rows are odd: far from the centre within the model (T²), or far from the model itself (Q)."""
+"""Which rows are anomalous: far from the centre within the model (T²), or far from the model itself (Q)."""
 
 import math
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 
 from app.core.arrays import Indexes, Mask, Matrix, Vector
 from app.core.pca import PCA
-from app.errors import InvalidInput
+from app.errors import InvalidInput, remedy
 
 DEFAULT_ALPHA = 0.01
 BLAMED_COLUMNS = 3
@@ -24,7 +24,7 @@ class ControlLimits:
 
 @dataclass(frozen=True, eq=False)
 class Anomalies:
-    """A row with a gap has NaN statistics and is not flagged. The arrays after `flagged` cover the f flagged rows."""
+    """An incomplete row has NaN statistics and is not flagged. The arrays after `flagged` cover the f flagged rows."""
 
     t2: Vector  # (n,)
     q: Vector  # (n,)
@@ -57,11 +57,14 @@ def own_row_limits(pca: PCA, alpha: float = DEFAULT_ALPHA) -> ControlLimits:
 def calibrated_limits(t2: Vector, q: Vector | None, false_alarm_rate: float) -> ControlLimits:
     """From the statistics of n normal rows that were not fitted: the ⌈(n + 1)(1 − alpha)⌉-th smallest of each.
 
-    A new row that is exchangeable with those passes such a limit with probability alpha at most, whatever their law.
+    A new row that is exchangeable with those passes such a limit with probability alpha at most, whatever their
+    distribution.
     """
     if len(t2) < (needed := rows_needed(false_alarm_rate, q is not None)):
         detail = f"A false_alarm_rate of {false_alarm_rate} needs at least {needed} rows, and there are {len(t2)}."
-        raise InvalidInput("too_few_rows", f"{detail} Send more rows, or a higher false_alarm_rate.")
+        rates = [rate for rate in (0.01, 0.02, 0.05, 0.1, 0.2) if rows_needed(rate, q is not None) <= len(t2)]
+        remedies = [remedy(f"Allow {rate:.0%} of false alarms", false_alarm_rate=rate) for rate in rates[:1]]
+        raise InvalidInput("too_few_rows", detail, remedies=remedies)
     place = math.ceil((len(t2) + 1) * (1 - _alpha(false_alarm_rate, q is not None))) - 1
     return ControlLimits(float(np.sort(t2)[place]), None if q is None else float(np.sort(q)[place]))
 

@@ -1,4 +1,4 @@
-"""The names that the core gives to arrays."""
+"""Type aliases for arrays, and the machine epsilons."""
 
 from typing import Any, Protocol, TypeAlias
 

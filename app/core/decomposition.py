@@ -1,4 +1,4 @@
-"""From a summary to eigenvalues and axes: a quick way, and a careful one for tiny eigenvalues."""
+"""From a summary to eigenvalues and axes: by eigendecomposition, or by SVD where eigenvalues are tiny."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ Rescan = Callable[[Vector, Matrix], Summary]  # (centre, rotation) to the summar
 @dataclass(frozen=True, eq=False)
 class Spectrum:
     eigenvalues: Vector  # (min(n − 1, d),): largest first, and 0 where below rounding
-    axes: Callable[[int], Matrix]  # the first k, (k, d); a wide table's are too dear to compute unasked
+    axes: Callable[[int], Matrix]  # the first k, (k, d); computed lazily: O(ndk) for a wide table
     doubtful: bool = False  # the tiny eigenvalues may have lost digits
 
 
@@ -46,12 +46,12 @@ def decompose(summary: Summary, scale: Vector) -> Spectrum:
 
 
 def decompose_carefully(
-    summary: Summary, scale: Vector, quick: Spectrum, rescan: Rescan | None, *, center: bool = True
+    summary: Summary, scale: Vector, rough: Spectrum, rescan: Rescan | None, *, center: bool = True
 ) -> Spectrum:
     """The SVD of a factor of the scatter, which keeps the digits that squaring loses.
 
     A wide summary holds such a factor. A square one yields it when its columns differ only in size. When they are
-    nearly dependent too, `rescan(centre, rotation)` must summarise (rows − centre) @ rotation; rotated onto the quick
+    nearly dependent too, `rescan(centre, rotation)` must summarise (rows − centre) @ rotation; rotated onto the rough
     axes, the columns again differ only in size. With the rows gone, the result is marked doubtful.
     """
     weights = summary.varies / scale
@@ -59,7 +59,7 @@ def decompose_carefully(
     if summary.is_wide:
         factor = summary.scatter_or_factor * weights
     elif rescan:
-        basis = (quick if center else decompose(summary, scale)).axes(summary.width)
+        basis = (rough if center else decompose(summary, scale)).axes(summary.width)
         factor = factor_of(rescan(summary.mean, (basis * weights).T).scatter_or_factor)[0] @ basis
     else:
         factor, doubtful = factor_of(summary.scatter_or_factor * weights * weights[:, np.newaxis])

@@ -26,7 +26,7 @@ class DriftTotals:
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    """NaN marks what is undefined: a ratio to a constant column's sd, or the spread of one row."""
+    """NaN marks what is undefined: a ratio to a constant column's sd, or the sd of one row."""
 
     mean_shift: float  # ‖difference of the means‖² ÷ (total variance × (1/n + 1/m)), in scaled units
     retained_variance_ratio: float  # the components' share of the rows' squared distance from the training mean
@@ -34,16 +34,16 @@ class Drift:
     spread_ratios: Vector  # (d,): the new sd over the training sd
 
 
-def drift_of(totals: DriftTotals, pca: PCA, mean: Vector, deviation: Vector) -> Drift:
-    """`mean` and `deviation` are those of the training columns, which an uncentred PCA does not hold."""
+def drift_of(totals: DriftTotals, pca: PCA, mean: Vector, std: Vector) -> Drift:
+    """`mean` and `std` are those of the training columns, which an uncentred PCA does not hold."""
     new = totals.columns
     difference = (new.origin - mean) + new.offset - pca.mean_remainder
     scaled = difference / pca.scale
-    variance = pca.total_variance if pca.center else ((deviation / pca.scale) ** 2).sum()
+    variance = pca.total_variance if pca.center else ((std / pca.scale) ** 2).sum()
     # Squared distances from the training mean are those from the rows' own mean, plus Σw times that between the means.
     distance = (new.squares / pca.scale**2).sum() + new.total_weight * (scaled @ scaled)
     retained = totals.scores.squares.sum() + new.total_weight * ((pca.components @ scaled) ** 2).sum()
-    sds = np.where(deviation > 0, deviation, np.nan)
+    sds = np.where(std > 0, std, np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         return Drift(
             float(scaled @ scaled / (variance * (1 / pca.effective_count + 1 / new.effective_count))),

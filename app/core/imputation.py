@@ -1,4 +1,4 @@
-"""Estimates of gaps: their expectation given the rest of their row, if the rows are normal."""
+"""Estimates of missing values: their expectation given the rest of their row, if the rows are normal."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -14,10 +14,10 @@ from app.errors import InvalidInput
 
 _BATCH_CELLS = 1 << 18  # of the systems that are solved at once
 _RIDGES = np.logspace(-3, 3, 25)  # to choose from, in units of a column's variance
-_EM_WORK = 3e9  # Σ (a row's gaps)³ that one round of EM may cost; about a second
+_EM_WORK = 3e9  # Σ (a row's missing cells)³ that one round of EM may cost; about a second
 _RANK_GROWTH = 1.15  # in a round; it reaches 57 in the last
 _MOST_ROUNDS = 30
-_SETTLED = 3e-3  # the root mean square change of the estimates in a round, in sds
+_TOLERANCE = 3e-3  # the root mean square change of the estimates in a round, in sds
 
 
 def sample_size(width: int) -> int:
@@ -27,96 +27,96 @@ def sample_size(width: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Imputer(ABC):
-    """Works on z = (row − mean) ÷ scale. NaN marks a gap. The values that are there are never changed."""
+    """Works on z = (row − mean) ÷ scale. NaN marks a missing value. The others are never changed."""
 
     mean: Vector  # (d,)
     scale: Vector  # (d,): 0 for a constant column, which is filled with its mean and predicts nothing
 
     def fill(self, rows: Matrix) -> Matrix:
-        """A copy of the rows, (n, d), with each gap estimated from its own row."""
+        """A copy of the rows, (n, d), with each missing value estimated from its own row."""
         return self._fill(rows, None)[0]
 
     def fill_for_fit(self, rows: Matrix, weights: Vector | None = None) -> tuple[Matrix, Matrix | None]:
-        """Also what the estimates lack of the scatter: Σ weight × the covariance of a row's gaps given its values.
+        """Also the scatter that the estimates lack: Σ weight × the conditional covariance of a row's missing cells.
 
         That is (d, d) and in the columns' units, or None if the table is wide.
         """
         return self._fill(rows, np.ones(len(rows)) if weights is None else weights)
 
     def _fill(self, rows: Matrix, weights: Vector | None) -> tuple[Matrix, Matrix | None]:
-        gaps = np.isnan(rows)
+        missing = np.isnan(rows)
         z = rows - self.mean
         z /= np.where(self.scale > 0, self.scale, np.inf)
-        z[gaps] = 0
-        lacking = self._estimate(z, gaps, weights)
-        filled = np.where(gaps, z * self.scale + self.mean, rows)
-        return filled, None if lacking is None else lacking * self.scale * self.scale[:, np.newaxis]
+        z[missing] = 0
+        covariance = self._estimate(z, missing, weights)
+        filled = np.where(missing, z * self.scale + self.mean, rows)
+        return filled, None if covariance is None else covariance * self.scale * self.scale[:, np.newaxis]
 
     @abstractmethod
-    def _estimate(self, z: Matrix, gaps: Mask, weights: Vector | None) -> Matrix | None:
-        """Replace the 0 in each gap of z with its estimate. Given weights, return the scatter that those lack."""
+    def _estimate(self, z: Matrix, missing: Mask, weights: Vector | None) -> Matrix | None:
+        """Estimate the missing cells of z, which hold 0, in place. Given weights, return the conditional covariance."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Dense(Imputer):
-    """With P = (R + ridge × I)⁻¹, gaps m given values o have mean −Pₘₘ⁻¹ Pₘₒ zₒ and covariance Pₘₘ⁻¹ − ridge × I."""
+    """With P = (R + ridge × I)⁻¹, cells m given o have mean −Pₘₘ⁻¹ Pₘₒ zₒ and covariance Pₘₘ⁻¹ − ridge × I."""
 
     precision: Matrix  # (d, d): P
     ridge: float
 
-    def _estimate(self, z: Matrix, gaps: Mask, weights: Vector | None) -> Matrix | None:
+    def _estimate(self, z: Matrix, missing: Mask, weights: Vector | None) -> Matrix | None:
         width = z.shape[1]
         products = z @ self.precision
-        lacking = None if weights is None else np.diag(-self.ridge * (weights @ gaps))
-        for rows, columns in _batches(gaps):
+        covariance = None if weights is None else np.diag(-self.ridge * (weights @ missing))
+        for rows, columns in _batches(missing):
             cells = columns[:, :, np.newaxis] * width + columns[:, np.newaxis]
             systems, known = self.precision.take(cells), -products[rows, columns][..., np.newaxis]
-            if weights is None or lacking is None:
+            if weights is None or covariance is None:
                 z[rows, columns] = np.linalg.solve(systems, known)[..., 0]
             else:
                 inverses = np.linalg.inv(systems)
                 z[rows, columns] = (inverses @ known)[..., 0]
-                np.add.at(lacking.reshape(-1), cells.ravel(), (inverses * weights[rows, np.newaxis]).ravel())
-        return None if lacking is None else (lacking + lacking.T) / 2
+                np.add.at(covariance.reshape(-1), cells.ravel(), (inverses * weights[rows, np.newaxis]).ravel())
+        return None if covariance is None else (covariance + covariance.T) / 2
 
 
 @dataclass(frozen=True, eq=False)
 class _LowRank(Imputer):
     """For a covariance of k axes plus equal noise, whose inverse is in proportion to I − UUᵀ.
 
-    The gaps have mean (I − UₘUₘᵀ)⁻¹ Uₘ Uₒᵀzₒ, which is also Uₘ (I − UₘᵀUₘ)⁻¹ Uₒᵀzₒ. The smaller system is solved.
+    Missing cells have mean (I − UₘUₘᵀ)⁻¹ Uₘ Uₒᵀzₒ, which is also Uₘ (I − UₘᵀUₘ)⁻¹ Uₒᵀzₒ. The smaller system is solved.
     """
 
     factors: Matrix  # (d, k): U, each axis times the root of the share of its variance that is not noise
     residuals: Vector | None = None  # (d,): each column's variance off the axes, if the table is tall
 
-    def _estimate(self, z: Matrix, gaps: Mask, weights: Vector | None) -> Matrix | None:
+    def _estimate(self, z: Matrix, missing: Mask, weights: Vector | None) -> Matrix | None:
         count = self.factors.shape[1]
         scores = (z @ self.factors)[..., np.newaxis]
-        for rows, columns in _batches(gaps, count):
-            missing, known = self.factors[columns], scores[rows[:, 0]]
+        for rows, columns in _batches(missing, count):
+            loadings, known = self.factors[columns], scores[rows[:, 0]]
             if columns.shape[1] < count:
-                estimates = np.linalg.solve(np.eye(columns.shape[1]) - missing @ missing.mT, missing @ known)
+                estimates = np.linalg.solve(np.eye(columns.shape[1]) - loadings @ loadings.mT, loadings @ known)
             else:
-                estimates = missing @ np.linalg.solve(np.eye(count) - missing.mT @ missing, known)
+                estimates = loadings @ np.linalg.solve(np.eye(count) - loadings.mT @ loadings, known)
             z[rows, columns] = estimates[..., 0]
-        return None if weights is None or self.residuals is None else np.diag(weights @ gaps * self.residuals)
+        return None if weights is None or self.residuals is None else np.diag(weights @ missing * self.residuals)
 
 
-def _batches(gaps: Mask, cells_per_gap: int | None = None) -> Iterator[tuple[Indexes, Indexes]]:
-    """Rows with the same number m of gaps, (b, 1), and the columns of those, (b, m). A gap takes m cells by default."""
-    counts = np.count_nonzero(gaps, axis=1)
+def _batches(missing: Mask, cells_each: int | None = None) -> Iterator[tuple[Indexes, Indexes]]:
+    """Rows that miss the same number m of cells, (b, 1), and the columns of those, (b, m). Each costs m by default."""
+    counts = np.count_nonzero(missing, axis=1)
     for count in np.unique(counts[counts > 0]):
         rows = np.flatnonzero(counts == count)
-        step = max(_BATCH_CELLS // (count * (cells_per_gap or count)), 1)
+        step = max(_BATCH_CELLS // (count * (cells_each or count)), 1)
         for start in range(0, len(rows), step):
             check_cancelled()
             batch = rows[start : start + step]
-            yield batch[:, np.newaxis], np.flatnonzero(gaps[batch]).reshape(-1, count) % gaps.shape[1]
+            yield batch[:, np.newaxis], np.flatnonzero(missing[batch]).reshape(-1, count) % missing.shape[1]
 
 
 def imputer_of_summary(summary: Summary) -> Imputer:
-    """Ridge regression of the gaps on the row's values, under the whole covariance."""
+    """Ridge regression of the missing cells on the row's values, under the whole covariance."""
     size = np.where(summary.varies, np.sqrt(summary.squares), np.inf)
     if summary.is_wide:
         values, axes = principal_axes(summary.scatter_or_factor / size)
@@ -139,49 +139,49 @@ def imputer_of_pca(pca: PCA) -> Imputer:
 def fit_imputer(
     sample: Matrix, weights: Vector | None = None, *, n_rows: int | None = None, mean: Vector | None = None
 ) -> Imputer:
-    """Fit a covariance to rows with gaps and estimate the gaps from it, in turn, until the estimates settle.
+    """Fit a covariance to the rows and estimate their missing cells from it, in turn, until the estimates converge.
 
     That is EM for a tall sample. For a wide one, or where EM would be slow, the covariance has a low rank.
     `n_rows` and `mean` are those of the whole table; the mean fills a column that has no value in the sample.
     """
     count, width = sample.shape
-    gaps = np.isnan(sample)
+    missing = np.isnan(sample)
     shares = np.full(count, 1 / count) if weights is None else weights / weights.sum()
     origin = np.fmax.reduce(sample)  # a value of each column, so that a constant one becomes exactly 0
     if (empty := np.isnan(origin)).any():
         if mean is None:
-            detail = f"Analysed column {empty.argmax() + 1} has too few values to estimate its gaps. Leave it out."
+            detail = f"Analysed column {empty.argmax() + 1} has too few values to estimate the missing ones from."
             raise InvalidInput("missing_value", detail)
         origin[empty] = mean[empty]
-    present = np.where(empty, 1, shares @ ~gaps)
-    z = np.where(gaps, 0, sample - origin)
+    present = np.where(empty, 1, shares @ ~missing)
+    z = np.where(missing, 0, sample - origin)
     offset = shares @ z / present
-    z = np.where(gaps, 0, z - offset)
+    z = np.where(missing, 0, z - offset)
     scale = np.sqrt(shares @ z**2 / present)
     z /= np.where(scale > 0, scale, 1)
 
-    dense = count > width and (gaps.sum(axis=1, dtype=float) ** 3).sum() <= _EM_WORK
+    dense = count > width and (missing.sum(axis=1, dtype=float) ** 3).sum() <= _EM_WORK
     # Half of d ÷ n. The larger ridge that would predict best weakens the correlations anew in every round.
     ridge = max(width * float(shares @ shares) / 2, float(_RIDGES[0]))
-    known, lacking, units = np.where(gaps, np.nan, z), None, np.ones(width)
+    known, covariance, units = np.where(missing, np.nan, z), None, np.ones(width)
     imputer: Imputer
     for turn in range(_MOST_ROUNDS):
         centre = shares @ z
         factor = (z - centre) * np.sqrt(shares)[:, np.newaxis]
         if dense:
-            covariance = factor.T @ factor + (0 if lacking is None else lacking)
-            imputer = _Dense(centre, units, np.linalg.inv(covariance + ridge * np.eye(width)), ridge)
+            total = factor.T @ factor + (0 if covariance is None else covariance)
+            imputer = _Dense(centre, units, np.linalg.inv(total + ridge * np.eye(width)), ridge)
         else:
             # The rank grows slowly. Otherwise later axes fit the errors of the first estimates, and so preserve them.
             most = int(_RANK_GROWTH**turn)
-            imputer = _LowRank(centre, units, _signal(factor, 1 - gaps.mean(), most))
-        previous, (z, lacking) = z, imputer.fill_for_fit(known, shares)
+            imputer = _LowRank(centre, units, _signal(factor, 1 - missing.mean(), most))
+        previous, (z, covariance) = z, imputer.fill_for_fit(known, shares)
         growing = isinstance(imputer, _LowRank) and imputer.factors.shape[1] == most
-        if ((z - previous) ** 2).sum() <= _SETTLED**2 * gaps.sum() and not growing:
+        if ((z - previous) ** 2).sum() <= _TOLERANCE**2 * missing.sum() and not growing:
             break
     if isinstance(imputer, _LowRank) and (n_rows or count) > width:
         errors = (z - centre) - (z - centre) @ imputer.factors @ imputer.factors.T
-        imputer = replace(imputer, residuals=shares @ (errors**2 * ~gaps) / present)
+        imputer = replace(imputer, residuals=shares @ (errors**2 * ~missing) / present)
     return replace(imputer, mean=origin + (offset + centre * scale), scale=scale)
 
 

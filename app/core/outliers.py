@@ -51,7 +51,7 @@ class Screen:
     residual_cutoff: float
 
     def distances(self, rows: Matrix) -> Vector:
-        """(n,): each row's score or residual distance over its cut-off, whichever is more. NaN for a row with a gap."""
+        """(n,): each row's score or residual distance over its cut-off, whichever is more. NaN if it is incomplete."""
         scores, residuals = self.frame.split(rows)
         along = np.linalg.norm((scores - self.score_centre) / self.score_scale, axis=1)
         return np.asarray(np.maximum(along / self.score_cutoff, (residuals / self.residual_cutoff) ** 1.5))

@@ -1,4 +1,4 @@
-"""Score rows for how odd they are."""
+"""Score rows for how anomalous they are."""
 
 import math
 from dataclasses import dataclass, replace
@@ -24,8 +24,8 @@ from app.pipeline.opening import ApplyOptions, open_for_model
 from app.pipeline.project import Projection, Step
 from app.service.applying import NumberOptions, Result, encoder_for, write_table
 from app.service.context import Service
-from app.tables.readers.formats import Upload
 from app.tables.table import Labels
+from app.tables.upload import Upload
 from app.tables.writers import AnswerFormat, Heading, Rows
 
 _BLAME = {"column": str, "contribution": float, "deviation": float}
@@ -114,21 +114,18 @@ def limits_for(model: Model, options: AnomalyOptions) -> tuple[ControlLimits, li
     """The caller's own limits, else the calibrated ones, else those of the formulas; and what to say of them."""
     warnings, stored = [], model.record.limits
     if stored and options.alpha:
-        detail = "This model's limits were calibrated, so alpha does not apply. Leave it out, or calibrate again"
-        raise InvalidInput("conflicting_options", f"{detail} with another false_alarm_rate.")
+        detail = "alpha does not apply to this model, whose limits were set by calibrate."
+        raise InvalidInput("conflicting_options", detail)
     usual = stored or control_limits(model.pca, options.alpha or DEFAULT_ALPHA)
     limits = ControlLimits(options.t2_limit or usual.t2, options.q_limit or usual.q)
     if not stored and not (options.t2_limit and (options.q_limit or usual.q is None)):
-        message = (
-            "These limits come from formulas, and real rows often pass them far more often than alpha says. "
-            "For a known rate of false alarms, calibrate the model on normal rows that it has not seen."
-        )
+        message = "These limits come from textbook formulas, which real rows often pass far more often than stated."
         warnings.append(Notice("uncalibrated_limits", message))
     if limits.q is None and leaves_variance_out(model.pca):
-        message = "The formula for Q's limit needs a summary, which this model lacks. Calibrate it, or send q_limit."
+        message = "The formula for Q's limit needs a summary, which this model lacks."
         warnings.append(Notice("no_q_limit", message))
     elif limits.q is None:
-        message = "The model leaves no variance out, so Q has no limit. Keep fewer components, or send q_limit."
+        message = "The model leaves no variance out, so Q has no limit."
         warnings.append(Notice("no_q_limit", message))
     if not model.spec.center:
         message = "Under center=false, T², Q and the blamed columns' deviations are measured from 0, not from the mean."
@@ -137,6 +134,6 @@ def limits_for(model: Model, options: AnomalyOptions) -> tuple[ControlLimits, li
 
 
 def anomaly_encoder(service: Service, model: Model, options: ApplyOptions) -> Encoder:
-    """A filled gap can hide the very fault that is sought, so only the request itself can ask for that."""
+    """A filled value can hide the very fault that is sought, so only the request itself can ask for that."""
     missing = options.missing or ("error" if model.spec.missing == "error" else "drop")
     return encoder_for(service, model, missing, options.na_values)

@@ -20,8 +20,8 @@ from app.pipeline.project import Step
 from app.service.anomalies import anomaly_encoder
 from app.service.catalog import save_model
 from app.service.context import Service
-from app.tables.readers.formats import Upload
 from app.tables.table import Block, Labels
+from app.tables.upload import Upload
 from app.tables.writers import Rows
 
 _TOP_COLUMNS = 10
@@ -76,7 +76,7 @@ def calibrate(service: Service, parent: Model, upload: Upload, options: Calibrat
     is_as_long = -parent.record.n_values_filled <= len(t2) - pca.n_samples <= parent.record.n_rows_dropped
     if is_as_long and are_own_rows(Uploaded(scan, service.workers, upload.scratch), parent):
         message = "These are the rows that the model was fitted to, which it suits better than new ones."
-        warnings.append(Notice("own_rows", f"{message} The limits are too low: calibrate on other normal rows."))
+        warnings.append(Notice("own_rows", f"{message} So the limits are too low for new rows."))
     limits = CalibratedLimits(false_alarm_rate=rate, t2=found.t2, q=found.q, n_rows=len(t2))
     inherited = [notice for notice in parent.record.warnings if notice.code in LASTING_WARNINGS]
     spec = parent.spec.model_copy(update={"ttl_seconds": None})
@@ -99,14 +99,15 @@ def measure_drift(service: Service, model: Model, upload: Upload, options: Apply
     for more, more_gaps in analysed_only(scan, encoder.levels).map(work, service.workers):
         totals, gaps = totals + more if totals and more else totals or more, gaps + more_gaps
     if not totals:
-        raise InvalidInput("no_rows", "Every row has a missing value, so none is left to compare. Send missing=mean.")
+        detail = "Every row has a missing value, so none is left to compare."
+        raise InvalidInput("no_rows", detail, remedies=encoder.missing_remedies[1:])
     with np.errstate(all="ignore"):
         found = drift_of(totals, model.pca, *model.mean_and_std)
     if not np.isfinite(found.mean_shift):
-        raise InvalidInput("overflow", "The values are so large that their squares overflow. Check their units.")
+        raise InvalidInput("overflow", "The values are so large that their squares overflow.")
     # A column that was constant has no sd to measure by, but any change in it comes first.
-    mean, deviation = model.mean_and_std
-    has_changed = (deviation == 0) & (
+    mean, std = model.mean_and_std
+    has_changed = (std == 0) & (
         totals.columns.varies | ~np.isclose(totals.columns.mean, mean, rtol=1e-12, atol=0)
     )
     size = np.where(has_changed, np.inf, np.nan_to_num(np.abs(found.shifts), nan=-1))
@@ -114,5 +115,6 @@ def measure_drift(service: Service, model: Model, upload: Upload, options: Apply
     top = [DriftedColumn(model.columns[i], found.shifts[i], found.spread_ratios[i]) for i in order]
     warnings = [*scan.notices, *gaps.notices(encoder, "Left out")]
     if changed := [model.columns[index] for index in np.flatnonzero(has_changed)]:
-        warnings.append(Notice("constant_columns", f"Constant in the fit, but changed here: {listing(changed)}."))
+        message = f"Constant in the fit, but changed here: {listing(changed)}."
+        warnings.append(Notice("constant_columns", message, changed))
     return Drift(model.id, totals.columns.count, found.mean_shift, found.retained_variance_ratio, top, warnings)

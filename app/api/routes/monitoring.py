@@ -26,9 +26,9 @@ rows_route = partial(router.route, "POST", body="table", work="heavy")
     access="read",
 )
 def detect_anomalies(call: Call[DetectOptions]) -> Response:
-    """Find the odd rows, and the columns to blame.
+    """Find the anomalous rows, and the columns to blame.
 
-    A missing value is filled only if the request itself asks for that, because a filled gap can hide the fault.
+    A missing value is filled only if the request itself asks for that, because a filled value can hide the fault.
     """
     result = anomalies.detect_anomalies(call.service, call.model, call.upload, call.options, call.format)
     return respond_with_rows(result, call.format)
