@@ -44,7 +44,7 @@ def test_a_far_row_of_little_weight_costs_no_digits():
 
 @pytest.mark.parametrize("weights", [[1e200] * 3, [1e-200] * 3, [1e20, 1, 1]])
 def test_weights_that_doubles_cannot_use_are_refused(weights):
-    with np.errstate(all="ignore"), pytest.raises(InvalidInput, match="weights"):
+    with np.errstate(all="ignore"), pytest.raises(InvalidInput, match="weight"):
         fit(summarise(correlated(3, 2), np.array(weights)), Recipe())
 
 
