@@ -13,7 +13,7 @@ from app.core.decomposition import Rescan
 from app.core.moments import ColumnStats
 from app.core.summary import Summary
 from app.core.truncated import EXTRA_VECTORS, fit_truncated, scatter_product
-from app.errors import InvalidInput, Notice, RowError, TooLarge, listing
+from app.errors import InvalidInput, Notice, Remedy, RowError, TooLarge, listing
 from app.memory import reserve
 from app.model.encoder import Encoder
 from app.model.identity import issued
@@ -45,7 +45,7 @@ class TableInfo:
 
     may_truncate: bool  # no solver was named
     columns: list[Column] | None  # the numeric ones, unless the request chose them
-    end_remedies: tuple[str | None, str | None]
+    end_remedies: tuple[Remedy | None, Remedy | None]
 
     @classmethod
     def of(cls, scan: Scan) -> "TableInfo":

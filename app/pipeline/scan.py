@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from app.cancellation import check_cancelled
-from app.errors import BadCells, InvalidInput, Notice, Place, RowError, clip, quote
+from app.errors import BadCells, InvalidInput, Notice, Place, Remedy, RowError, clip, quote
 from app.pipeline.threads import Workers
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
@@ -37,12 +37,18 @@ class Scan:
                 yield from results
                 done += rows
         except RowError as error:
-            raise self.table.explain(error.after(None if first_row is None else first_row + done)) from None
+            error = self.table.explain(error.after(None if first_row is None else first_row + done))
+            raise error.changed(remedies=list(filter(self._may_apply, error.remedies))) from None
         if not done and not self.may_be_empty:
             raise no_rows()
 
     def selecting(self, **changes: Any) -> "Scan":
         return replace(self, selected=replace(self.selected, **changes))
+
+    def _may_apply(self, remedy: Remedy) -> bool:
+        """A reader cannot know that the columns' roles were settled, by the request or by a model."""
+        settled = {"label_columns": self.context.expected, "categorical_columns": self.context.for_model}
+        return not any(settled.get(name) for name, _ in remedy.options)
 
     def _work_on(self, read: Callable[[], Block], work: Callable[[Block], T]) -> tuple[int, list[T]]:
         check_cancelled()
