@@ -8,13 +8,13 @@ import numpy as np
 from app.cancellation import check_cancelled
 from app.core.arrays import Indexes, Matrix, Vector
 from app.core.pca import PCA, component_names, signs_of
-from app.errors import InvalidInput
+from app.errors import InvalidInput, remedy
 
 Rotation = Literal["none", "varimax"]
 
 _VARIMAX_WORK = 3e10  # multiplications to spend, some seconds' worth, before giving up
 _FEWEST_SWEEPS = 6  # even plain structure takes about this many, so a shape that affords fewer is refused unswept
-_CACHED_CELLS = 1 << 14  # pairs are turned in groups of this size, which stay in the processor's cache
+_PAIR_CELLS = 1 << 14  # pairs are turned in groups of this size, which stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +51,8 @@ def loadings_of(pca: PCA, n_components: int | None = None, rotation: Rotation = 
         return Loadings(component_names(count), pca.ratios[:count], correlations, axes**2)
 
     if (rank := np.count_nonzero(pca.eigenvalues[:count])) < count:
-        raise InvalidInput(
-            "cannot_rotate", f"Component {rank + 1} has no variance to rotate. Send n_components={rank}."
-        )
+        remedies = [remedy(f"Rotate the first {rank}", n_components=rank)]
+        raise InvalidInput("cannot_rotate", f"Component {rank + 1} has no variance to rotate.", remedies=remedies)
     turn = _varimax(correlations[pca.varies])
     turn = turn[:, np.argsort(-((covariances @ turn) ** 2).sum(axis=0), kind="stable")]
     turn *= signs_of((correlations[pca.varies] @ turn).T)
@@ -76,7 +75,7 @@ def _varimax(loadings: Matrix) -> Matrix:
     state = np.hstack([loadings.T / np.where(length > 1e-12, length, np.inf), np.eye(count)])
     seats = np.arange(count + count % 2)
     sweeps = min(int(_VARIMAX_WORK / (40 * count**2 * (width + count))), 10_000)
-    step = max(_CACHED_CELLS // (width + count), 1)
+    step = max(_PAIR_CELLS // (width + count), 1)
     for _ in range(sweeps if sweeps >= _FEWEST_SWEEPS else 0):
         largest = 0.0
         for _ in seats[1:]:  # a round-robin: each round turns disjoint pairs at once, and every pair meets once
@@ -88,8 +87,8 @@ def _varimax(loadings: Matrix) -> Matrix:
             seats[1:] = np.roll(seats[1:], 1)
         if largest < 1e-10:
             return state[:, width:].T
-    detail = f"Rotating {count} components of {width} columns is too costly. Send a smaller n_components."
-    raise InvalidInput("rotation_too_costly", detail)
+    detail = f"Rotating {count} components of {width} columns is too costly."
+    raise InvalidInput("rotation_too_costly", detail, remedies=[remedy("Rotate fewer", n_components=count // 2)])
 
 
 def _turn_pairs(state: Matrix, pairs: Indexes, width: int) -> float:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 from functools import cache
 from pathlib import Path
 
@@ -13,8 +12,6 @@ from app.report.findings import Findings
 
 _FOLDER = Path(__file__).parent
 _STYLE = (_FOLDER / "report.css").read_text("utf-8")
-# A message's last sentence, if it tells a programmer which option to send.
-_API_ADVICE = re.compile(r"(?<=\. )[^.']*\b[Ss]end [a-z]+(?:[_=]|\.$)(?:(?!\. [A-Z]).)*$")
 
 STYLE_HASH = f"'sha256-{base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()}'"
 POLICY = f"default-src 'none'; img-src data:; style-src {STYLE_HASH}; base-uri 'none'; form-action 'none'"
@@ -34,11 +31,6 @@ def write_report(findings: Findings, plots: dict[str, bytes]) -> bytes:
     return page.encode()
 
 
-def _split_advice(message: str) -> tuple[str, str]:
-    start = found.start() if (found := _API_ADVICE.search(message)) else len(message)
-    return message[:start], message[start:]
-
-
 @cache
 def _template() -> Template:
     environment = Environment(
@@ -49,5 +41,4 @@ def _template() -> Template:
         finalize=lambda value: wording.showable(value) if type(value) is str else value,
     )
     environment.filters |= {name: getattr(wording, name) for name in ("amount", "apart", "fixed", "percent", "short")}
-    environment.filters["split_advice"] = _split_advice
     return environment.from_string((_FOLDER / "report.html").read_text("utf-8"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from app.core.adequacy import Adequacy
-from app.errors import Notice, listing
+from app.errors import Notice, listing, remedy
 from app.model.model import Model
 from app.report.odd_rows import OddRows
 from app.report.scene import Scene
@@ -96,24 +96,16 @@ class Findings:
         rest = f" It also follows {count(more, 'other column')} closely." if more and scene.centred else ""
         return f"{', and '.join(clauses)}.{rest}"
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> list[Notice]:
         """Signs that the table was misread come first, since they put all else in doubt."""
         elsewhere = {*_LEADING, *_RESTATED, *(code for codes in _SECTIONS.values() for code in codes)}
-        own = (
-            self._uncentred(),
-            self._unsuitable(),
-            self._dominated(),
-            self._count(),
-            self._empty(),
-            self._few_rows(),
-            self._missed(),
-        )
-        leading = [notice.message for code in _LEADING for notice in self.notices if notice.code == code]
-        rest = [notice.message for notice in self.notices if notice.code not in elsewhere]
-        return list(dict.fromkeys([*leading, *filter(None, own), *rest]))
+        caveats = self._uncentred(), self._unsuitable(), self._empty(), self._few_rows(), self._missed()
+        own = [*self._count(), *(Notice("caveat", message) for message in caveats if message)]
+        leading = [notice for code in _LEADING for notice in self.notices if notice.code == code]
+        return [*leading, *own, *(notice for notice in self.notices if notice.code not in elsewhere)]
 
-    def notes(self, section: str) -> list[str]:
-        return [notice.message for notice in self.notices if notice.code in _SECTIONS[section]]
+    def notes(self, section: str) -> list[Notice]:
+        return [notice for notice in self.notices if notice.code in _SECTIONS[section]]
 
     def _uncentred(self) -> str | None:
         if self.scene.centred:
@@ -132,34 +124,22 @@ class Findings:
             return "PCA may not help: by Bartlett's test, the columns are no more correlated than by chance."
         return f"PCA may not help: the columns have little in common as a group (KMO {fixed(self.adequacy.kmo)})."
 
-    def _dominated(self) -> str | None:
-        pca = self.model.pca
-        variances = (pca.std / pca.scale) ** 2
-        share, varying = variances.max() / variances.sum(), pca.varies.sum()
-        is_said = any(notice.code == "dominant_column" for notice in self.notices)
-        if is_said or varying < 2 or share < max(0.5, min(3 / varying, 0.9)):
-            return None
-        advice = " If the columns' units differ, use standard scaling." * pca.center
-        name = self._name(int(variances.argmax()))
-        return f"{name} alone has {percent(share)} of the {self.scene.variance}, so it steers the result.{advice}"
-
-    def _count(self) -> str | None:
+    def _count(self) -> list[Notice]:
         pca, kept, suggested = self.model.pca, self.scene.kept, self.suggested
-        if pca.n_samples <= pca.varies.sum():  # Kaiser's rule then keeps half of pure noise, and Minka's is undefined
-            if (real := suggested.get("parallel")) and kept > real + 1:
-                return (
-                    f"By parallel analysis, at most {count(real, 'component')} can be told from noise, so the other "
-                    f"{kept - real:,} may be mostly noise. Send n_components={real}."
-                )
-            suggested = suggested | {"kaiser": None}
-        if not (counts := sorted(filter(None, suggested.values()))):
-            return None
+        is_wide = pca.n_samples <= pca.varies.sum()  # Kaiser's rule then keeps half of pure noise
+        if not (counts := sorted(n for rule, n in suggested.items() if n and not (is_wide and rule == "kaiser"))):
+            return []
         low, high = counts[(len(counts) - 1) // 2], counts[len(counts) // 2]
-        if kept > high + 1:
-            return f"Most rules would keep at most {count(high, 'component')}, so the later ones may be mostly noise."
-        if kept < low:
-            return f"Most rules would keep at least {count(low, 'component')}, so real structure may be left out."
-        return None
+        if is_wide and (best := suggested["parallel"]) and kept > best + 1:
+            message = f"By parallel analysis, at most {count(best, 'component')} can be told from noise, "
+            message += f"so the other {kept - best:,} may be mostly noise."
+        elif kept > (best := high) + 1:
+            message = f"Most rules would keep at most {count(best, 'component')}, so later ones may be mostly noise."
+        elif kept < (best := low):
+            message = f"Most rules would keep at least {count(best, 'component')}, so real structure may be left out."
+        else:
+            return []
+        return [Notice("count", message, (), [remedy(f"Keep {count(best, 'component')}", n_components=best)])]
 
     def _empty(self) -> str | None:
         real = int(np.count_nonzero(self.model.pca.explained_variance))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from app.errors import Notice, remedy
 from app.model.model import Model
 from app.report.scene import Alarms, Cloud, Outliers
 from app.report.wording import amount, count, joined, percent, short
@@ -18,7 +19,7 @@ class OddRows:
     own_rows: bool  # whether they are the rows that were fitted
     chance: float | None  # that a normal row passes either limit; unknown for a caller's own limits
 
-    def screened(self) -> str | None:
+    def screened(self) -> Notice | None:
         if not (self.outliers and (flagged := self.outliers.flagged)):
             return None
         cloud = self.outliers.cloud
@@ -29,11 +30,11 @@ class OddRows:
             f"Row {cloud.numbers[0]:,} lies at {amount(cloud.values[0, 0])} times the screen's cut-off"
         )
         if cloud.values[0, 0] < _GROSS:
-            return f"{words}, which is not far past it."
-        if any(warning.code == "outliers_dropped" for warning in self.model.record.warnings):
-            return f"{words}."
-        words += ". Such an outlier pulls the components towards itself, so correct it or leave it out of the fit."
-        return f"{words} Send outliers=drop." if self.model.growable else words
+            return Notice("outliers", f"{words}, which is not far past it.")
+        if self.model.spec.outliers == "drop" and self.model.record.n_rows_dropped:
+            return Notice("outliers", f"{words}. The fit left such rows out.")
+        remedies = [remedy("Correct it, or fit again without the rows that lie far from the rest", outliers="drop")]
+        return Notice("outliers", f"{words}. Such an outlier pulls the components towards itself.", (), remedies)
 
     def alarmed(self) -> str | None:
         if not (alarms := self.alarms):

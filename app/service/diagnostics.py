@@ -30,8 +30,8 @@ def diagnose(service: Service, model: Model) -> Diagnosis:
     adequacy = None
     try:
         adequacy = adequacy_of(summary, dependent=dependent)
-        if np.isnan(adequacy.kmo_by_column[summary.varies]).any():
-            warnings.append(Notice("undefined", "KMO is undefined for a column that correlates with no other."))
+        if lone := [model.columns[i] for i in np.flatnonzero(np.isnan(adequacy.kmo_by_column) & summary.varies)]:
+            warnings.append(Notice("undefined", "KMO is undefined for a column that correlates with no other.", lone))
     except InvalidInput as reason:
         warnings.append(Notice(reason.code, reason.detail))
 
@@ -45,7 +45,7 @@ def diagnose(service: Service, model: Model) -> Diagnosis:
                 rule, centred.eigenvalues, variances, pca.effective_count, dependent=dependent
             )
         except InvalidInput as reason:
-            warnings.append(Notice(reason.code, reason.detail.removesuffix(" Choose another selection.")))
+            warnings.append(Notice(reason.code, reason.detail))
     if not pca.center:
         warnings.append(
             Notice("uncentered", "The diagnostics are of the centred rows, though the model is not centred.")
@@ -56,4 +56,4 @@ def diagnose(service: Service, model: Model) -> Diagnosis:
 
 def constant_columns(model: Model, consequence: str) -> list[Notice]:
     names = [model.columns[index] for index in np.flatnonzero(~model.pca.varies)]
-    return [Notice("constant_columns", f"{consequence}: {listing(names)}.")] if names else []
+    return [Notice("constant_columns", f"{consequence}: {listing(names)}.", names)] if names else []

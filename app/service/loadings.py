@@ -67,7 +67,7 @@ def components(service: Service, model: Model) -> Components:
 
 def loadings(service: Service, model: Model, options: LoadingsOptions) -> Loadings:
     count, columns = first_components(model, options.n_components), model.columns
-    service.settings.check("max_upload_bytes", 3 * 8 * count * len(columns), "The answer", "Send n_components")
+    service.settings.check("max_upload_bytes", 3 * 8 * count * len(columns), "The answer", "Ask for fewer components")
     found = loadings_of(model.pca, count, options.rotation)
     top = [
         [TopColumn(columns[index], found.correlations[index, component]) for index in found.top_columns(component)]
@@ -76,9 +76,7 @@ def loadings(service: Service, model: Model, options: LoadingsOptions) -> Loadin
     warnings = constant_columns(model, "Constant, so without correlations")
     warnings += [notice for notice in model.record.warnings if notice.code == "estimated_deviations"]
     if not model.spec.center:
-        message = (
-            "Under center=false the correlations are taken about 0, so each is the cosine of a column and a score."
-        )
+        message = "The model is not centred, so each correlation is taken about 0: the cosine of a column and a score."
         warnings.append(Notice("uncentered", message))
     matrices = found.correlations, found.contributions, found.cos2, found.communalities
     return Loadings(model.id, columns, found.names, options.rotation, found.ratios, *matrices, top, warnings)

@@ -7,13 +7,14 @@ from pydantic import Field
 
 from app.core.anomalies import DEFAULT_ALPHA, own_row_limits
 from app.core.pca import PCA
-from app.errors import InvalidInput, NotFound, Notice, listing, quote
+from app.errors import InvalidInput, NotFound, Notice, listing, quote, remedy
+from app.model.encoder import MISSING_REMEDIES
 from app.model.model import Model
 from app.options import Name, Options, Text
 from app.pipeline.dataset import Uploaded
 from app.pipeline.opening import open_for_model
 from app.pipeline.own_rows import are_own_rows
-from app.pipeline.survey import Survey, Surveyed, screen_for
+from app.report.survey import Survey, Surveyed, screen_for
 from app.report.document import write_report
 from app.report.findings import Findings
 from app.report.odd_rows import OddRows
@@ -57,7 +58,7 @@ class Picture:
 
 
 def plot_model(model: Model, kind: str, options: PlotOptions, answer_format: ImageFormat) -> Picture:
-    _check_kind(kind, MODEL_PLOTS, "shows rows, which a model does not keep. POST a table.")
+    _check_kind(kind, MODEL_PLOTS, "shows rows, which a model does not keep, so it needs a table.")
     return Picture(_painter.paint(kind, _scene(model, kind, options), answer_format), [])
 
 
@@ -65,12 +66,13 @@ def plot_rows(
     service: Service, model: Model, upload: Upload, kind: str, options: RowPlotOptions, answer_format: ImageFormat
 ) -> Picture:
     """Its limits are those of `anomalies`, so that the two count alike."""
-    _check_kind(kind, ROW_PLOTS, "shows the model alone. GET it, with no table.")
+    _check_kind(kind, ROW_PLOTS, "shows the model alone, so it takes no table.")
     scene, (limits, warnings) = _scene(model, kind, options), limits_for(model, options)
     rows, survey = _open(service, model, upload, options, scene)
     found = replace(survey, limits=limits if kind in ALARM_PLOTS else None).run(rows)
     if not (found.scores or found.alarms):
-        raise InvalidInput("no_rows", "Every row has a missing value, so there is none to draw. Send missing=mean.")
+        detail = "Every row has a missing value, so there is none to draw."
+        raise InvalidInput("no_rows", detail, remedies=[MISSING_REMEDIES["mean"]])
     picture = _painter.paint(kind, _with_rows(scene, model, found, options, own_rows=False), answer_format)
     return Picture(picture, [*found.warnings, *(warnings if found.alarms else ())])
 
@@ -131,7 +133,7 @@ def _report(
 
 def _check_kind(kind: str, allowed: tuple[str, ...], complaint: str) -> None:
     if kind not in (*MODEL_PLOTS, *ROW_PLOTS):
-        detail = f"There is no plot {quote(kind)}. GET {listing(MODEL_PLOTS)}, or POST a table to {listing(ROW_PLOTS)}."
+        detail = f"There is no plot {quote(kind)}. A model has {listing(MODEL_PLOTS)}; a table {listing(ROW_PLOTS)}."
         raise NotFound("unknown_plot", detail)
     if kind not in allowed:
         raise InvalidInput("wrong_method", f"The {kind} plot {complaint}")
@@ -148,19 +150,18 @@ def _scene(model: Model, kind: str, options: PlotOptions) -> Scene:
 def _axes(pca: PCA, options: PlotOptions) -> list[int]:
     """The two components to draw, from 0."""
     if pca.n_components == 1:
-        remedy = f"{'Fit' if pca.is_partial else 'Fit or derive'} one with n_components=2."
-        raise InvalidInput("too_few_components", f"This plot needs two components, but the model keeps one. {remedy}")
+        raise InvalidInput("too_few_components", "This plot needs two components, but the model's n_components is 1.")
     x = options.x_component or (2 if options.y_component == 1 else 1)
     y = options.y_component or (1 if x == 2 else 2)
+    remedies = [remedy("Draw the first two components", x_component=1, y_component=2)] * bool(pca.eigenvalues[1])
     if x == y:
-        raise InvalidInput("conflicting_options", f"x_component and y_component are both {x}. Send two that differ.")
-    for name, number in ("x_component", x), ("y_component", y):
-        if number > pca.n_components:
-            detail = f"{name} is {number}, but the model's n_components is {pca.n_components}. Ask for an earlier one."
-            raise InvalidInput("too_many_components", detail)
-        if not pca.eigenvalues[number - 1]:
-            detail = f"{name} is {number}, but that component has no variance to draw. Choose another, or another plot."
-            raise InvalidInput("no_variance", detail)
+        detail = f"x_component and y_component must differ, and both are {x}."
+        raise InvalidInput("conflicting_options", detail, remedies=remedies)
+    if (last := max(x, y)) > pca.n_components:
+        detail = f"Component {last} cannot be drawn: the model's n_components is {pca.n_components}."
+        raise InvalidInput("too_many_components", detail, remedies=remedies)
+    if not pca.eigenvalues[last - 1]:
+        raise InvalidInput("no_variance", f"Component {last} has no variance to draw.", remedies=remedies)
     return [x - 1, y - 1]
 
 

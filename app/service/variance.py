@@ -53,7 +53,7 @@ def variance_report(model: Model, options: VarianceOptions) -> VarianceReport:
         message = "The model has no summary, so only its own components are known: not the elbow, nor those after them."
         warnings.append(Notice("no_summary", message))
     if not pca.center:
-        message = "Under center=false these are shares of the rows' squared length, so they count the mean's part too."
+        message = "The model is not centred, so these are shares of the rows' squared length, the mean's part included."
         warnings.append(Notice("uncentered", message))
     lists = pca.eigenvalues, pca.ratios, pca.cumulative_ratios, pca.singular_values
     shares = pca.total_variance, pca.retained_ratio

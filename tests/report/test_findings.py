@@ -105,7 +105,8 @@ def test_a_suspect_value_leads_the_cautions_and_withholds_the_verdict(client):
     assert "Be careful -200 repeats in" in words
     assert "That cannot be told yet" in words
     assert "It does" not in words
-    assert '<span class="api">Send na_values=-200 and missing=mean.</span>' in response.text
+    assert "What you can do: Count -200 as missing" in words
+    assert "na_values" not in words
 
 
 def test_a_wide_table_with_one_real_component_is_cautioned_about_noise(client):

@@ -3,8 +3,9 @@
 import os
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
+import psutil
 import pytest
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
@@ -18,8 +19,8 @@ from app.model.model import Model, Record
 from app.model.spec import Spec
 from app.report.painter import Painter
 from app.report.scene import Scene
-from tests.report.support import correlated
-from tests.support import wait_until
+from tests.report.support import correlated, plot
+from tests.support import WINE, Server, wait_until
 
 
 def scene_of(*columns):
@@ -37,43 +38,58 @@ def painter():
     painter.close()
 
 
-def test_a_painter_that_died_is_replaced_by_one_that_draws_the_same(painter):
-    first = painter.paint("correlation-circle", SCENE, "svg")
-    painter._child.kill()
-    painter._child.wait()
+def worker_of(painter):
+    return painter._pool.submit(os.getpid).result()
+
+
+def test_a_worker_that_died_is_replaced_by_one_that_draws_the_same(painter):
+    first, worker = painter.paint("correlation-circle", SCENE, "svg"), worker_of(painter)
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: not psutil.pid_exists(worker))
     assert painter.paint("correlation-circle", SCENE, "svg") == first
 
 
-def test_a_painter_that_hangs_times_out_and_is_replaced(painter, monkeypatch):
-    first = painter.paint("scree", SCENE, "svg")
-    os.kill(painter._child.pid, signal.SIGSTOP)
-    monkeypatch.setattr(painter, "_timeout_seconds", 0.1)
-    with pytest.raises(Unavailable) as raised:
-        painter.paint("scree", scene_of(*(f"{n:0100}" for n in range(2000))), "svg")  # more than a pipe holds
+def test_a_plot_that_takes_too_long_ends_its_worker(painter, monkeypatch):
+    first, worker = painter.paint("scree", SCENE, "svg"), worker_of(painter)
+    monkeypatch.setattr(painter, "_timeout_seconds", 0.001)
+    with pytest.raises(Unavailable):
+        painter.paint("scree", SCENE, "svg")
     monkeypatch.undo()
-    assert raised.value.code == "drawing_timed_out"
+    wait_until(lambda: not psutil.pid_exists(worker))
     assert painter.paint("scree", SCENE, "svg") == first
 
 
-def test_a_hang_up_ends_the_wait_for_a_turn_and_the_drawing(painter):
-    def paint(left):
-        stop_signal.set(left)
-        return painter.paint("scree", SCENE, "svg")
+def test_the_wait_for_a_busy_worker_ends_at_a_hang_up_or_the_timeout(painter, monkeypatch):
+    first, worker = painter.paint("scree", SCENE, "svg"), worker_of(painter)
+    context, left = copy_context(), threading.Event()
+    context.run(stop_signal.set, left)
+    left.set()
+    os.kill(worker, signal.SIGSTOP)
+    with pytest.raises(Cancelled):
+        context.run(painter.paint, "scree", SCENE, "svg")
+    monkeypatch.setattr(painter, "_timeout_seconds", 0.1)
+    with pytest.raises(Unavailable, match="not drawn within"):
+        painter.paint("scree", SCENE, "svg")
+    monkeypatch.undo()
+    os.kill(worker, signal.SIGKILL)
+    wait_until(lambda: not psutil.pid_exists(worker))
+    assert painter.paint("scree", SCENE, "svg") == first
 
-    painter.paint("scree", SCENE, "svg")
-    child, first_left, second_left = painter._child, threading.Event(), threading.Event()
-    os.kill(child.pid, signal.SIGSTOP)
-    with ThreadPoolExecutor(2) as threads:
-        drawing = threads.submit(paint, first_left)
-        wait_until(painter._lock.locked)
-        waiting = threads.submit(paint, second_left)
-        wait_until(waiting.running)
-        second_left.set()
-        assert isinstance(waiting.exception(), Cancelled)
-        assert not drawing.done()
-        first_left.set()
-        assert isinstance(drawing.exception(), Cancelled)
-    assert child.poll() is not None
+
+def test_nothing_outlives_a_killed_server(tmp_path):
+    with Server(tmp_path) as server:
+        assert plot(server.client, server.client.fit(WINE), "scree").status_code == 200
+        children = psutil.Process(server.process.pid).children(recursive=True)
+        assert children
+        server.process.kill()
+        wait_until(lambda: not any(map(is_alive, children)))
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def test_a_png_draws_chinese_with_an_installed_font(painter):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from app.pipeline.cloud import Sampler
+from app.report.cloud import Sampler
 from app.report.scene import MODEL_PLOTS, ROW_PLOTS
 from tests.report.support import correlated, plot, read, texts
 from tests.support import WINE, WINE_ROWS, Server, answer, oracle, problem
@@ -73,8 +73,8 @@ def test_many_labels_are_grouped_or_name_their_rows(client, values, expected):
     ("kind", "table", "options", "status", "remedy"),
     [
         ("pie", None, {}, 404, "'scree'"),
-        ("scores", None, {}, 422, "POST"),
-        ("scree", WINE, {}, 422, "GET"),
+        ("scores", None, {}, 422, "needs a table"),
+        ("scree", WINE, {}, 422, "takes no table"),
         ("correlation-circle", None, {"x_component": 11}, 422, "n_components is 10"),
         ("correlation-circle", None, {"x_component": 3, "y_component": 3}, 422, "differ"),
         ("scores", WINE, {"color_by": "cultivr"}, 422, "Did you mean 'cultivar'"),
@@ -93,7 +93,9 @@ def test_the_report_opens_in_words_and_needs_nothing_else(client, wine):
     assert "keeps 10 of 13 components, with 96.2% of the variance" in opening
     assert "PC1 (36.2%) rises with 'flavanoids', 'total_phenols'" in opening
     assert "Most rules would keep at most 3 components" in opening
-    assert wine["warnings"][0]["message"] in opening
+    assert wine["warnings"][0]["cause"] in opening
+    assert "What you can do: Keep 3 components." in opening
+    assert not re.search(r"[Ss]end |\w=\w", opening)
     assert len(re.findall(r'<img src="data:[^"]+" alt="[^"]+">', response.text)) == 8
     assert not re.search(r"<script|<link|href=| style=", response.text)
     [style] = re.findall(r"<style>(.*?)</style>", response.text, re.DOTALL)

@@ -10,7 +10,7 @@ import numpy as np
 from app.core.arrays import Mask, Matrix, Vector
 from app.core.summary import Summary, merge, summarise
 from app.errors import clip
-from app.pipeline.cloud import LABEL_LENGTH
+from app.report.cloud import LABEL_LENGTH
 from app.report.scene import Group
 from app.tables.table import Labels
 
