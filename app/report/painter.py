@@ -15,6 +15,7 @@ from contextlib import suppress
 
 from app.cancellation import check_cancelled
 from app.errors import Unavailable
+from app.logs import log_failure
 from app.report.scene import ImageFormat, Scene
 
 
@@ -69,5 +70,8 @@ def _draw(kind: str, scene: Scene, answer_format: ImageFormat, timeout_seconds: 
     signal.setitimer(signal.ITIMER_REAL, timeout_seconds)  # SIGALRM ends a stuck worker, and the pool is replaced
     try:
         return draw(kind, scene, answer_format)
+    except Exception as error:
+        log_failure("drawing_failed", error)  # its frames do not reach the parent
+        raise
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -12,13 +12,13 @@ from app.core.outliers import Screen, fit_screen
 from app.errors import Notice, RowError
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
-from app.report.cloud import Sampler
 from app.pipeline.dataset import Uploaded, analysed_only
 from app.pipeline.gaps import Gaps
 from app.pipeline.project import Step
 from app.pipeline.sample import draw_sample
-from app.report.supplementary import LabelTotals, as_numbers
+from app.report.cloud import Sampler
 from app.report.scene import Alarms, Blame, Cloud, Outliers, Scores
+from app.report.supplementary import LabelTotals, as_numbers
 from app.tables.names import Names
 from app.tables.table import Block, Labels
 from app.tables.writers import Rows

@@ -14,12 +14,12 @@ from app.options import Name, Options, Text
 from app.pipeline.dataset import Uploaded
 from app.pipeline.opening import open_for_model
 from app.pipeline.own_rows import are_own_rows
-from app.report.survey import Survey, Surveyed, screen_for
 from app.report.document import write_report
 from app.report.findings import Findings
 from app.report.odd_rows import OddRows
 from app.report.painter import Painter
 from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Scene
+from app.report.survey import Survey, Surveyed, screen_for
 from app.service.anomalies import AnomalyOptions, anomaly_encoder, limits_for
 from app.service.applying import requested_encoder
 from app.service.context import Service

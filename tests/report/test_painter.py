@@ -52,7 +52,7 @@ def test_a_worker_that_died_is_replaced_by_one_that_draws_the_same(painter):
 def test_a_plot_that_takes_too_long_ends_its_worker(painter, monkeypatch):
     first, worker = painter.paint("scree", SCENE, "svg"), worker_of(painter)
     monkeypatch.setattr(painter, "_timeout_seconds", 0.001)
-    with pytest.raises(Unavailable):
+    with pytest.raises(Unavailable, match="Try again"):
         painter.paint("scree", SCENE, "svg")
     monkeypatch.undo()
     wait_until(lambda: not psutil.pid_exists(worker))

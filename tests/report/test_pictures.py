@@ -13,7 +13,7 @@ import pytest
 from app.report.cloud import Sampler
 from app.report.scene import MODEL_PLOTS, ROW_PLOTS
 from tests.report.support import correlated, plot, read, texts
-from tests.support import WINE, WINE_ROWS, Server, answer, oracle, problem
+from tests.support import WINE, WINE_ROWS, answer, oracle, problem
 
 
 @pytest.fixture(scope="module")
@@ -132,14 +132,14 @@ def test_gaps_are_filled_for_scores_but_not_for_anomalies(client):
     assert any(text.endswith("of 30 rows") for text in plots[-1])
 
 
-def test_names_stay_text_and_raise_no_warning(tmp_path):
+def test_names_stay_text_and_raise_no_warning(server):
     names = ["$x^$ 5$", "_under", "数量", "a\x01b", "<b>&amp;", "W" * 5000]
     table = {"columns": names, "data": correlated(60, 6).tolist(), "labels": {"<i>$k$": names * 10}}
-    with Server(tmp_path) as server:
-        model = server.client.fit(table, n_components=2, description="<u>mine")
-        response = server.client.apply(model, "report", table, alpha=0.5)
-        assert plot(server.client, model, "biplot", table, format="png").status_code == 200
-        assert {entry["level"] for entry in server.logs} == {"info"}
+    earlier = len(server.logs)
+    model = server.client.fit(table, n_components=2, description="<u>mine")
+    response = server.client.apply(model, "report", table, alpha=0.5)
+    assert plot(server.client, model, "biplot", table, format="png").status_code == 200
+    assert {entry["level"] for entry in server.logs[earlier:]} == {"info"}
     _, plots = read(response)
     for shown in plots[2], plots[4]:  # the loadings' rows, and the scores' legend
         assert {"$x^$ 5$", "_under", "数量", "a\ufffdb", "<b>&amp;"} <= set(shown)

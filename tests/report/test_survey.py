@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from matplotlib.path import Path
 
-from app.report.supplementary import LabelTotals
 from app.report.plots.rows import ellipse_of
+from app.report.supplementary import LabelTotals
 from app.report.wording import apart
 from tests.report.support import correlated
 
