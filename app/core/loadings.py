@@ -1,5 +1,6 @@
 """What each component means, in terms of the columns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,6 +40,16 @@ class Loadings:
         """The columns that contribute most to a component, largest first."""
         order = np.argsort(-self.contributions[:, component].round(12), kind="stable")[:most]
         return [int(column) for column in order if not np.isnan(self.correlations[column, component])]
+
+    def strongest(self, component: int, most: int) -> list[int]:
+        """The columns that follow a component most closely. Unless they are standardised, others contribute more."""
+        size = np.abs(self.correlations[:, component]).round(12)
+        return [int(column) for column in np.argsort(-size, kind="stable")[:most] if not np.isnan(size[column])]
+
+    def in_order(self, columns: Iterable[int]) -> list[int]:
+        """Grouped by the component that each follows most closely, and then the closest first."""
+        size = np.nan_to_num(np.abs(self.correlations)).round(12)
+        return sorted(columns, key=lambda at: (not size[at].any(), size[at].argmax(), -size[at].max(), at))
 
 
 def loadings_of(pca: PCA, n_components: int | None = None, rotation: Rotation = "none") -> Loadings:

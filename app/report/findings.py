@@ -1,15 +1,16 @@
 """What a report says in words."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from app.core.adequacy import Adequacy
-from app.errors import Notice, listing, remedy
+from app.errors import Notice, remedy
 from app.model.model import Model
 from app.report.odd_rows import OddRows
 from app.report.scene import Scene
-from app.report.wording import count, fixed, joined, percent, short
+from app.report.wording import amount, apart, count, fixed, joined, percent, short
 
 _SUSPECT = ("suspect_value", "suspect_row", "suspect_column")
 _LEADING = (*_SUSPECT, "dominant_column")
@@ -19,6 +20,9 @@ _SECTIONS = {
     "adequacy": ("undefined", "too_costly"),
 }
 _RESTATED = ("uncentered", "uncalibrated_limits", "no_q_limit")  # the report says these in its own words
+_COLLINEAR = 10  # the VIF from which the other columns nearly determine one
+_ALL_LISTED = 100  # columns; of more, the table has the leading ones and those that are named
+_NAMED = 4  # columns in one sentence
 _SCALINGS = {
     "standard": "columns standardised",
     "standard_sample": "columns standardised (n − 1)",
@@ -81,7 +85,7 @@ class Findings:
         if scene.vector:
             shares = np.sort(found.contributions[:, component])[::-1].cumsum()
             return f"takes half its weight from {count(int(shares.searchsorted(0.5)) + 1, 'element')}."
-        correlations, top = found.correlations[:, component], found.top_columns(component, 4)
+        correlations, top = found.correlations[:, component], found.strongest(component, _NAMED)
         strongest = np.abs(correlations[top]).max(initial=0)
         if strongest < 0.3 and scene.centred:
             return "follows no single column closely."
@@ -96,10 +100,48 @@ class Findings:
         rest = f" It also follows {count(more, 'other column')} closely." if more and scene.centred else ""
         return f"{', and '.join(clauses)}.{rest}"
 
+    def listed_columns(self) -> list[int]:
+        """Those of the table of loadings, which gives the full name of each column that a sentence or a plot names."""
+        scene, width = self.scene, len(self.scene.columns)
+        if width <= _ALL_LISTED:
+            return scene.loadings.in_order(range(width))
+        warned = {name for notice in self.notices for name in notice.columns[:10]}
+        named = [column for column, name in enumerate(scene.columns) if name in warned]
+        named += [*scene.plot_names, *self._missed_columns[:_NAMED], *self._most_collinear]
+        return scene.loadings.in_order({*scene.leading_columns(30), *named})
+
+    def kaiser_threshold(self) -> str:
+        """The average eigenvalue, in enough digits to tell it from the first one that Kaiser's rule drops."""
+        pca = self.model.pca
+        if not pca.center:
+            return "the average"
+        eigenvalues = pca.eigenvalues[: max(int(pca.varies.sum()) - len(self.model.encoder.levels), self.rank or 1)]
+        average = float(eigenvalues.mean())
+        words = f"the average, {apart(average, eigenvalues[np.abs(eigenvalues - average).argmin()])[0]}"
+        if self.model.spec.scaling == "standard" and abs(average * (1 - 1 / pca.effective_count) - 1) < 1e-9:
+            words += " (not 1, since standard scaling divides by n and a variance by n − 1)"
+        return words
+
+    def verdict(self) -> str | None:
+        """Whether PCA suits the data. KMO is low for nearly dependent columns too, and those have much in common."""
+        if not (adequacy := self.adequacy):
+            return None
+        if adequacy.suitable:
+            return "It does: the columns are correlated enough."
+        if adequacy.bartlett.p_value > 0.05:
+            return "PCA may not help: by Bartlett's test, the columns are no more correlated than by chance."
+        for column in self._most_collinear:
+            return (
+                f"KMO is low, but the columns are far from unrelated: the others nearly determine {self._name(column)} "
+                f"(VIF {amount(adequacy.vif[column])}). If it is computed from them, it counts the same thing twice."
+            )
+        return f"PCA may not help: the columns correlate in pairs more than as a group (KMO {fixed(adequacy.kmo)})."
+
     def cautions(self) -> list[Notice]:
         """Signs that the table was misread come first, since they put all else in doubt."""
         elsewhere = {*_LEADING, *_RESTATED, *(code for codes in _SECTIONS.values() for code in codes)}
-        caveats = self._uncentred(), self._unsuitable(), self._empty(), self._few_rows(), self._missed()
+        unsuitable = self.verdict() if self.adequacy and not self.adequacy.suitable else None
+        caveats = self._uncentred(), unsuitable, self._empty(), self._few_rows(), self._missed()
         own = [*self._count(), *(Notice("caveat", message) for message in caveats if message)]
         leading = [notice for code in _LEADING for notice in self.notices if notice.code == code]
         return [*leading, *own, *(notice for notice in self.notices if notice.code not in elsewhere)]
@@ -117,12 +159,10 @@ class Findings:
             * self.model.growable
         )
 
-    def _unsuitable(self) -> str | None:
-        if not self.adequacy or self.adequacy.suitable:
-            return None
-        if self.adequacy.bartlett.p_value > 0.05:
-            return "PCA may not help: by Bartlett's test, the columns are no more correlated than by chance."
-        return f"PCA may not help: the columns have little in common as a group (KMO {fixed(self.adequacy.kmo)})."
+    @cached_property
+    def _most_collinear(self) -> list[int]:
+        vif = self.adequacy.vif if self.adequacy else np.zeros(1)
+        return [int(np.nanargmax(vif))] if np.nanmax(vif) > _COLLINEAR else []
 
     def _count(self) -> list[Notice]:
         pca, kept, suggested = self.model.pca, self.scene.kept, self.suggested
@@ -150,15 +190,18 @@ class Findings:
             return None
         return "There are no more rows than columns, so the components will hold less of new rows' variance."
 
-    def _missed(self) -> str | None:
-        pca, scene = self.model.pca, self.scene
+    @cached_property
+    def _missed_columns(self) -> list[int]:
+        pca = self.model.pca
         held = np.einsum("kd,kd,k->d", pca.components, pca.components, pca.explained_variance)
-        names = [scene.columns[i] for i in np.flatnonzero(held < 0.499 * (pca.std / pca.scale) ** 2)]
-        which = count(len(names), "element") if scene.vector else listing(names, 4)
-        return f"The kept components miss over half the {scene.variance} of {which}." if names else None
+        return [int(column) for column in np.flatnonzero(held < 0.499 * (pca.std / pca.scale) ** 2)]
+
+    def _missed(self) -> str | None:
+        if not (missed := self._missed_columns) or self.scene.vector:
+            return None
+        names = [*map(self._name, missed[:_NAMED]), *[f"{len(missed) - _NAMED:,} more"] * (len(missed) > _NAMED)]
+        return f"The kept components miss over half the {self.scene.variance} of {joined(names)}."
 
     def _name(self, column: int) -> str:
-        if column in self.scene.levels:
-            category, level = self.scene.levels[column]
-            return f"'{short(category, 40)}' being '{short(level, 40)}'"
-        return f"'{short(self.scene.columns[column], 60)}'"
+        names = self.scene.levels.get(column, [self.scene.columns[column]])
+        return " being ".join(f"'{short(name)}'" for name in names)

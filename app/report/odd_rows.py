@@ -87,4 +87,4 @@ class OddRows:
 
 def _row(cloud: Cloud, row: int) -> str:
     number, name = cloud.numbers[row], cloud.names[row] if cloud.names else ""
-    return f"row {number:,}" + (f" ('{short(name, 40)}')" if name else "")
+    return f"row {number:,}" + (f" ('{short(name)}')" if name else "")

@@ -1,6 +1,7 @@
 """What the plots are drawn from. It is small enough to hand to another process, whatever the model's size."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from app.core.loadings import Loadings, loadings_of
 from app.core.pca import PCA
 from app.core.selection import DEFAULT_THRESHOLD
 from app.model.model import Model
-from app.report.wording import percent, short
+from app.report.wording import percent, short, shortened
 
 ImageFormat = Literal["svg", "png"]
 
@@ -21,6 +22,9 @@ PLANE_PLOTS = ("correlation-circle", "scores", "biplot")
 ALARM_PLOTS = ("anomalies", "t2-q")
 
 MOST_GROUPS = 10  # that colours can tell apart
+GRID_ROWS = 20  # of the loadings plot
+NAME_LETTERS = 18  # of a name in a plot
+_ARROWS = 15
 _DESCRIBED_COMPONENTS = 6
 
 
@@ -41,6 +45,19 @@ class Plane:
         ]
         deviations = np.ones(len(axes)) if pca.whiten else np.sqrt(pca.eigenvalues[axes])
         return cls(axes, titles, found.correlations[:, axes], deviations)
+
+    @cached_property
+    def arrows(self) -> list[int]:
+        """The columns with the longest arrows. Where not all fit, one stands for those that end near it."""
+        tips, length = self.correlations, np.linalg.norm(self.correlations, axis=1)
+        left = np.argsort(-length, kind="stable")[: np.count_nonzero(~np.isnan(length))]
+        if len(left) <= _ARROWS:
+            return [int(column) for column in left]
+        chosen: list[int] = []
+        while len(left) and len(chosen) < _ARROWS - 3:
+            chosen.append(int(left[0]))
+            left = left[np.linalg.norm(tips[left] - tips[left[0]], axis=1) > 0.2 * length[chosen[0]]]
+        return chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,20 +165,25 @@ class Scene:
         """What the loadings are: a correlation that is taken about 0 is a cosine."""
         return "correlations" if self.centred else "cosines"
 
-    def name(self, column: int, width: int) -> str:
-        """A column's name in about this many letters, cut so as to keep its level or its place in a vector."""
-        if len(whole := self.columns[column]) > width and column in self.levels:
+    @cached_property
+    def plot_names(self) -> dict[int, str]:
+        """The columns that the plots name, each with its short name."""
+        named = sorted({*self.leading_columns(GRID_ROWS), *(self.plane.arrows if self.plane else ())})
+        names = shortened(map(self._plot_name, named), NAME_LETTERS)
+        return dict(zip(named, names, strict=True))
+
+    def _plot_name(self, column: int) -> str:
+        """A category's name gives way to its level."""
+        if column in self.levels and len(self.columns[column]) > NAME_LETTERS:
             category, level = self.levels[column]
-            level = short(level, max(width - 1 - len(category), width * 2 // 3))
-            return f"{short(category, max(width - 1 - len(level), 5))}={level}"
-        return f"[{column}]" if self.vector and len(whole) > width else short(whole, width)
+            return f"{short(category, max(NAME_LETTERS - 1 - len(level), 6))}={level}"
+        return f"[{column}]" if self.vector else self.columns[column]
 
     def leading_columns(self, most: int) -> list[int]:
         """Each component's top columns in turn, grouped by the component that they follow most closely."""
-        ranked = [self.loadings.top_columns(component, most) for component in range(len(self.loadings.names))]
+        ranked = [self.loadings.strongest(component, most) for component in range(len(self.loadings.names))]
         in_turn = dict.fromkeys(top[rank] for rank in range(most) for top in ranked if rank < len(top))
-        size = np.abs(self.loadings.correlations)
-        return sorted(list(in_turn)[:most], key=lambda column: (size[column].argmax(), -size[column].max()))
+        return self.loadings.in_order(list(in_turn)[:most])
 
     def letters(self) -> set[str]:
         """All those in users' text that a plot may show."""

@@ -3,7 +3,11 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
+
+FULL_NAME = 300  # letters: the most that a sentence or a table shows of a name
 
 # XML cannot hold most control characters, and a change of direction would spill into the words around a name.
 _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -13,11 +17,42 @@ def showable(text: str) -> str:
     return _UNSHOWABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", text)
 
 
-def short(name: str, width: int = 24) -> str:
+def short(name: str, width: int = FULL_NAME) -> str:
     """The name in about this many letters' width. Its middle goes, since long names often differ only at the end."""
     if any(unicodedata.east_asian_width(letter) in "WF" for letter in name[:width]):
         width = width * 3 // 5
     return showable(name if len(name) <= width else f"{name[: width // 2]}…{name[1 - width // 2 :]}")
+
+
+def shortened(names: Iterable[str], width: int) -> list[str]:
+    """Short names that differ if the names do. Those that `short` would make alike keep the words that differ."""
+    names = list(names)
+    alike: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        alike.setdefault(short(name, width), []).append(name)
+    found = {}
+    for cut, group in alike.items():
+        start = _shared_words(group)
+        stop = _shared_words([name[start:][::-1] for name in group])
+        if len(group) == 1 or not start + stop:
+            found |= dict.fromkeys(group, cut)
+            continue
+        cores = shortened((name[start : len(name) - stop] for name in group), max(width - 2, 8))
+        head = showable(group[0][: max(min(start, width - 2 - max(map(len, cores))), 0)])
+        for name, core in zip(group, cores, strict=True):
+            found[name] = head + "…" * (len(head) < start) + core + "…" * bool(stop)
+    seen: Counter[str] = Counter()
+    for name, cut in found.items():  # names can differ only in what cannot be shown
+        seen[cut] += 1
+        found[name] = cut if seen[cut] == 1 else f"{cut} ({seen[cut]})"
+    return [found[name] for name in names]
+
+
+def _shared_words(names: list[str]) -> int:
+    """The length of the names' common start, less the letters of a short word that it would cut."""
+    shared = commonprefix(names)  # noqa: RUF071
+    word = re.search(r"[\W_]([^\W_]{0,10})$", shared[-11:])
+    return len(shared) - len(word[1]) if word else len(shared)
 
 
 def percent(share: float) -> str:

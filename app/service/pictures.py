@@ -11,6 +11,7 @@ from app.errors import InvalidInput, NotFound, Notice, listing, quote, remedy
 from app.model.encoder import MISSING_REMEDIES
 from app.model.model import Model
 from app.options import Name, Options, Text
+from app.pipeline.checks import dominant_column
 from app.pipeline.dataset import Uploaded
 from app.pipeline.opening import open_for_model
 from app.pipeline.own_rows import are_own_rows
@@ -24,7 +25,7 @@ from app.service.anomalies import AnomalyOptions, anomaly_encoder, limits_for
 from app.service.applying import requested_encoder
 from app.service.context import Service
 from app.service.diagnostics import diagnose
-from app.tables.readers.formats import Upload
+from app.tables.upload import Upload
 
 _painter = Painter()
 
@@ -120,15 +121,25 @@ def _report(
     plots = {kind: _painter.paint(kind, scene, "svg") for kind in kinds}
 
     diagnosis = diagnose(service, model) if model.growable else None
-    said = {warning.code for warning in model.record.warnings} & {"constant_columns"}
-    more = [warning for warning in diagnosis.warnings if warning.code not in said] if diagnosis else []
-    warnings = list(dict.fromkeys([*model.record.warnings, *more, *warnings]))
+    later = [*(diagnosis.warnings if diagnosis else ()), *warnings]
+    if not any(warning.code == "dominant_column" for warning in later + model.record.warnings) and model.pca.center:
+        later += dominant_column(model.columns, (model.pca.std / model.pca.scale) ** 2)  # a child was never checked
+    warnings = _once_each(model, later, is_own_table=bool(odd_rows and odd_rows.own_rows))
     findings = Findings(model, scene, warnings, odd_rows, table_name)
     if diagnosis:
         findings = replace(
             findings, rank=diagnosis.rank, adequacy=diagnosis.adequacy, suggested=diagnosis.suggested_components
         )
     return Picture(write_report(findings, plots), warnings)
+
+
+def _once_each(model: Model, later: list[Notice], *, is_own_table: bool) -> list[Notice]:
+    """The fit's warnings that still apply, and then those that say something else."""
+    said = {warning.code for warning in model.record.warnings}
+    settled = {"suspect_row"} if "outliers_dropped" in said else set()
+    repeated = said if is_own_table else said & {"constant_columns"}
+    own = (warning for warning in model.record.warnings if warning.code not in settled)
+    return list(dict.fromkeys([*own, *(warning for warning in later if warning.code not in repeated)]))
 
 
 def _check_kind(kind: str, allowed: tuple[str, ...], complaint: str) -> None:

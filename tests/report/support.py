@@ -25,6 +25,12 @@ def read(response):
     return " ".join(words.split()), [texts(base64.b64decode(svg)) for svg in re.findall('base64,(.*?)"', response.text)]
 
 
+def report(client, model, table=None, **options):
+    if table is None:
+        return read(client.get(f"/v1/models/{model['id']}/report"))
+    return read(client.apply(model, "report", table, **options))
+
+
 def correlated(rows, columns):
     random = np.random.default_rng(0)
     return random.normal(size=(rows, 2)) @ random.normal(size=(2, columns)) + random.normal(size=(rows, columns)) / 3

@@ -6,16 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.report.support import correlated, plot, read, texts
+from tests.report.support import correlated, plot, read, report, texts
 from tests.support import WINE, answer
 
 OWN_ROWS = "the model was fitted to."
-
-
-def report(client, model, table=None, **options):
-    if table is None:
-        return read(client.get(f"/v1/models/{model['id']}/report"))
-    return read(client.apply(model, "report", table, **options))
 
 
 def frame_of(rows):

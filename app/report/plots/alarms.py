@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from app.core.arrays import Matrix, Vector
-from app.report.plots.naming import NAME_LETTERS, write_names
+from app.report.plots.naming import write_names
 from app.report.plots.points import draw_points
 from app.report.plots.rows import number_rows, sample_note
 from app.report.plots.style import FAR, RED, heading
-from app.report.scene import Cloud, Scene
-from app.report.wording import amount, count, short
+from app.report.scene import NAME_LETTERS, Cloud, Scene
+from app.report.wording import amount, count, shortened
 
 _T2, _Q = "T²: within the model", "Q: off the model"
 
@@ -84,5 +84,5 @@ def _heading(figure: Figure, scene: Scene, title: str) -> None:
 
 
 def _name_rows(axes: Axes, cloud: Cloud, places: Matrix, rows: list[int]) -> None:
-    names = [(cloud.names and short(cloud.names[row], NAME_LETTERS)) or f"row {cloud.numbers[row]:,}" for row in rows]
-    write_names(axes, places[rows], names)
+    names = [(cloud.names and cloud.names[row]) or f"row {cloud.numbers[row]:,}" for row in rows]
+    write_names(axes, places[rows], shortened(names, NAME_LETTERS))

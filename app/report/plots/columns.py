@@ -5,21 +5,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from app.report.plots.naming import NAME_LETTERS, write_names
+from app.report.plots.naming import write_names
 from app.report.plots.style import BLUE, GREEN, GREY, INK, PALE, WIDTH, heading
-from app.report.scene import Plane, Scene
-from app.report.wording import count, fixed, is_number, percent, short
+from app.report.scene import GRID_ROWS, NAME_LETTERS, Plane, Scene
+from app.report.wording import count, fixed, is_number, percent, short, shortened
 
-_GRID_ROWS = 20
 _CURVES = 4
 _CURVE_STEPS = 600
-_ARROWS = 15
 _DOTS = 1000
 
 
 def loadings(figure: Figure, scene: Scene) -> None:
     are_numbered = scene.vector or all(map(is_number, scene.columns))
-    (_curves if are_numbered and len(scene.columns) > _GRID_ROWS else _grid)(figure, scene)
+    (_curves if are_numbered and len(scene.columns) > GRID_ROWS else _grid)(figure, scene)
 
 
 def correlation_circle(figure: Figure, scene: Scene) -> None:
@@ -29,7 +27,7 @@ def correlation_circle(figure: Figure, scene: Scene) -> None:
     axes.set(xlim=(-1.3, 1.3), ylim=(-1.2, 1.2), xticks=np.linspace(-1, 1, 5), yticks=np.linspace(-1, 1, 5))
     axes.set_aspect("equal")
     axes.add_patch(Circle((0, 0), 1, fill=False, color=GREY))
-    tips, named = scene.plane.correlations, arrow_columns(scene.plane)
+    tips, named = scene.plane.correlations, scene.plane.arrows
     others = np.setdiff1d(np.flatnonzero(~np.isnan(tips[:, 0])), named)
     dots = others[:: len(others) // _DOTS + 1]
     axes.plot(*tips[dots].T, ".", color=PALE, markersize=4, zorder=1)
@@ -46,20 +44,6 @@ def plane_axes(figure: Figure, plane: Plane) -> Axes:
     return axes
 
 
-def arrow_columns(plane: Plane) -> list[int]:
-    """The columns with the longest arrows. Where not all fit, one stands for those that end near it."""
-    tips = plane.correlations
-    length = np.hypot(*tips.T)
-    left = np.argsort(-length, kind="stable")[: np.count_nonzero(~np.isnan(length))]
-    if len(left) <= _ARROWS:
-        return [int(column) for column in left]
-    chosen: list[int] = []
-    while len(left) and len(chosen) < _ARROWS - 3:
-        chosen.append(int(left[0]))
-        left = left[np.hypot(*(tips[left] - tips[left[0]]).T) > 0.2 * length[chosen[0]]]
-    return chosen
-
-
 def draw_arrows(axes: Axes, scene: Scene, columns: list[int], color: str, stretch: float = 1) -> None:
     """Named arrows for these columns, and dashed ones for the supplementary columns. This fixes the layout."""
     assert scene.plane
@@ -71,8 +55,7 @@ def draw_arrows(axes: Axes, scene: Scene, columns: list[int], color: str, stretc
         axes.plot([0, x], [0, y], line, color=shade, linewidth=0.9, scalex=False, scaley=False, zorder=3)
         head = {"arrowstyle": "-|>", "color": shade, "linewidth": 0.9, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 9}
         axes.annotate("", (x, y), (0.99 * x, 0.99 * y), arrowprops=head).set_in_layout(False)
-    names = [short(name, NAME_LETTERS) for name in supplementary]
-    names += [f"[{column}]" if scene.vector else scene.name(column, NAME_LETTERS) for column in columns]
+    names = [*shortened(supplementary, NAME_LETTERS), *(scene.plot_names[column] for column in columns)]
     write_names(axes, tips, names, arrows=True, colors=[GREEN] * len(extra) + [INK] * len(columns))
 
 
@@ -82,7 +65,7 @@ def supplementary_note(scene: Scene) -> str:
 
 
 def _grid(figure: Figure, scene: Scene) -> None:
-    found, shown = scene.loadings, scene.leading_columns(_GRID_ROWS)
+    found, shown = scene.loadings, scene.leading_columns(GRID_ROWS)
     cells = found.correlations[shown]
     figure.set_figheight(1.1 + 0.23 * len(shown))
     axes = figure.add_subplot(frame_on=False)
@@ -92,9 +75,7 @@ def _grid(figure: Figure, scene: Scene) -> None:
         axes.text(place + 0.5, row + 0.5, fixed(value), ha="center", va="center", color=color, in_layout=False)
     titles = [f"{name}\n{percent(ratio)}" for name, ratio in zip(found.names, found.ratios, strict=True)]
     axes.set_xticks(np.arange(len(titles)) + 0.5, titles)
-    axes.set_yticks(
-        np.arange(len(shown)) + 0.5, [scene.name(column, NAME_LETTERS - 2 * (len(titles) > 5)) for column in shown]
-    )
+    axes.set_yticks(np.arange(len(shown)) + 0.5, [scene.plot_names[column] for column in shown])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.invert_yaxis()
     note = f"The leading {len(shown)} of {len(scene.columns):,} columns" if len(shown) < len(scene.columns) else ""
@@ -114,8 +95,8 @@ def _curves(figure: Figure, scene: Scene) -> None:
         axes.set(ylabel=f"{name}\n{percent(ratio)}", ylim=(-1.1, 1.1), yticks=[-1, 0, 1])
         axes.grid(axis="y")
     ticks = np.linspace(0, width - 1, 5).round().astype(int)
-    panels[-1].set_xticks(ticks, [str(tick) if scene.vector else scene.name(tick, 8) for tick in ticks])
-    panels[-1].set_xlabel(f"Element of {short(scene.vector)}" if scene.vector else "Column")
+    panels[-1].set_xticks(ticks, [str(tick) if scene.vector else short(scene.columns[tick], 8) for tick in ticks])
+    panels[-1].set_xlabel(f"Element of {short(scene.vector, 24)}" if scene.vector else "Column")
     heading(figure, f"Loadings: {scene.correlations} with each component", _first(shown, scene))
 
 

@@ -10,8 +10,6 @@ from matplotlib.text import Text
 from app.core.arrays import Matrix
 from app.report.plots.style import GREY, INK
 
-NAME_LETTERS = 18
-
 _TURNS = np.radians(range(-165, 181, 15))
 _GAPS = (3, 9, 17, 27, 39, 53, 69)  # points
 _PATCH = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from app.core.arrays import Matrix
 from app.report.plots.style import BLUE, COLORS, MARKERS, PALE
 from app.report.scene import MOST_GROUPS, Cloud
-from app.report.wording import count, is_number, short
+from app.report.wording import count, is_number, short, shortened
 
 _LEGEND_LETTERS = 52  # that fit on one line
 _BOOST = {"o": 1, "s": 0.9, "D": 0.9, "*": 1.5}  # so that the shapes look equally large
@@ -37,8 +37,8 @@ def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matri
 
     named = sorted(sorted(sizes, key=lambda label: (-sizes[label], label))[:MOST_GROUPS], key=_natural)
     groups = [
-        (short(label), np.array([label == other for other in labels]), color, marker, 2)
-        for label, color, marker in zip(named, COLORS, MARKERS, strict=False)
+        (name, np.array([label == other for other in labels]), color, marker, 2)
+        for label, name, color, marker in zip(named, shortened(named, 24), COLORS, MARKERS, strict=False)
     ]
     if (rest := np.array([bool(label) and label not in named for label in labels])).any():
         groups.append((count(len(sizes) - len(named), "other"), rest, PALE, "o", 1))

@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from app.core.arrays import Matrix
-from app.report.plots.columns import arrow_columns, draw_arrows, plane_axes, supplementary_note
-from app.report.plots.naming import NAME_LETTERS, write_names
+from app.report.plots.columns import draw_arrows, plane_axes, supplementary_note
+from app.report.plots.naming import write_names
 from app.report.plots.points import draw_points
 from app.report.plots.style import FAR, INK, PALE, WIDTH, heading
-from app.report.scene import Cloud, Group, Scene
-from app.report.wording import short
+from app.report.scene import NAME_LETTERS, Cloud, Group, Scene
+from app.report.wording import shortened
 
 _ALL_NAMED = 60  # rows; of more, only the most extreme are named
 _EXTREMES_NAMED = 8
@@ -45,14 +45,14 @@ def scores(figure: Figure, scene: Scene) -> None:
     heading(figure, "Scores", key + " (weighted)" * scene.scores.weighted if groups else "", sample_note(cloud))
     if cloud.names:
         shown = len(cloud.names) if len(cloud.names) <= _ALL_NAMED else _EXTREMES_NAMED
-        write_names(axes, places[:shown], [short(name, NAME_LETTERS) for name in cloud.names[:shown]])
+        write_names(axes, places[:shown], shortened(cloud.names[:shown], NAME_LETTERS))
 
 
 def biplot(figure: Figure, scene: Scene) -> None:
     """Gabriel's (1971): scores in sds under the columns' correlations, so that angles between arrows mean something."""
     assert scene.plane
     assert scene.scores
-    cloud, named = scene.scores.cloud, arrow_columns(scene.plane)
+    cloud, named = scene.scores.cloud, scene.plane.arrows
     places = cloud.values / scene.plane.deviations
     reach = max(float(np.abs(places).max()), 2.0)
     extra = [correlations[scene.plane.axes] for correlations in scene.scores.supplementary.values()]

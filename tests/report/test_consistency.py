@@ -1,0 +1,75 @@
+"""The report's sentences agree with its tables and plots, and say each thing once."""
+
+import re
+
+import numpy as np
+import pytest
+
+from app.report.wording import shortened
+from tests.report.support import correlated, report
+from tests.support import answer
+
+MONTHS = [f"Temperature_{month}_mean_degC" for month in ("January", "February", "March", "June", "July")]
+QUESTIONS = [f"How satisfied are you with the {part} of our service?" for part in ("price", "speed", "opening hours")]
+
+
+@pytest.mark.parametrize(
+    ("names", "parts"),
+    [
+        (MONTHS, ["January", "February", "March", "June", "July"]),
+        (QUESTIONS, ["price", "speed", "opening hours"]),
+        ([f"{'a' * 30}{one}{'b' * 30}{other}{'c' * 30}" for one in "XY" for other in "PQ"], "XXYY"),
+        (["a\x01b", "a\x02b", "short", "a" * 50, "a" * 51], ["", "", "short", "a", "a"]),
+    ],
+)
+def test_short_names_differ_and_keep_what_tells_them_apart(names, parts):
+    found = shortened(names, 18)
+    assert len(set(found)) == len(names)
+    assert all(part in name and len(name) <= 22 for part, name in zip(parts, found, strict=True))
+
+
+def test_the_table_gives_each_short_name_in_full(client):
+    names = MONTHS + QUESTIONS
+    words, plots = report(client, client.fit({"columns": names, "data": correlated(50, 8).tolist()}))
+    for name, short in zip(names, shortened(names, 18), strict=True):
+        assert f"{name} In plots: {short}" in words
+        assert short in plots[2]
+
+
+def test_a_sentence_names_the_closest_columns_and_the_table_holds_all_that_are_named(client):
+    rows = correlated(400, 300) * np.random.default_rng(1).uniform(1, 3, 300)
+    rows[:, 7], rows[:, 8] = np.random.default_rng(2).normal(size=400), 1
+    model = client.fit(rows, scaling="none", n_components=2)
+    sentences, _, table = report(client, model)[0].partition("How many components to keep")
+    closest = np.argsort(-np.abs(np.array(client.part(model, "loadings")["correlations"], float)[:, 0]))[:4]
+    assert set(re.findall(r"'x(\d+)'", re.search("PC1.*?PC2", sentences)[0])) == {str(at + 1) for at in closest}
+    named = set(re.findall(r"'(x\d+)'", sentences))
+    assert {"x8", "x9"} <= named <= set(table.split())
+
+
+def test_a_total_among_the_columns_is_not_said_to_have_little_in_common(client):
+    parts = np.random.default_rng(0).normal(size=(41, 8))
+    words, _ = report(client, client.fit(np.c_[parts, parts.sum(axis=1).round(1)]))
+    assert re.search(r"KMO is low, but .* the others nearly determine 'x9' \(VIF [\d,]+\)", words)
+    assert "may not help" not in words
+
+
+def test_noise_is_called_noise_and_kaisers_threshold_is_given(client):
+    words, _ = report(client, client.fit(np.random.default_rng(0).normal(size=(51, 30))))
+    assert "at most 1 can be told from noise" in words
+    assert re.search(r"above the average, 1\.020* \(not 1, since", words)
+
+
+def test_what_the_fit_did_is_said_once_and_not_advised_again(client):
+    rows = (20 + correlated(60, 6)).tolist()
+    rows[0], rows[5][2] = [900] * 6, None
+    words, _ = report(client, client.fit(rows, missing="mean", outliers="drop", n_components=2), rows)
+    assert words.count("Filled 1 missing value") == 1
+    assert "The fit left such rows out" in words
+    assert not re.search("What you can do: [^.]* row", words)
+
+
+def test_a_derived_model_is_warned_of_a_dominant_column(client):
+    parent = client.fit(correlated(50, 4) * [1, 1, 1, 100])
+    child = answer(client.post(f"/v1/models/{parent['id']}/derive", json={"scaling": "none"}), 201)
+    assert report(client, child)[0].count("'x4' holds") == 1
