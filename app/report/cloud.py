@@ -12,14 +12,14 @@ from app.tables.table import Labels
 
 LABEL_LENGTH = 1000
 
-_SAMPLE = 2000
 _EXTREMES = 50
 
 
 class Sampler:
     """Each row draws a seeded random key, in order, so the choice does not depend on how the blocks were cut."""
 
-    def __init__(self, label_columns: list[str]) -> None:
+    def __init__(self, label_columns: list[str], size: int = 2000) -> None:
+        self._size = size
         self.total = 0
         self._seen = 0
         self._random = np.random.default_rng(0)
@@ -36,8 +36,8 @@ class Sampler:
         if self._kept:
             kept = [np.concatenate(parts) for parts in zip(self._kept, kept, strict=True)]
         keys, distances = kept[:2]
-        if len(keys) > _SAMPLE + _EXTREMES:
-            chosen = keys <= np.partition(keys, _SAMPLE - 1)[_SAMPLE - 1]
+        if len(keys) > self._size + _EXTREMES:
+            chosen = keys <= np.partition(keys, self._size - 1)[self._size - 1]
             far = np.flatnonzero(distances >= np.partition(distances, -_EXTREMES)[-_EXTREMES])
             chosen[far[np.argsort(-distances[far], kind="stable")[:_EXTREMES]]] = True
             kept = [part[chosen] for part in kept]

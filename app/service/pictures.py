@@ -8,8 +8,8 @@ from pydantic import Field
 from app.core.anomalies import DEFAULT_ALPHA, own_row_limits
 from app.core.pca import PCA
 from app.errors import InvalidInput, NotFound, Notice, listing, quote, remedy
-from app.model.encoder import MISSING_REMEDIES
 from app.model.model import Model
+from app.model.spec import MISSING_REMEDIES
 from app.options import Name, Options, Text
 from app.pipeline.checks import dominant_column
 from app.pipeline.dataset import Uploaded
@@ -123,7 +123,7 @@ def _report(
     diagnosis = diagnose(service, model) if model.growable else None
     later = [*(diagnosis.warnings if diagnosis else ()), *warnings]
     if not any(warning.code == "dominant_column" for warning in later + model.record.warnings) and model.pca.center:
-        later += dominant_column(model.columns, (model.pca.std / model.pca.scale) ** 2)  # a child was never checked
+        later += dominant_column(model.columns, model.pca.std / model.pca.scale)  # a child was never checked
     warnings = _once_each(model, later, is_own_table=bool(odd_rows and odd_rows.own_rows))
     findings = Findings(model, scene, warnings, odd_rows, table_name)
     if diagnosis:
