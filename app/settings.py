@@ -104,7 +104,7 @@ class Limits(BaseSettings):
     max_truncated: PositiveInt = 500
 
     def check(
-        self, limit: Limit, amount: int, what: str, advice: str = "Send less at a time", remedies: Iterable[Remedy] = ()
+        self, limit: Limit, amount: int, what: str, advice: str = "Use less data", remedies: Iterable[Remedy] = ()
     ) -> None:
         if amount > (most := getattr(self, limit)):
             detail = f"{what} is past PCA_{limit.upper()}, which is {most:,}. {advice}, or raise that setting."

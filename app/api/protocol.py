@@ -115,7 +115,8 @@ class Protocol(HttpToolsProtocol):
     def lend_socket(self) -> Iterator[socket.socket]:
         """For reading exactly the rest of a body of known length. Call it as soon as `receive` has returned.
 
-        Through the parser and ASGI, each byte is copied four times, and all on the event loop.
+        Through the parser and ASGI, each byte is copied four times, and all on the event loop. On two idle cores,
+        a fit of a 400,000 × 100 .npy file takes 0.57 s that way and 0.38 s this way: a gain of 1.5 times.
         """
         self.flow.pause_reading()
         try:
