@@ -29,7 +29,6 @@ def in_pieces(size=64):
     """Small bodies are read the way that large ones are."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_document, "SMALL_BYTES", 0)
-        patch.setattr(json_document, "_MATRIX_BYTES", size)
         patch.setattr(json_array, "PIECE_BYTES", size)
         patch.setattr(json_numbers, "_TINY_BYTES", 0)
         patch.setattr(json_shape, "_FEWEST_QUICK_BYTES", 0)

@@ -2,38 +2,31 @@
 
 import re
 from collections.abc import Callable, Collection
-from functools import cached_property, partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from app.cancellation import check_cancelled
 from app.core.arrays import Matrix
 from app.errors import InvalidInput
 from app.tables.readers.json_array import MOST_VALUES, JsonArray, count_values, separators, too_many_values
-from app.tables.readers.json_numbers import as_matrix, matrix_of
+from app.tables.readers.json_numbers import as_matrix
 from app.tables.readers.json_syntax import loads, repeated_member, syntax_error
 from app.tables.source import Source, Spool
 
 SMALL_BYTES = 1 << 19  # a body up to this size is parsed in one call
 
-_MATRIX_BYTES = 1 << 17  # of a piece of numbers, which then stays in the processor's cache
 _BOM = b"\xef\xbb\xbf"
 _KEY = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _MEMBER_COST = 100  # finding a member takes as long as parsing this many values
 
 
+@dataclass(frozen=True, eq=False)
 class JsonMatrix:
     """An array of equally long arrays of numbers. In a table it may hold null, as NaN."""
 
-    def __init__(self, values: Matrix, parse: Callable[[], list[Any] | JsonArray]) -> None:
-        self.values = values
-        self._parse = parse
-
-    @cached_property
-    def cells(self) -> list[Any] | JsonArray:
-        """The numbers as they were typed, integers apart from floats."""
-        return self._parse()
+    values: Matrix
+    cells: list[Any] | JsonArray  # the numbers as they were typed, integers apart from floats
 
 
 def parse_object(body: Source | bytes, matrices: Collection[str] = (), bare: str | None = None) -> dict[str, Any]:
@@ -61,19 +54,11 @@ def parse_object(body: Source | bytes, matrices: Collection[str] = (), bare: str
 def _parse_small(body: bytes, matrices: Collection[str], is_table: bool) -> Any:
     def converted(rows: Any) -> Any:
         values = as_matrix(rows, body)
-        return rows if values is None or (not is_table and np.isnan(values).any()) else JsonMatrix(values, lambda: rows)
+        return rows if values is None or (not is_table and np.isnan(values).any()) else JsonMatrix(values, rows)
 
     if type(root := loads(body.removeprefix(_BOM))) is dict:
         return root | {key: converted(root[key]) for key in matrices if key in root}
     return converted(root)
-
-
-def _end_of_rows(text: bytes) -> int:
-    """Just past the last whole row of numbers, or 0. The matrix may close in the text, and other members follow."""
-    quote = text.find(b'"')
-    last = text.rfind(b"]", 0, len(text) if quote < 0 else quote)
-    before = text.rfind(b"]", 0, max(last, 0))
-    return 1 + (last if before < 0 or text[before + 1 : last].strip() else before)
 
 
 class _Walk:
@@ -133,40 +118,16 @@ class _Walk:
         if self._peek() == b"]":
             self._take(b"]")
             return []
-        if may_be_matrix and (values := self._matrix()) is not None:
-            return JsonMatrix(values, partial(JsonArray, self._source, start))
-        if not self._is_table:
+        array = JsonArray(self._source, start)
+        values = array.matrix(nulls=self._is_table) if may_be_matrix else None
+        if values is None and not self._is_table:
             self._at = start
             return self._plain()
-        array = JsonArray(self._source, start)
-        array.check()
+        if values is None:
+            array.check()
         self._at = array.end
         self._take(b"]")
-        return array
-
-    def _matrix(self) -> Matrix | None:
-        """The rest of an array, if it is plain numbers. Each cut is a guess, confirmed when the piece parses."""
-        numbers, begun = bytearray(), 0  # `begun` counts the numbers so far of an unfinished row
-        widths: set[int] = set()
-        while len(widths) <= 1:
-            check_cancelled()
-            text = self._source.read(self._at, _MATRIX_BYTES)
-            end = text.find(b"]") + 1 if begun else _end_of_rows(text)
-            cut = end or max(text.rfind(b","), 0)
-            piece = b"".join([b"[[" if begun else b"[", memoryview(text)[:cut], b"]" if end else b"]]"])
-            if (values := matrix_of(piece, nulls=self._is_table)) is None:
-                break
-            numbers += values.data  # grows in place, where concatenating would hold two copies
-            begun += values.shape[1]
-            if end:
-                widths.add(begun)
-                begun = 0
-            self._at += cut
-            mark = self._peek()
-            self._at += 1
-            if mark != b",":
-                return np.frombuffer(numbers).reshape(-1, *widths) if mark == b"]" and len(widths) == 1 else None
-        return None
+        return array if values is None else JsonMatrix(values, array)
 
     def _plain(self) -> Any:
         start, self._at = self._at, int(next(separators(self._source, self._at))[0])
