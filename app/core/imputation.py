@@ -118,12 +118,11 @@ def _batches(missing: Mask, cells_each: int | None = None) -> Iterator[tuple[Ind
 def imputer_of_summary(summary: Summary) -> Imputer:
     """Ridge regression of the missing cells on the row's values, under the whole covariance."""
     size = np.where(summary.varies, np.sqrt(summary.squares), np.inf)
-    if summary.is_wide:
-        values, axes = principal_axes(summary.scatter_or_factor / size)
-        ridge = _best_ridge(values, axes, summary.effective_count - 1)
-        return _LowRank(summary.mean, summary.std, axes * np.sqrt(values / (values + ridge)))
-    values, axes = np.linalg.eigh(summary.scatter_or_factor / size / size[:, np.newaxis])
+    scaled = summary.scatter_or_factor / size
+    values, axes = principal_axes(scaled) if summary.is_wide else np.linalg.eigh(scaled / size[:, np.newaxis])
     ridge = _best_ridge(values, axes, summary.effective_count - 1)
+    if summary.is_wide:
+        return _LowRank(summary.mean, summary.std, axes * np.sqrt(values / (values + ridge)))
     return _Dense(summary.mean, summary.std, axes / (values + ridge) @ axes.T, ridge)
 
 

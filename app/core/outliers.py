@@ -13,6 +13,7 @@ from app.cancellation import check_cancelled
 from app.core.arrays import EPSILON, Mask, Matrix, Vector
 from app.core.imputation import principal_axes, sample_size
 from app.core.summary import Summary
+from app.core.symmetric import factor_of
 
 _ALPHA = 1e-4  # the chance that a normal row passes each cut-off
 _SUSPECT = 0.01  # the same for the first screen, whose flagged rows are left out of the second
@@ -100,10 +101,7 @@ def _upper_limit(residuals: Vector, alpha: float) -> float:
 def screen_of(summary: Summary) -> Screen:
     """The screen for rows that are gone, fitted to normal rows that have their mean and scatter."""
     size = np.where(summary.varies, np.sqrt(summary.squares), np.inf)
-    factor = summary.scatter_or_factor / size
-    if not summary.is_wide:
-        values, axes = np.linalg.eigh(factor / size[:, np.newaxis])
-        factor = (axes * np.sqrt(np.maximum(values, 0))).T
+    factor = (summary.scatter_or_factor if summary.is_wide else factor_of(summary.scatter_or_factor)[0]) / size
     # A factor of the scatter of normal rows, turned at random, is distributed as the centred rows were.
     count, rank = min(summary.count - 1, sample_size(summary.width)), len(factor)
     random = np.random.default_rng(0)

@@ -166,49 +166,24 @@ def merge(summaries: Iterable[Summary]) -> Summary:
     parts = iter(summaries)
     first = next(parts)
     pooled: ColumnStats = first
-    scatter = _ScatterSum(first)
+    # The scatter so far is that of a square matrix plus that of factors, which wait for one large product.
+    scatter, factors = (None, [first.scatter_or_factor]) if first.is_wide else (first.scatter_or_factor.copy(), [])
     for part in parts:
         pooled, between = pool(pooled, part)
-        scatter.add(part, between=between)
+        factors.append(between[np.newaxis])
+        if part.is_wide:
+            factors.append(part.scatter_or_factor)
+        else:
+            scatter = _added(scatter, part.scatter_or_factor)
+        if pooled.count > pooled.width and sum(map(len, factors)) >= _PRODUCT_ROWS:
+            scatter, factors = _added(scatter, (stacked := np.concatenate(factors)).T @ stacked), []
     if pooled is first:
         return first
-    return Summary(
-        pooled.count, first.origin, pooled.offset, scatter.result(), pooled.weight_sum, pooled.weight_squares
-    )
+    matrix = np.concatenate([np.empty((0, first.width)), *factors])
+    if pooled.count > pooled.width:
+        matrix = _added(scatter, matrix.T @ matrix)
+    return Summary(pooled.count, first.origin, pooled.offset, matrix, pooled.weight_sum, pooled.weight_squares)
 
 
-class _ScatterSum:
-    """A running sum of scatters. Factors are stacked until there are enough of them for one large product."""
-
-    def __init__(self, first: Summary) -> None:
-        self._width = first.width
-        self._stack = [first.scatter_or_factor] if first.is_wide else []
-        self._stacked_rows = len(first.scatter_or_factor) if first.is_wide else 0
-        self._square = None if first.is_wide else first.scatter_or_factor.copy()
-
-    def add(self, part: Summary, *, between: Vector) -> None:
-        self._stack.append(between[np.newaxis])
-        self._stacked_rows += 1
-        if part.is_wide:
-            self._stack.append(part.scatter_or_factor)
-            self._stacked_rows += len(part.scatter_or_factor)
-        else:
-            self._add_square(part.scatter_or_factor)
-        if self._stacked_rows >= max(self._width if self._square is None else 0, _PRODUCT_ROWS):
-            self._multiply_stack()
-
-    def result(self) -> Matrix:
-        if self._stack and (self._square is not None or self._stacked_rows >= self._width):
-            self._multiply_stack()
-        return np.concatenate(self._stack) if self._square is None else self._square
-
-    def _multiply_stack(self) -> None:
-        factor = np.concatenate(self._stack)
-        self._stack, self._stacked_rows = [], 0
-        self._add_square(factor.T @ factor)
-
-    def _add_square(self, square: Matrix) -> None:
-        if self._square is None:
-            self._square = square.copy()
-        else:
-            self._square += square
+def _added(total: Matrix | None, more: Matrix) -> Matrix:
+    return more.copy() if total is None else np.add(total, more, out=total)

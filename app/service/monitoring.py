@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 
 from app.core.anomalies import ControlLimits, calibrated_limits, find_anomalies, leaves_variance_out
-from app.core.drift import DriftTotals, drift_of
+from app.core.drift import drift_moments, drift_of
+from app.core.moments import Moments, merge_moments
 from app.errors import InvalidInput, Notice, listing
 from app.model.encoder import Encoded
 from app.model.identity import issued
@@ -89,15 +90,15 @@ def calibrate(service: Service, parent: Model, upload: Upload, options: Calibrat
 def measure_drift(service: Service, model: Model, upload: Upload, options: ApplyOptions) -> Drift:
     encoder = anomaly_encoder(service, model, options)
 
-    def work(block: Block) -> tuple[DriftTotals | None, Gaps]:
+    def work(block: Block) -> tuple[Moments | None, Gaps]:
         encoded = encoder.encode(block)
         rows, _ = encoded.rows(encoded.usable)
-        return DriftTotals.of(model.pca, rows) if len(rows) else None, Gaps.of(encoded)
+        return drift_moments(model.pca, rows) if len(rows) else None, Gaps.of(encoded)
 
     scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
     totals, gaps = None, Gaps()
     for more, more_gaps in analysed_only(scan, encoder.levels).map(work, service.workers):
-        totals, gaps = totals + more if totals and more else totals or more, gaps + more_gaps
+        totals, gaps = merge_moments([totals, more]) if totals and more else totals or more, gaps + more_gaps
     if not totals:
         detail = "Every row has a missing value, so none is left to compare."
         raise InvalidInput("no_rows", detail, remedies=encoder.missing_remedies[1:])
@@ -107,9 +108,8 @@ def measure_drift(service: Service, model: Model, upload: Upload, options: Apply
         raise InvalidInput("overflow", "The values are so large that their squares overflow.")
     # A column that was constant has no sd to measure by, but any change in it comes first.
     mean, std = model.mean_and_std
-    has_changed = (std == 0) & (
-        totals.columns.varies | ~np.isclose(totals.columns.mean, mean, rtol=1e-12, atol=0)
-    )
+    varies, new_mean = totals.varies[: len(mean)], totals.mean[: len(mean)]
+    has_changed = (std == 0) & (varies | ~np.isclose(new_mean, mean, rtol=1e-12, atol=0))
     size = np.where(has_changed, np.inf, np.nan_to_num(np.abs(found.shifts), nan=-1))
     order = np.argsort(-size, kind="stable")[:_TOP_COLUMNS]
     top = [DriftedColumn(model.columns[i], found.shifts[i], found.spread_ratios[i]) for i in order]
@@ -117,4 +117,4 @@ def measure_drift(service: Service, model: Model, upload: Upload, options: Apply
     if changed := [model.columns[index] for index in np.flatnonzero(has_changed)]:
         message = f"Constant in the fit, but changed here: {listing(changed)}."
         warnings.append(Notice("constant_columns", message, changed))
-    return Drift(model.id, totals.columns.count, found.mean_shift, found.retained_variance_ratio, top, warnings)
+    return Drift(model.id, totals.count, found.mean_shift, found.retained_variance_ratio, top, warnings)
