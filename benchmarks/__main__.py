@@ -13,7 +13,10 @@ from benchmarks.measuring import Plan
 
 
 def find_cases():
-    """A case is any public generator in benchmarks/cases whose one parameter is the plan. It yields report.Rows."""
+    """A case is any public generator in benchmarks/cases whose one parameter is the plan.
+
+    It yields report.Rows, and its docstring is its method in docs/performance.md.
+    """
     modules = [
         importlib.import_module(found.name) for found in pkgutil.iter_modules(cases.__path__, "benchmarks.cases.")
     ]
@@ -61,11 +64,11 @@ def run(name, options):
     start = time.monotonic()
     print(f"\n## {name}\n", flush=True)
     rows = list(CASES[name](Plan(options.scale, options.rounds)))
-    print(report.table(rows, goals=True), flush=True)
+    print(report.table(rows), flush=True)
     print(f"\n({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
     if options.write:
         report.write("machine", report.machine())
-        report.write_case(name, rows)
+        report.write_case(name, inspect.getdoc(CASES[name]), [row.cells for row in rows])
 
 
 main()

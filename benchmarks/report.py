@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,12 +83,28 @@ class Row:
         return self.work, _amount(self.ours, self.unit), self.peer, _amount(self.theirs, self.unit), self.ratio, *goals
 
 
-def table(rows, *, goals):
-    lines = [("Work", "Ours", "Beside", "Its figure", "Ratio", "Target", "Aim"), *(row.cells for row in rows)]
-    columns = list(zip(*lines, strict=True))
-    used = [column for column in (columns if goals else columns[:-2]) if any(column[1:])]
-    heading, *body = zip(*used, strict=True)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (heading, ["---"] * len(heading), *body))
+def table(rows):
+    """Every figure, with its goals."""
+    return _markdown(["Work", "Ours", "Beside", "Its figure", "Ratio", "Target", "Aim"], [row.cells for row in rows])
+
+
+def short_table(cells):
+    """For the page: a line for each piece of work, with our figures and our ratio to each peer, or else its figure."""
+    figures, comparisons = defaultdict(dict), defaultdict(lambda: defaultdict(list))
+    for work, ours, peer, theirs, ratio, *_ in cells:
+        figures[work][ours] = None
+        comparisons[work][peer].append(ratio or f"its error {theirs}")
+    lines = [
+        (work, ", ".join(figures[work]), "; ".join(f"{peer}: {', '.join(ratios)}" for peer, ratios in peers.items()))
+        for work, peers in comparisons.items()
+    ]
+    return _markdown(["Work", "Ours", "Against"], lines)
+
+
+def _markdown(heading, lines):
+    used = [column for column in zip(heading, *lines, strict=True) if any(column[1:])]
+    first, *body = (f"| {' | '.join(cells)} |" for cells in zip(*used, strict=True))
+    return "\n".join([first, "|---" * len(used) + "|", *body])
 
 
 def machine():
@@ -102,18 +119,14 @@ def machine():
 
 
 def write(name, text):
-    before, start, rest = PAGE.read_text().partition(f"<!-- {name} -->")
-    _, end, after = rest.partition("<!-- end -->")
-    if not end:
-        raise SystemExit(f"{PAGE.name} has no place for {name}.")
-    PAGE.write_text(f"{before}{start}\n\n{text}\n\n{end}{after}")
+    """Put text between its marks in the page. A name that has none yet gets them at the end."""
+    page, marks = PAGE.read_text(), f"<!--{name}-->"
+    before, _, rest = (page if marks in page else f"{page}\n{marks}<!--end-->\n").partition(marks)
+    PAGE.write_text(f"{before}{marks}\n{text}\n\n{rest[rest.index('<!--end-->') :]}")
 
 
-def write_case(name, rows):
-    """A case that has no place in the page yet gets one at its end."""
-    if f"<!-- {name} -->" not in (page := PAGE.read_text()):
-        PAGE.write_text(f"{page}\n`{name}`:\n\n<!-- {name} --><!-- end -->\n")
-    write(name, table(rows, goals=False))
+def write_case(name, method, cells):
+    write(name, f"`{name}`. {method}\n\n{short_table(cells)}")
 
 
 def _amount(value, unit):

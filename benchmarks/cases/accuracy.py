@@ -12,6 +12,8 @@ from benchmarks.report import Row
 
 
 def accuracy(_plan):
+    """The first 20 eigenvalues, unscaled, beside scikit-learn. The reference is the variance along each axis of an
+    SVD, in 60 digits."""
     ordinary = make_rows(5_000, 20)
     tables = {
         "5,000 × 20": ordinary,

@@ -19,6 +19,7 @@ ONE_ROW = f"One row of 100 columns, {CONNECTIONS} connections"
 
 
 def one_row(plan):
+    """Each connection sends its next request when it has its response."""
     with _started(_ours, _plain, _floor) as sides:
         rate = _race_single_rows(plan, sides)
     yield Row(ONE_ROW, rate["ours"], "plain", rate["plain"], "/s", faster(5))
@@ -26,6 +27,7 @@ def one_row(plan):
 
 
 def transform(plan):
+    """One request at a time, answered in its own format."""
     rows = make_rows(plan.sized(10_000), 100, seed=1)
     work = f"Transform {len(rows):,} × 100"
     with _started(_ours, _plain, _floor) as sides:
@@ -41,6 +43,7 @@ def transform(plan):
 
 
 def model_servers(plan):
+    """The same two races."""
     rows = make_rows(plan.sized(10_000), 100, seed=1)
     with _started(_ours, _mlserver, _bentoml) as sides:
         rate = _race_single_rows(plan, sides)

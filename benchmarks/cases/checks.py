@@ -20,6 +20,7 @@ from benchmarks.servers import temporary_folder
 
 
 def checks(plan):
+    """What the checks for a misread table cost, in process."""
     with (
         capped(os.getpid(), PEER_CAP_MB),
         mock.patch("app.logs.log", _nothing),

@@ -14,6 +14,7 @@ from benchmarks.report import Row, within
 
 
 def client(plan):
+    """The Python client, from frame to frame, beside httpx sending ready-made Arrow."""
     rows = make_rows(plan.sized(10_000), 100, seed=1)
     body = encode(rows, "arrow")
     polars = pl.read_ipc_stream(body)

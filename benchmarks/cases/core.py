@@ -37,6 +37,7 @@ def fit_blocks(workers, blocks, recipe):
 
 
 def core(plan):
+    """Arrays in memory. We summarise blocks on a thread for each core; the peers get as many BLAS threads."""
     with threads() as workers:
         yield from _tall(plan, make_rows(plan.sized(500_000), 100), workers)
         yield from _tall(plan, make_rows(plan.sized(60_000), 784), workers)
@@ -69,7 +70,7 @@ def blocks_of(rows, growth=1):
 
 
 def batches(plan):
-    """Each side has a usable model after every batch."""
+    """A model after every batch, unscaled. The error is against one full SVD."""
     size = max(plan.sized(2_000), 2 * COMPONENTS)
     rows = make_rows(BATCHES * size, 100)
     parts, kept = np.split(rows, BATCHES), {}

@@ -16,6 +16,7 @@ _FLOAT32_TOLERANCE = 1e-5
 
 
 def vector_column(plan):
+    """From 768 float32 to 256, unscaled: a list column beside the same numbers as a matrix."""
     size = plan.sized(100_000)
     bodies = {"arrow": stream_file(size, 1).read_bytes(), "npy": table_file(size, WIDTH, "float32.npy").read_bytes()}
     with servers.ours() as server:
@@ -32,6 +33,7 @@ def vector_column(plan):
 
 
 def embeddings(plan):
+    """The same vectors, as one Arrow upload or a job over Parquet files. A transform's peak covers the fit too."""
     size, found = plan.sized(100_000), {}
     for parts in 1, PARTS:
         stream = stream_file(size, parts)

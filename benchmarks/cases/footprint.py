@@ -21,6 +21,7 @@ FEW = 20
 
 
 def start_up(plan):
+    """Until the health route answers, and resident memory half a second later."""
     idle, used = defaultdict(list), defaultdict(list)
 
     def launch(name, start):
@@ -43,6 +44,7 @@ def start_up(plan):
 
 
 def store(plan):
+    """One request, with many stored models and with few."""
     many = max(plan.sized(20_000), FEW)
     folders = {count: _filled_store(count) for count in (FEW, many)}
     for work, make_side, settings in (

@@ -16,6 +16,8 @@ WIDTH = 100
 
 
 def formats(plan):
+    """A fit over HTTP, beside the summed times of work that no service could avoid, on every core."""
+
     def race(name, kind, count, *intakes):
         """The row's title, and the seconds of our fit, of each way to take the table in, and of XᵀX."""
         body, rows = table_file(count, WIDTH, kind).read_bytes(), make_rows(count, WIDTH)

@@ -17,6 +17,8 @@ LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.
 
 
 def job(plan):
+    """A fit over 100 Parquet files (8 GB). Each Dask worker has one thread, and shares its core with the scheduler
+    and the service."""
     size = plan.sized(200_000)
     folder = _folder_of(100, size)
     every, tenth = (f"{folder}/part-*.parquet", 100 * size), (f"{folder}/part-0*.parquet", 10 * size)
@@ -30,6 +32,7 @@ def job(plan):
 
 
 def dask_ml(plan):
+    """10 files, with a cluster of the same shape for each side."""
     size = plan.sized(50_000)
     folder = _folder_of(10, size)
     source = f"{folder}/part-0*.parquet"

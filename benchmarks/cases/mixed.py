@@ -24,6 +24,7 @@ _GAP_TOLERANCE = 0.01  # estimates are not the values that were lost
 
 
 def categories(plan):
+    """A CSV of 20 numeric and 5 categorical columns. Answers are compared with prince's full SVD."""
     count = plan.sized(200_000)
     path, options = mixed_file(count), {"categorical_columns": list(LEVELS)}
 
@@ -57,6 +58,8 @@ def mixed_file(count):
 
 
 def gaps(plan):
+    """`missing=estimate` with 5% of the cells lost at random. The filled values' error is the RMS, in standard
+    deviations; the eigenvalues' is against the whole table."""
     whole = make_rows(plan.sized(200_000), 50)
     holed = np.where(np.random.default_rng(0).random(whole.shape) < GAP_SHARE, np.nan, whole)
     with servers.ours() as server:

@@ -15,6 +15,7 @@ FIT = {"n_components": KEPT, "scaling": "none", "solver": "truncated"}
 
 
 def long_and_wide(plan):
+    """The peak of a fresh server: `.npy`, the truncated solver, 20 components, unscaled."""
     fewer, width, peak = plan.sized(20_000), plan.sized(10_000), {}
     for count in fewer, 2 * fewer:
         path = table_file(count, width, "float32.npy")
@@ -26,6 +27,7 @@ def long_and_wide(plan):
 
 
 def sparse(plan):
+    """The same options on an uploaded `.npz`. scikit-learn has the matrix in memory."""
     path = sparse_file(plan.sized(100_000), plan.sized(20_000))
     rows = scipy.sparse.load_npz(path)
     with servers.ours() as server:

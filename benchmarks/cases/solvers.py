@@ -25,7 +25,7 @@ EMBEDDING, SHRUNK = 768, 256
 
 
 def onedal(plan):
-    """Fits in double precision, with no scaling."""
+    """Arrays in memory, unscaled."""
     for count, width in (500_000, 100), (100_000, EMBEDDING):
         rows = make_rows(plan.sized(count), width)
         with threads() as workers, _saved(rows) as path:
@@ -36,7 +36,7 @@ def onedal(plan):
 
 
 def single(plan):
-    """Fit and transform embeddings in float32."""
+    """`precision=single`, keeping 256 components. The error is against double precision."""
     rows = make_rows(plan.sized(100_000), EMBEDDING).astype(np.float32)
     recipe = Recipe(n_components=SHRUNK, scaling="none", single=True)
     pca = fit(summarise(rows), Recipe(n_components=SHRUNK, scaling="none")).pca
@@ -70,7 +70,7 @@ def single(plan):
 
 
 def decomposition(plan):
-    """From a summary to a model, on one BLAS thread as in the service."""
+    """The last step of a fit, on one BLAS thread."""
     summary = summarise(make_rows(plan.sized(20_000), plan.sized(4_000)))
     recipe = Recipe(n_components=KEPT, scaling="none")
     sides = {
@@ -84,7 +84,7 @@ def decomposition(plan):
 
 
 def truncated(plan):
-    """Tables whose eigenvalues fall slowly, so that no solver has a gap to stop at."""
+    """The solver alone, on eigenvalues that fall slowly. Errors are against ARPACK."""
     random = np.random.default_rng(0)
     count, width = plan.sized(20_000), plan.sized(10_000)
     rows = random.standard_normal((count, width))

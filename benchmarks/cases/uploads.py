@@ -23,6 +23,7 @@ STREAMED = {
 
 
 def fit(plan):
+    """A server's time covers the upload and storing the model; in process, reading the file but not the imports."""
     count = plan.sized(200_000)
     path = table_file(count, 100, "csv")
     body = path.read_bytes()
@@ -53,6 +54,7 @@ def fit(plan):
 
 
 def memory(plan):
+    """The peak of a fresh server that makes one fit."""
     peaks = {}
     for count in (fewer := plan.sized(200_000)), (more := plan.sized(1_000_000)):
         body = table_file(count, 100, "csv").read_bytes()
@@ -72,6 +74,7 @@ def peak_of_fit(start, *upload, **options):
 
 
 def scaling(plan):
+    """A fit of ten times the rows."""
     fewer, more = plan.sized(100_000), 10 * plan.sized(100_000)
     expected = {count: pipeline().fit(make_rows(count, 50))[-1].explained_variance_ for count in (fewer, more)}
 
