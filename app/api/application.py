@@ -18,24 +18,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from app.api.http.access import Access
 from app.api.http.endpoint import Endpoint
 from app.api.http.openapi import describe
-from app.api.http.problems import Problems, no_route
-from app.api.http.telemetry import Telemetry
+from app.api.http.problems import answer_errors, no_route
+from app.api.http.telemetry import observe
 from app.api.routes import aliases, applying, health, insight, jobs, lineage, models, monitoring, page, pictures
 from app.service.context import Service, open_service
 from app.settings import Settings
 
-ROUTERS = [
-    models.router,
-    applying.router,
-    insight.router,
-    monitoring.router,
-    pictures.router,
-    lineage.router,
-    aliases.router,
-    jobs.router,
-    health.router,
-    page.router,
-]
+_RESOURCES = models, applying, insight, monitoring, pictures, lineage, aliases, jobs, health, page
+ROUTERS = [module.router for module in _RESOURCES]
 # Those that a page of another origin may read.
 _ANSWER_HEADERS = "ETag Idempotent-Replayed Location PCA-Model-Id PCA-Warnings Retry-After Server-Timing X-Request-Id"
 
@@ -68,11 +58,11 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(_directly, routes=[route for operation, route in routes if operation.work == "by_size"])
     public = ["/docs", "/openapi.json", *(operation.path for operation, _ in declared if operation.access == "public")]
     app.add_middleware(Access, settings=settings, public_paths=public, public_folders=("/docs/static/",))
-    app.add_middleware(Problems)
+    app.add_middleware(answer_errors)
     if settings.cors_origins:
         origins, exposed = settings.cors_origins, _ANSWER_HEADERS.split()
         app.add_middleware(CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
-    app.add_middleware(Telemetry, access_log=settings.access_log)
+    app.add_middleware(observe, access_log=settings.access_log)
     if settings.root_path:
         app.add_middleware(_under_root_path, root=settings.root_path)
     return app

@@ -10,7 +10,7 @@ from app.api.http.access import Access
 from app.api.http.operations import Operation
 from app.errors import Forbidden
 from app.settings import Settings
-from tests.support import ROOT, Server, answer, problem
+from tests.support import Server, answer, problem
 
 ROWS = [[1, 2], [2, 1], [3, 5], [4, 3]]
 FULL, SPARE, READ = "full-0123456789", "spare-0123456789", "read-0123456789"
@@ -128,6 +128,7 @@ def verdict(server="127.0.0.1", client="127.0.0.1", headers=(), **settings):
 
     scope = {"type": "http", "path": "/v1/models", "server": (server, 8000), "client": (client, 1), "state": {}}
     scope["headers"] = [(b"host", b"localhost"), *headers]
+    scope["state"]["headers"] = dict(scope["headers"])
     try:
         asyncio.run(Access(application, Settings(**settings), (), ())(scope, None, None))
     except Forbidden as error:
@@ -191,9 +192,3 @@ def test_a_named_origin_passes_the_preflight_without_a_key_and_can_read_answers_
 def test_settings_never_show_a_key():
     settings = Settings(api_keys=FULL, read_only_api_keys=READ)
     assert "0123456789" not in f"{settings} {settings!r} {settings.model_dump()} {settings.model_dump_json()}"
-
-
-def test_the_reference_lists_every_operation_with_the_key_that_it_needs():
-    rows = re.findall(r"^\| `\w+ \S+` \| `(\w+)` \|.* (\w+) \|$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
-    operations = [operation for router in ROUTERS for operation, _ in router.routes if operation.documented]
-    assert dict(rows) == {operation.id: operation.access.replace("public", "none") for operation in operations}

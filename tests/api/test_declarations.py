@@ -1,6 +1,5 @@
 """Any ordinary pydantic option can be declared: it is read from text and from JSON, and described to generators."""
 
-from enum import StrEnum
 from typing import Annotated, Literal
 
 import pytest
@@ -13,10 +12,6 @@ from app.errors import InvalidInput
 from app.options import Name, Options
 
 
-class Solver(StrEnum):
-    EXACT = "exact"
-
-
 class Ordinary(Options):
     center: bool = True
     scaling: Literal["standard", "none"] = "standard"
@@ -26,7 +21,6 @@ class Ordinary(Options):
     count: int | Literal["all"] | None = None
     size: int | float = 1
     mode: Literal["a"] | Literal["b"] = "a"
-    solver: Solver = Solver.EXACT
 
     @field_validator("rate")
     @classmethod
@@ -53,7 +47,6 @@ class Reply(BaseModel):
         ("count", ["3"], 3.0, 3),
         ("count", ["all"], "all", "all"),
         ("size", ["0.5"], 0.5, 0.5),
-        ("solver", ["exact"], "exact", Solver.EXACT),
     ],
 )
 def test_only_what_was_sent_counts_as_set(name, texts, member, expected):
@@ -80,7 +73,7 @@ def test_the_document_shows_one_plain_type_for_each():
         "rate": "number",
         "count": "integer",
         "size": "number",
-        **dict.fromkeys(["scaling", "mode", "solver"], "string"),
+        **dict.fromkeys(["scaling", "mode"], "string"),
         **dict.fromkeys(["tags", "names", "axes"], "array"),
     }
     assert not any("default" in member for member in members.values())

@@ -6,9 +6,11 @@ import json
 import httpx
 import pytest
 
+from app.api.http.form import split_form
 from app.api.http.operations import Operation
 from app.errors import remedy
 from app.service.applying import TransformOptions
+from app.tables.source import CHUNK_BYTES, Scratch, Spool
 from tests.support import WINE, answer, problem
 
 TABLE = {"columns": ["a", "b", "c"], "data": [[1, 2, 7], [2, 1, 3], [3, 5, 4], [4, 3, 9]]}
@@ -175,9 +177,18 @@ def test_a_malformed_form_is_refused(client, body, media_type):
     problem(client.try_fit(body, media_type=media_type), 422, "invalid_form")
 
 
-def test_a_long_form_is_refused_at_its_unknown_fields_and_not_read_on(client):
-    body = form(*((f"field{number}", 1) for number in range(500)), end="--edge\r\nnot a header")
-    assert "'field0'" in problem(client.try_fit(body, media_type=FORM), 422, "unknown_option")["detail"]
+@pytest.mark.parametrize("shift", range(-14, 3))
+def test_a_forms_delimiter_is_found_wherever_a_chunk_ends(shift):
+    start = form(("file", ""), end="")[:-2]
+    content = "\r\n--edgy\r\n--edge, not a delimiter".ljust(CHUNK_BYTES + shift - len(start), "x")
+    body = Spool(form(("file", content), ("whiten", ""), ("tags", "a")).encode())
+    (file, _), fields = split_form(body, "edge", Scratch())
+    assert (file.read(0, file.size + 1).decode() == content, fields) == (True, [("whiten", ""), ("tags", "a")])
+
+
+def test_a_form_may_list_as_many_columns_as_a_table_may_have(client):
+    body = form(*(("feature_columns", f"column {number}") for number in range(100_000)), ("file", CSV))
+    problem(client.try_fit(body, media_type=FORM), 422, "unknown_column")
 
 
 @pytest.mark.parametrize("headers", [{"content-type": "application/xml"}, {"content-encoding": "br"}])

@@ -36,7 +36,7 @@ class Access:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            headers = dict(scope["headers"])
+            headers = scope["state"]["headers"]
             if not self._keys:
                 self._check_origin(headers)
                 self._check_host(headers.get(b"host", b""))

@@ -34,7 +34,7 @@ class Body:
 async def receive_body(call: Call[Any], operation: Operation, when_large: Callable[[], None]) -> Body:
     """Refuse what the headers rule out, and spool the rest. A large table to fit is given while it still arrives."""
     request, settings, spool = call.request, call.service.settings, call.scratch.spool()
-    headers = dict(request.scope["headers"])  # several times quicker to ask than request.headers
+    headers = request.scope["state"]["headers"]
     if operation.body is None and b"expect" not in headers:  # whose sender waits until its body is asked for
         return Body(spool)
     coding = headers.get(b"content-encoding", b"identity").decode("latin-1").lower()

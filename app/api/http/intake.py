@@ -1,18 +1,18 @@
 """From a request to a call: its table, its options wherever they were sent, and the format that it wants back."""
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from fastapi import Request
 
 from app.api.http.answers import MEDIA_TYPES
-from app.api.http.body import content_type
+from app.api.http.body import content_type, parse_header
 from app.api.http.form import split_form
 from app.api.http.operations import KEY_FIELD, Call, Operation
-from app.api.http.options import Texts, check_names, missing_option, read_options, shown
+from app.api.http.options import Texts, missing_option, read_options, shown
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, listing
 from app.tables.formats import LIGHT_BYTES
@@ -24,7 +24,7 @@ from app.tables.upload import inflated, is_known, is_light, recognise
 
 def is_plain_json(request: Request, body: Source) -> bool:
     """A small JSON body, with no options beside it and no wish for another format."""
-    headers = dict(request.scope["headers"])
+    headers = request.scope["state"]["headers"]
     return (
         body.size <= LIGHT_BYTES
         and not request.scope["query_string"]
@@ -50,12 +50,12 @@ def take_in(operation: Operation, body: Source, call: Call[Any]) -> None:
     if operation.body == "table":
         media_type, parameters = content_type(request)
         if media_type == "multipart/form-data":
-            body, check = inflated(body, scratch, limits), partial(_check_fields, operation)
-            file, fields = split_form(body, parameters.get("boundary", ""), scratch, check)
+            form, boundary = inflated(body, scratch, limits), parameters.get("boundary", "")
+            (body, declared), fields = split_form(form, boundary, scratch)
             if operation.replay:
                 call.idempotency_key = call.idempotency_key or dict(fields).get(KEY_FIELD, "")
                 fields = [field for field in fields if field[0] != KEY_FIELD]
-            body, (media_type, parameters) = file.content, file.content_type
+            media_type, parameters = parse_header(declared)
             media_type = media_type if is_known(media_type) else ""  # clients guess it from the file's name
         encoding = _last("encoding", fields + query) or parameters.get("charset")
         call.upload = recognise(body, scratch, limits, media_type, encoding)
@@ -79,10 +79,6 @@ def take_in(operation: Operation, body: Source, call: Call[Any]) -> None:
 
 def _last(option: str, texts: Texts) -> str | None:
     return next((value for name, value in reversed(texts) if name == option and value), None)
-
-
-def _check_fields(operation: Operation, names: Iterable[str]) -> None:
-    check_names(operation.options, (name for name in names if name != KEY_FIELD))
 
 
 def _matrix(name: str, value: Any) -> Matrix:

@@ -50,6 +50,7 @@ _REQUEST_HEADERS = {
     "If-None-Match": "With *, act only if the alias does not exist. Otherwise a 412.",
 }
 _ALIAS_HEADERS = {"ETag": {"description": "The model's id in quotes, for If-Match.", "schema": _TEXT}}
+_KEYS = {"public": "It needs no key.", "read": "A read-only key is enough.", "full": "It needs a full key."}
 _RAW_BODIES = (
     f"With or without `/file`, the path also takes the table as a raw body ({READ}), and the options in the query "
     "string."
@@ -96,17 +97,17 @@ class _Entry:
         self._takes_file = path != operation.path
         self._gives_file = operation.answer is bytes or (self._takes_file and len(operation.formats) > 1)
         self._id = operation.id + "File" * self._takes_file
-        schema = operation.options.model_json_schema()
-        options = _tidy(_inlined(schema, schema.pop("$defs", {})), is_request=True)
+        options = _tidy(operation.options.model_json_schema(), is_request=True)
         self._options: Schema = options["properties"] | (_format(operation.formats) if self._gives_file else {})
         self._required: list[str] = options.get("required", [])
 
     def describe(self, handler: Handler) -> Schema:
         summary, _, details = (inspect.getdoc(handler) or "").partition("\n\n")
+        paragraphs = details, _RAW_BODIES * (self._operation.body == "table"), _KEYS[self._operation.access]
         entry: Schema = {
             "operationId": self._id,
             "summary": summary.rstrip(".") + " (file)" * self._takes_file,
-            "description": f"{details}\n\n{_RAW_BODIES * (self._operation.body == 'table')}".strip() or summary,
+            "description": "\n\n".join(filter(None, paragraphs)),
         }
         if self._operation.access == "public":
             entry["security"] = []
@@ -146,11 +147,9 @@ class _Entry:
         if schema := self._operation.schema:
             return {"application/json": {"schema": self._answer(schema)}}
         options = {name: option for name, option in self._options.items() if not self._is_in_query(option)}
-        return (
-            {"multipart/form-data": self._form(options)}
-            if self._takes_file
-            else {"application/json": self._json(options)}
-        )
+        if self._takes_file:
+            return {"multipart/form-data": self._form(options)}
+        return {"application/json": self._json(options)}
 
     def _form(self, options: Schema) -> Schema:
         if self._operation.replay:
@@ -250,15 +249,6 @@ def _widest(choices: list[Schema]) -> Schema:
     if all(enums):
         return widest | {"enum": [item for enum in enums for item in enum]}
     return {key: value for key, value in widest.items() if key != "enum"}
-
-
-def _inlined(schema: Any, definitions: Schema) -> Any:
-    if isinstance(schema, list):
-        return [_inlined(item, definitions) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    merged = definitions.get(schema.get("$ref", "").rpartition("/")[2], {}) | schema
-    return {key: _inlined(value, definitions) for key, value in merged.items() if key != "$ref"}
 
 
 def _nullable(schema: Schema) -> Schema:

@@ -26,44 +26,24 @@ def read_options(kind: type[OptionsT], query: Texts, members: dict[str, Any], fi
     They are read in that order. A later value extends a list and replaces anything else, so that a remedy's query can
     be added to any request. An empty text, a null and an empty list count as not sent.
     """
-    if not (query or members or fields):
-        return _no_options(kind)  # type: ignore[return-value]
-    check_names(kind, dict([*query, *fields]))
-    check_names(kind, members, " Rows go in data." * ("delimiter" in kind.model_fields))
-    sent = _from_json(kind, members)
+    _check_names(kind, dict([*query, *fields]))
+    _check_names(kind, members, " Rows go in data." * ("delimiter" in kind.model_fields))
+    sent = {name: _from_json(kind, name, value) for name, value in members.items() if value not in (None, [])}
     for texts in fields, query:
-        for name, value in _from_texts(kind, texts).items():
-            if name in sent and isinstance(value, list | tuple):
-                earlier = set(sent[name])  # so that the same list in both places counts once
-                value = [*sent[name], *(item for item in value if item not in earlier)]
-            sent[name] = value
+        values: dict[str, list[str]] = {}
+        for name, text in texts:
+            if text and name != "format":
+                values.setdefault(name, []).append(text)
+        for name, items in values.items():
+            if _option_types(kind)[name] & _LISTS:
+                earlier = set(sent.setdefault(name, []))  # so that the same list in both places counts once
+                sent[name] = [*sent[name], *(item for item in items if item not in earlier)]
+            else:
+                sent[name] = items[-1]
     return _validated(kind, sent)
 
 
-def _from_json(kind: type[Options], members: dict[str, Any]) -> dict[str, Any]:
-    types, sent = _option_types(kind), {}
-    for name, value in members.items():
-        if value is not None and value != []:
-            value = [value] if types[name] & _LISTS and not isinstance(value, list) else value
-            if int in types[name] and isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
-                value = int(value)
-            sent[name] = _checked(kind, name, value, is_json=True)
-    return sent
-
-
-def _from_texts(kind: type[Options], texts: Texts) -> dict[str, Any]:
-    types = _option_types(kind)
-    values: dict[str, list[str]] = {}
-    for name, text in texts:
-        if text and name != "format":
-            values.setdefault(name, []).append(text)
-    return {
-        name: _checked(kind, name, items if types[name] & _LISTS else items[-1], is_json=False)
-        for name, items in values.items()
-    }
-
-
-def check_names(kind: type[Options], names: Iterable[str], advice: str = "") -> None:
+def _check_names(kind: type[Options], names: Iterable[str], advice: str = "") -> None:
     known = _option_types(kind)
     for name in names:
         if name not in known and name != "format":
@@ -79,11 +59,6 @@ def shown(value: Any) -> str:
 
 
 @cache
-def _no_options(kind: type[Options]) -> Options:
-    return _validated(kind, {})
-
-
-@cache
 def _option_types(kind: type[Options]) -> dict[str, set[Any]]:
     return {name: _plain_types(field.annotation) for name, field in kind.model_fields.items()}
 
@@ -96,11 +71,14 @@ def _plain_types(annotation: Any) -> set[Any]:
     return set().union(*map(_plain_types, arguments)) if origin in (Union, UnionType) else {origin or annotation}
 
 
-def _checked(kind: type[Options], name: str, value: Any, *, is_json: bool) -> Any:
-    adapter = _adapter(kind, name)
-    try:
-        # Strict validation of Python objects would refuse a list for a tuple, and a string for an enum or a date.
-        return adapter.validate_json(orjson.dumps(value), strict=True) if is_json else adapter.validate_python(value)
+def _from_json(kind: type[Options], name: str, value: Any) -> Any:
+    types = _option_types(kind)[name]
+    if types & _LISTS and not isinstance(value, list):
+        value = [value]
+    if int in types and isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        value = int(value)
+    try:  # as JSON again, since strict validation of Python objects would refuse a list for a tuple
+        return _adapter(kind, name).validate_json(orjson.dumps(value), strict=True)
     except ValidationError as error:
         raise _invalid(name, error.errors()[0]) from None
     except orjson.JSONEncodeError:

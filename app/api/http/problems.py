@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable
 from dataclasses import asdict
 from http import HTTPStatus
 
 from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 from starlette.routing import Match, Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app import errors
 from app.api.messages import remedies_of, with_remedies
@@ -64,28 +63,20 @@ def problem_of(error: errors.ServiceError, status: int | None = None) -> Problem
     )
 
 
-class Problems:
+def answer_errors(app: ASGIApp) -> ASGIApp:
     """Middleware that answers any exception. If an answer has begun, the server can only close the connection."""
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        has_begun = False
-
-        def send_and_note(message: Message) -> Awaitable[None]:
-            nonlocal has_begun
-            has_begun = True
-            return send(message)
-
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            await self._app(scope, receive, send_and_note)
+            await app(scope, receive, send)
         except Exception as error:
             if scope["type"] != "http":
                 raise
-            response = _response(problem_of(explained(error)))
-            if not has_begun:
-                await response(scope, receive, send)
+            problem = problem_of(explained(error))
+            if "status" not in scope["state"]:  # which telemetry notes as an answer begins
+                await _response(problem)(scope, receive, send)
+
+    return answer
 
 
 async def no_route(request: Request, error: Exception) -> Response:

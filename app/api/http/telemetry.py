@@ -5,6 +5,7 @@ import os
 import random
 import re
 import time
+from collections.abc import Awaitable
 from functools import cache
 from pathlib import Path
 
@@ -28,56 +29,41 @@ _USABLE_ID = re.compile(rb"[ -~]{1,200}")
 _TRACEPARENT = re.compile(rb"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-.*)?")
 
 
-class Telemetry:
+def observe(app: ASGIApp, access_log: bool) -> ASGIApp:
     """Middleware. It records a route's template and never its path or query, which hold users' names."""
 
-    def __init__(self, app: ASGIApp, access_log: bool) -> None:
-        self._app = app
-        self._access_log = access_log
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def observed(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
-        started, status = time.perf_counter(), 0
-        given, trace = b"", None
-        for name, value in scope["headers"]:
-            if name == b"x-request-id":
-                given = given or value
-            elif name == b"traceparent" and (found := _TRACEPARENT.fullmatch(value)):
-                trace = found[1].decode()
-        trace_id.set(trace)
-        identifier = given if _USABLE_ID.fullmatch(given) else b"%032x" % random.getrandbits(128)
+            return await app(scope, receive, send)
+        started, state = time.perf_counter(), scope["state"]
+        headers = state["headers"] = dict(scope["headers"])  # several times quicker to ask than a Request's
+        found = _TRACEPARENT.fullmatch(headers.get(b"traceparent", b""))
+        trace_id.set(found[1].decode() if found else None)
+        if not _USABLE_ID.fullmatch(identifier := headers.get(b"x-request-id", b"")):
+            identifier = b"%032x" % random.getrandbits(128)
         request_id.set(identifier.decode())
-        timings: dict[str, bytes] = {}
-        scope["state"]["timings"] = timings
+        state["timings"] = {}
 
-        async def send_with_headers(message: Message) -> None:
-            nonlocal status
+        def send_with_headers(message: Message) -> Awaitable[None]:
             if message["type"] == "http.response.start":
-                status = message["status"]
+                state["status"] = message["status"]
                 record_timing(scope, "total", since=started)
-                ours = (
-                    (b"x-request-id", identifier),
-                    (b"server-timing", b", ".join(timings.values())),
-                    (b"x-content-type-options", b"nosniff"),
-                )
-                message["headers"] = [*message["headers"], *ours]
-            await send(message)
+                ours = (b"x-request-id", identifier), (b"server-timing", b", ".join(state["timings"].values()))
+                message["headers"] = [*message["headers"], *ours, (b"x-content-type-options", b"nosniff")]
+            return send(message)
 
         try:
-            await self._app(scope, receive, send_with_headers)
+            await app(scope, receive, send_with_headers)
         finally:
-            self._record(scope, status, time.perf_counter() - started)
+            method = scope["method"] if scope["method"] in _METHODS else "other"
+            route, status = getattr(scope.get("endpoint"), "path", "other"), state.get("status", 0)
+            count, duration = _series(method, route, status)
+            count.inc()
+            duration.observe(seconds := time.perf_counter() - started)
+            if access_log:
+                log("request", method=method, route=route, status=status, milliseconds=round(seconds * 1000, 2))
 
-    def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        method = scope["method"] if scope["method"] in _METHODS else "other"
-        route = getattr(scope.get("endpoint"), "path", "other")
-        count, duration = _series(method, route, status)
-        count.inc()
-        duration.observe(seconds)
-        if self._access_log:
-            log("request", method=method, route=route, status=status, milliseconds=round(seconds * 1000, 2))
+    return observed
 
 
 def record_timing(scope: Scope, stage: str, *, since: float) -> None:
