@@ -1,6 +1,7 @@
 """Whether the columns are correlated enough for PCA to help. Constant columns are left out."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,18 +22,14 @@ class Bartlett:
     p_value: float
 
 
-@dataclass(frozen=True, eq=False)
-class Adequacy:
+class Adequacy(NamedTuple):
     """Vectors have one entry for each of the d columns. NaN marks what is undefined."""
 
     kmo: float
     kmo_by_column: Vector
     vif: Vector
     bartlett: Bartlett
-
-    @property
-    def suitable(self) -> bool:
-        return self.bartlett.p_value <= 0.05 and self.kmo >= 0.5 - 1e-9  # two columns give a KMO of just 0.5
+    suitable: bool
 
 
 def adequacy_of(summary: Summary, dependent: int = 0) -> Adequacy:
@@ -72,7 +69,9 @@ def adequacy_of(summary: Summary, dependent: int = 0) -> Adequacy:
     df = width * (width - 1) // 2
     by_column = np.full((2, summary.width), np.nan)
     by_column[:, varying] = shared / total, vif
-    return Adequacy(kmo, by_column[0], by_column[1], Bartlett(statistic, df, float(chdtrc(df, statistic))))
+    bartlett = Bartlett(statistic, df, float(chdtrc(df, statistic)))
+    suitable = bartlett.p_value <= 0.05 and kmo >= 0.5 - 1e-9  # two columns give a KMO of just 0.5
+    return Adequacy(kmo, by_column[0], by_column[1], bartlett, suitable)
 
 
 def _undefined(reason: str) -> InvalidInput:

@@ -6,6 +6,7 @@ import numpy as np
 
 from app.core.arrays import Matrix, Vector
 from app.errors import clip
+from app.pipeline.sample import row_keys
 from app.report.scene import MOST_GROUPS, Cloud
 from app.report.wording import is_number
 from app.tables.table import Labels
@@ -16,22 +17,21 @@ _EXTREMES = 50
 
 
 class Sampler:
-    """Each row draws a seeded random key, in order, so the choice does not depend on how the blocks were cut."""
+    """Each row's place gives it a random key, so the choice does not depend on how the blocks were cut."""
 
     def __init__(self, label_columns: list[str], size: int = 2000) -> None:
         self._size = size
-        self.total = 0
-        self._seen = 0
-        self._random = np.random.default_rng(0)
+        self._seen = self._total = self._flagged = 0
         self._label_columns = label_columns
         self._kept: list[np.ndarray] = []
 
     def add(self, distances: Vector, values: Matrix, labels: Labels) -> None:
-        """The next rows. One whose distance is NaN keeps its number, but is never chosen."""
+        """The next rows. One whose distance is over 1 is flagged, and one whose distance is NaN is passed over."""
         count, usable = len(values), ~np.isnan(distances)
         cells = (np.array(labels[name], dtype=object) for name in self._label_columns)
-        rows = self._random.random(count), distances, self._seen + 1 + np.arange(count), values, *cells
-        self._seen, self.total = self._seen + count, self.total + int(usable.sum())
+        rows = row_keys(self._seen, count), distances, self._seen + 1 + np.arange(count), values, *cells
+        self._seen, self._total = self._seen + count, self._total + int(usable.sum())
+        self._flagged += int(np.count_nonzero(distances > 1))
         kept = [part[usable] for part in rows]
         if self._kept:
             kept = [np.concatenate(parts) for parts in zip(self._kept, kept, strict=True)]
@@ -48,7 +48,7 @@ class Sampler:
 
         The first label that tells the rows apart names them; text is preferred, and `measures` are never names.
         """
-        if not self.total:
+        if not self._total:
             return None
         order = np.argsort(-self._kept[1], kind="stable")
         _, _, numbers, values, *cells = (part[order] for part in self._kept)
@@ -66,4 +66,4 @@ class Sampler:
         elif codes:
             names = [f"{codes[0]} {cell}" if cell else "" for cell in labels[codes[0]]]
         groupings = (name for name in labels if 1 < len(distinct[name]) <= MOST_GROUPS and name not in texts[:1])
-        return Cloud(numbers, values, labels, color_by or next(groupings, None), names, self.total)
+        return Cloud(numbers, values, labels, color_by or next(groupings, None), names, self._total, self._flagged)

@@ -65,11 +65,12 @@ class Cloud:
     """The rows to draw, most extreme first."""
 
     numbers: Indexes  # (n,): their places in the table, from 1
-    values: Matrix  # (n, j): their scores, their T² and Q, or their distances
+    values: Matrix  # (n, j): what is drawn or said of them
     labels: dict[str, list[str | None]]
     color_by: str | None
     names: list[str] | None  # from a label column that tells the rows apart
     total: int  # the rows that these stand for
+    flagged: int  # those of them that are past a limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,31 +91,6 @@ class Scores:
     weighted: bool = False
 
 
-@dataclass(frozen=True)
-class Blame:
-    """A cell that makes its row odd, in the table's own units."""
-
-    column: int
-    seen: float
-    expected: float
-
-
-@dataclass(frozen=True, eq=False)
-class Alarms:
-    cloud: Cloud  # of T² and Q
-    limits: ControlLimits
-    flagged: int  # of all the rows
-    blame: list[list[Blame]]  # for the first of the flagged rows
-
-
-@dataclass(frozen=True, eq=False)
-class Outliers:
-    """What the robust screen finds among a model's own rows."""
-
-    cloud: Cloud  # of each row's distance over the cut-off
-    flagged: int
-
-
 @dataclass(frozen=True, eq=False)
 class Scene:
     columns: list[str]
@@ -131,7 +107,9 @@ class Scene:
     loadings: Loadings  # of the first few kept components that have variance
     plane: Plane | None = None
     scores: Scores | None = None
-    alarms: Alarms | None = None
+    alarms: Cloud | None = None  # of T² and Q; then the blamed columns, their cells, and the cells that were expected
+    outliers: Cloud | None = None  # of each row's distance over the robust screen's cut-off
+    limits: ControlLimits | None = None
     limits_note: str = ""
 
     @classmethod
@@ -187,7 +165,7 @@ class Scene:
 
     def letters(self) -> set[str]:
         """All those in users' text that a plot may show."""
-        clouds = [part.cloud for part in (self.scores, self.alarms) if part]
+        clouds = filter(None, (self.scores.cloud if self.scores else None, self.alarms))
         cells = (cell or "" for cloud in clouds for name, cells in cloud.labels.items() for cell in (name, *cells))
         return set("".join([*self.columns, *cells, *(self.scores.supplementary if self.scores else ())]))
 

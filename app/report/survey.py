@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from app.core.anomalies import BLAMED_COLUMNS, Anomalies, ControlLimits, find_anomalies
+from app.core.anomalies import BLAMED_COLUMNS, Anomalies, find_anomalies
 from app.core.arrays import Matrix, Vector
 from app.core.imputation import sample_size
 from app.core.outliers import Screen, fit_screen
@@ -17,7 +17,7 @@ from app.pipeline.gaps import Gaps
 from app.pipeline.project import Step
 from app.pipeline.sample import draw_sample
 from app.report.cloud import Sampler
-from app.report.scene import Alarms, Blame, Cloud, Outliers, Scores
+from app.report.scene import Scene, Scores
 from app.report.supplementary import LabelTotals, as_numbers
 from app.tables.names import Names
 from app.tables.table import Block, Labels
@@ -25,17 +25,6 @@ from app.tables.writers import Rows
 
 _LABELS_READ = 8
 _SUPPLEMENTARY = 12
-_ROWS_BLAMED = 10
-
-
-@dataclass(frozen=True)
-class Surveyed:
-    """A part is None if it was not asked for, or if every row had a gap."""
-
-    scores: Scores | None
-    alarms: Alarms | None
-    outliers: Outliers | None
-    warnings: list[Notice]
 
 
 @dataclass(eq=False)
@@ -48,18 +37,20 @@ class _Measured(Rows):
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """What to find: scores if there are `axes`, T² and Q if there are `limits`, and outliers if there is a `screen`."""
+    """It finds scores if the scene has a plane, T² and Q if it has limits, and outliers if there is a screen."""
 
     model: Model
+    scene: Scene
     encoder: Encoder
     alarm_encoder: Encoder
     color_by: str | None = None
-    axes: list[int] | None = None
-    correlated: int = 0  # the components that label columns are correlated with, besides the axes
-    limits: ControlLimits | None = None
     screen: Screen | None = None
 
-    def run(self, rows: Uploaded) -> Surveyed:
+    @property
+    def axes(self) -> list[int]:
+        return self.scene.plane.axes if self.scene.plane else []
+
+    def run(self, rows: Uploaded) -> tuple[Scene, list[Notice]]:
         scan, weight = rows.scan, self.model.spec.weight_column
         names, labels = Names(scan.table.columns), scan.selected.labels
         coloring = names.require([self.color_by], "color_by") if self.color_by else {}
@@ -81,11 +72,13 @@ class Survey:
                     raise
                 del numbers[column]
 
-    def _scan(self, rows: Uploaded, shown: list[str], numbers: list[str], parsed: list[str]) -> Surveyed:
+    def _scan(
+        self, rows: Uploaded, shown: list[str], numbers: list[str], parsed: list[str]
+    ) -> tuple[Scene, list[Notice]]:
         steps = {}
         if self.axes:
             steps["scores"] = Step(self.encoder, self._scores)
-        if self.limits:
+        if self.scene.limits:
             steps["anomalies"] = Step(self.alarm_encoder, self._statistics)
         if self.screen:
             steps["screen"] = Step(self.encoder, self._robust_distances)
@@ -104,7 +97,7 @@ class Survey:
             return results, LabelTotals.of(results[0][0].values, self.axes, grouping, columns, weights)
 
         samplers = {name: Sampler(shown) for name in ("scores", "anomalies", "screen")}
-        flagged, gaps, totals = dict.fromkeys(samplers, 0), Gaps(), None
+        gaps, totals = Gaps(), None
         with np.errstate(all="ignore"):
             for results, more in rows.scan.map(work, rows.workers):
                 gaps += results[0][1]  # every step sees the same ones
@@ -112,32 +105,25 @@ class Survey:
                 for name, (measured, _) in zip(steps, results, strict=True):
                     assert isinstance(measured, _Measured)
                     samplers[name].add(measured.distances, measured.shown, measured.labels)
-                    flagged[name] += int(np.count_nonzero(measured.distances > 1))
             assert totals
             supplementary, weighted = totals.correlations(), self.model.spec.weight_column in numbers
-            points, statistics, screened = (
-                sampler.cloud(self.color_by, supplementary) for sampler in samplers.values()
-            )
-            return Surveyed(
-                Scores(points, totals.groups_of(points.color_by), supplementary, weighted) if points else None,
-                self._alarms(statistics, flagged["anomalies"]) if statistics else None,
-                Outliers(screened, flagged["screen"]) if screened else None,
-                [*rows.scan.notices, *_gap_notices(steps, gaps)],
-            )
+            points, alarms, outliers = (sampler.cloud(self.color_by, supplementary) for sampler in samplers.values())
+            scores = Scores(points, totals.groups_of(points.color_by), supplementary, weighted) if points else None
+        scene = replace(self.scene, scores=scores, alarms=alarms, outliers=outliers)
+        return scene, [*rows.scan.notices, *_gap_notices(steps, gaps)]
 
     def _scores(self, encoded: Encoded, labels: Labels) -> Rows:
-        assert self.axes
         pca = self.model.pca
-        scores = pca.transform(encoded.matrix, max(max(self.axes) + 1, self.correlated))
+        scores = pca.transform(encoded.matrix, max(max(self.axes) + 1, len(self.scene.loadings.names)))
         squares = (scores[:, self.axes] ** 2 / (1 if pca.whiten else pca.eigenvalues[self.axes])).sum(axis=1)
         scores[np.isinf(squares)] = np.inf
         return _Measured(labels, scores, squares, scores[:, self.axes])
 
     def _statistics(self, encoded: Encoded, labels: Labels) -> Rows:
-        assert self.limits
-        found = find_anomalies(self.model.pca, encoded.matrix, self.limits)
+        assert self.scene.limits
+        found = find_anomalies(self.model.pca, encoded.matrix, self.scene.limits)
         statistics = np.column_stack([found.t2, found.q])
-        limits = np.array([self.limits.t2, np.inf if self.limits.q is None else self.limits.q])
+        limits = np.array([self.scene.limits.t2, np.inf if self.scene.limits.q is None else self.scene.limits.q])
         ratios = np.where(statistics == 0, 0, statistics / limits).max(axis=1)  # a calibrated limit can be 0
         blame = np.full((3, len(statistics), BLAMED_COLUMNS), -1.0)
         blamed = np.where(found.contributions > 0, found.blamed, -1)
@@ -148,12 +134,6 @@ class Survey:
         assert self.screen
         distances = self.screen.distances(encoded.matrix[:, : len(self.encoder.numeric)])
         return _Measured(labels, np.empty((len(distances), 0)), distances, distances[:, np.newaxis])
-
-    def _alarms(self, cloud: Cloud, flagged: int) -> Alarms:
-        assert self.limits
-        rows = cloud.values[: min(flagged, _ROWS_BLAMED), 2:].reshape(-1, 3, BLAMED_COLUMNS)
-        blame = [[Blame(int(column), *cell) for column, *cell in row.T.tolist() if column >= 0] for row in rows]
-        return Alarms(replace(cloud, values=cloud.values[:, :2]), self.limits, flagged, blame)
 
 
 def screen_for(rows: Uploaded, encoder: Encoder) -> Screen | None:

@@ -30,7 +30,7 @@ def shortened(names: Iterable[str], width: int) -> list[str]:
     alike: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
         alike.setdefault(short(name, width), []).append(name)
-    found = {}
+    found: dict[str, str] = {}
     for cut, group in alike.items():
         start = _shared_words(group)
         stop = _shared_words([name[start:][::-1] for name in group])
@@ -84,7 +84,7 @@ def apart(one: float, other: float) -> tuple[str, str]:
     return format(one, form).replace("-", "−"), format(other, form).replace("-", "−")
 
 
-def count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 

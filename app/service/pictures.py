@@ -17,10 +17,9 @@ from app.pipeline.opening import open_for_model
 from app.pipeline.own_rows import are_own_rows
 from app.report.document import write_report
 from app.report.findings import Findings
-from app.report.odd_rows import OddRows
 from app.report.painter import Painter
 from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Scene
-from app.report.survey import Survey, Surveyed, screen_for
+from app.report.survey import Survey, screen_for
 from app.service.anomalies import AnomalyOptions, anomaly_encoder, limits_for
 from app.service.applying import requested_encoder
 from app.service.context import Service
@@ -68,14 +67,15 @@ def plot_rows(
 ) -> Picture:
     """Its limits are those of `anomalies`, so that the two count alike."""
     _check_kind(kind, ROW_PLOTS, "shows the model alone, so it takes no table.")
-    scene, (limits, warnings) = _scene(model, kind, options), limits_for(model, options)
+    limits, limit_warnings = limits_for(model, options) if kind in ALARM_PLOTS else (None, [])
+    scene = replace(_scene(model, kind, options), limits=limits)
     rows, survey = _open(service, model, upload, options, scene)
-    found = replace(survey, limits=limits if kind in ALARM_PLOTS else None).run(rows)
-    if not (found.scores or found.alarms):
+    scene, warnings = survey.run(rows)
+    if not (scene.scores or scene.alarms):
         detail = "Every row has a missing value, so there is none to draw."
         raise InvalidInput("no_rows", detail, remedies=[MISSING_REMEDIES["mean"]])
-    picture = _painter.paint(kind, _with_rows(scene, model, found, options, own_rows=False), answer_format)
-    return Picture(picture, [*found.warnings, *(warnings if found.alarms else ())])
+    scene = _with_note(scene, model, options, own_rows=False)
+    return Picture(_painter.paint(kind, scene, answer_format), warnings + limit_warnings)
 
 
 def report_model(service: Service, model: Model, options: PlotOptions) -> Picture:
@@ -91,13 +91,12 @@ def report_rows(service: Service, model: Model, upload: Upload, options: RowRepo
         survey = replace(survey, screen=screen_for(rows, survey.encoder))
         if not (calibrated or options.t2_limit):
             limits = replace(limits, t2=own_row_limits(model.pca, alpha).t2)
-    found = replace(survey, limits=limits).run(rows)
+    scene, more = replace(survey, scene=replace(scene, limits=limits)).run(rows)
 
     rate = calibrated.false_alarm_rate if calibrated else 1 - (1 - alpha) ** (1 if limits.q is None else 2)
     chance = None if options.t2_limit or options.q_limit else rate
-    odd_rows = OddRows(model, found.alarms, found.outliers, own_rows, chance)
-    scene = _with_rows(scene, model, found, options, own_rows=own_rows)
-    return _report(service, model, scene, [*found.warnings, *warnings], odd_rows, options.table_name)
+    scene = _with_note(scene, model, options, own_rows=own_rows)
+    return _report(service, model, scene, more + warnings, own_rows, chance, options.table_name)
 
 
 def _report(
@@ -105,11 +104,11 @@ def _report(
     model: Model,
     scene: Scene,
     warnings: list[Notice],
-    odd_rows: OddRows | None = None,
+    own_rows: bool = False,
+    chance: float | None = None,
     table_name: str | None = None,
 ) -> Picture:
-    assert scene.plane
-    has_plane = len(scene.plane.axes) == 2
+    has_plane = scene.plane and len(scene.plane.axes) == 2
     possible = {
         "correlation-circle": has_plane,
         "scores": scene.scores,
@@ -120,24 +119,22 @@ def _report(
     kinds = dict.fromkeys(kind for kind in (*MODEL_PLOTS, *ROW_PLOTS) if possible.get(kind, True))
     plots = {kind: _painter.paint(kind, scene, "svg") for kind in kinds}
 
-    diagnosis = diagnose(service, model) if model.growable else None
-    later = [*(diagnosis.warnings if diagnosis else ()), *warnings]
-    if not any(warning.code == "dominant_column" for warning in later + model.record.warnings) and model.pca.center:
-        later += dominant_column(model.columns, model.pca.std / model.pca.scale)  # a child was never checked
-    warnings = _once_each(model, later, is_own_table=bool(odd_rows and odd_rows.own_rows))
-    findings = Findings(model, scene, warnings, odd_rows, table_name)
-    if diagnosis:
-        findings = replace(
-            findings, rank=diagnosis.rank, adequacy=diagnosis.adequacy, suggested=diagnosis.suggested_components
-        )
-    return Picture(write_report(findings, plots), warnings)
+    if diagnostics := diagnose(service, model) if model.growable else None:
+        warnings = diagnostics.warnings + warnings
+    found = Findings(model, scene, _once_each(model, warnings, is_own_table=own_rows))
+    if diagnostics:
+        found = replace(found, vif=diagnostics.vif, suggested=vars(diagnostics.suggested_components))
+    page = write_report(found, plots, diagnostics=diagnostics, own_rows=own_rows, chance=chance, table_name=table_name)
+    return Picture(page, found.notices)
 
 
 def _once_each(model: Model, later: list[Notice], *, is_own_table: bool) -> list[Notice]:
     """The fit's warnings that still apply, and then those that say something else."""
     said = {warning.code for warning in model.record.warnings}
     settled = {"suspect_row"} if "outliers_dropped" in said else set()
-    repeated = said if is_own_table else said & {"constant_columns"}
+    repeated = said if is_own_table else said & {"constant_columns", "dominant_column"}
+    if model.pca.center:  # a child's numbers were never checked
+        later = [*later, *dominant_column(model.columns, model.pca.std / model.pca.scale)]
     own = (warning for warning in model.record.warnings if warning.code not in settled)
     return list(dict.fromkeys([*own, *(warning for warning in later if warning.code not in repeated)]))
 
@@ -181,17 +178,15 @@ def _open(
 ) -> tuple[Uploaded, Survey]:
     scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
     encoders = requested_encoder(service, model, options), anomaly_encoder(service, model, options)
-    axes = scene.plane.axes if scene.plane else None
-    survey = Survey(model, *encoders, options.color_by, axes, correlated=len(scene.loadings.names))
-    return Uploaded(scan, service.workers, upload.scratch), survey
+    return Uploaded(scan, service.workers, upload.scratch), Survey(model, scene, *encoders, options.color_by)
 
 
-def _with_rows(scene: Scene, model: Model, found: Surveyed, options: AnomalyOptions, *, own_rows: bool) -> Scene:
+def _with_note(scene: Scene, model: Model, options: AnomalyOptions, *, own_rows: bool) -> Scene:
     note, count = "", model.pca.effective_count
     if model.record.limits and not (options.t2_limit or options.q_limit):
         note = f"Limits calibrated on {model.record.limits.n_rows:,} normal rows"
     elif own_rows and not options.t2_limit:
         note = "Limits for the rows that were fitted"
-    if found.alarms and found.alarms.limits.t2 >= (count - 1) ** 2 / count and not own_rows:
+    if scene.limits and scene.limits.t2 >= (count - 1) ** 2 / count and not own_rows:
         note = "A row that was fitted cannot reach the limit for T²"
-    return replace(scene, scores=found.scores, alarms=found.alarms, limits_note=note)
+    return replace(scene, limits_note=note)

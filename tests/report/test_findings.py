@@ -130,7 +130,8 @@ def test_uncentred_vectors_are_not_described_by_variances_or_single_elements(cli
     table = {"data": [{"embedding": row} for row in (3 + correlated(50, 40)).tolist()]}
     words, plots = report(client, client.fit(table, center=False, n_components=3), table)
     assert "of the sum of squares in 50 rows and the 40 elements of 'embedding'" in words
-    assert re.search(r"PC1 \S+ points along the mean row.* PC2 \S+ takes half its weight from \d+ elements", words)
+    assert re.search(r"PC1 \S+ points along the mean row", words)
+    assert not re.search(r"PC2 \S+ (adds|subtracts|follows)", words)
     assert "Element of embedding" in plots[2]
     assert not re.search("variance|orrelation", " ".join(text for shown in plots for text in shown))
 

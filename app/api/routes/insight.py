@@ -4,7 +4,6 @@ from functools import partial
 
 from fastapi import Response
 
-from app.api import schemas
 from app.api.http.answers import respond
 from app.api.http.operations import Call, Router
 from app.options import Options
@@ -59,20 +58,8 @@ def get_loadings(call: Call[LoadingsOptions]) -> Response:
     return respond(content, call.format, model=call.model, warnings=found.warnings)
 
 
-@read_route("GET", "/v1/models/{model}/diagnostics", "getDiagnostics", answer=schemas.Diagnostics, work="heavy")
+@read_route("GET", "/v1/models/{model}/diagnostics", "getDiagnostics", answer=diagnostics.Diagnostics, work="heavy")
 def get_diagnostics(call: Call[Options]) -> Response:
     """Say whether PCA suits the data, and how many components each rule would keep."""
     found = diagnostics.diagnose(call.service, call.model)
-    adequacy = found.adequacy
-    answer = schemas.Diagnostics(
-        model_id=call.model.id,
-        rank=found.rank,
-        kmo=adequacy.kmo if adequacy else None,
-        kmo_by_column=adequacy.kmo_by_column if adequacy else None,
-        vif=adequacy.vif if adequacy else None,
-        bartlett=schemas.Bartlett(**vars(adequacy.bartlett)) if adequacy else None,
-        suitable=adequacy.suitable if adequacy else None,
-        suggested_components=schemas.SuggestedComponents(**found.suggested_components),
-        warnings=found.warnings,
-    )
-    return respond(answer, model=call.model, warnings=found.warnings)
+    return respond(found, model=call.model, warnings=found.warnings)

@@ -8,8 +8,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from app.report.plots import alarms, columns, rows, variance
-from app.report.plots.fonts import fallback_families
-from app.report.plots.style import SETTINGS
+from app.report.plots.style import SETTINGS, fallback_families
 from app.report.scene import ImageFormat, Scene
 
 _PLOTS = {

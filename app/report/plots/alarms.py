@@ -13,14 +13,15 @@ from app.report.plots.points import draw_points
 from app.report.plots.rows import number_rows, sample_note
 from app.report.plots.style import FAR, RED, heading
 from app.report.scene import NAME_LETTERS, Cloud, Scene
-from app.report.wording import amount, count, shortened
+from app.report.wording import amount, counted, shortened
 
 _T2, _Q = "T²: within the model", "Q: off the model"
 
 
 def control_charts(figure: Figure, scene: Scene) -> None:
     assert scene.alarms
-    cloud, limits = scene.alarms.cloud, scene.alarms.limits
+    assert scene.limits
+    cloud, limits = scene.alarms, scene.limits
     charts = [(_T2, limits.t2), *([(_Q, limits.q)] if limits.q is not None else [])]
     figure.set_figheight(1.3 + 1.5 * len(charts))
     panels = figure.subplots(len(charts), sharex=True, squeeze=False)[:, 0]
@@ -39,14 +40,15 @@ def control_charts(figure: Figure, scene: Scene) -> None:
 
 def t2_against_q(figure: Figure, scene: Scene) -> None:
     assert scene.alarms
-    cloud, limits = scene.alarms.cloud, scene.alarms.limits
+    assert scene.limits
+    cloud, limits = scene.alarms, scene.limits
     figure.set_figheight(4.3)
-    axes, (t2, q) = figure.add_subplot(), cloud.values.T
+    axes, (t2, q) = figure.add_subplot(), cloud.values.T[:2]
     q = q if scene.has_residual or limits.q is not None else np.zeros_like(q)  # all that is left is rounding
     places = np.column_stack([_scale(axes, "x", _T2, limits.t2, t2), _scale(axes, "y", _Q, limits.q, q)])
     draw_points(figure, cloud, [(axes, places)])
     _heading(figure, scene, "Past a limit")
-    _name_rows(axes, cloud, places, list(range(min(scene.alarms.flagged, 5))))
+    _name_rows(axes, cloud, places, list(range(min(cloud.flagged, 5))))
 
 
 def _scale(axes: Axes, name: Literal["x", "y"], title: str, limit: float | None, values: Vector) -> Vector:
@@ -75,11 +77,11 @@ def _scale(axes: Axes, name: Literal["x", "y"], title: str, limit: float | None,
 
 def _heading(figure: Figure, scene: Scene, title: str) -> None:
     assert scene.alarms
-    cloud, no_limit = scene.alarms.cloud, ""
-    if scene.alarms.limits.q is None:
+    cloud, no_limit = scene.alarms, ""
+    if scene.limits and scene.limits.q is None:
         unknown = "Q has no limit until the model is calibrated"
         no_limit = unknown if scene.has_residual else "No variance is left out, so Q has no limit"
-    title = f"{title}: {scene.alarms.flagged:,} of {count(cloud.total, 'row')}"
+    title = f"{title}: {cloud.flagged:,} of {counted(cloud.total, 'row')}"
     heading(figure, title, scene.limits_note, no_limit, sample_note(cloud))
 
 

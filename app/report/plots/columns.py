@@ -8,7 +8,7 @@ from matplotlib.patches import Circle
 from app.report.plots.naming import write_names
 from app.report.plots.style import BLUE, GREEN, GREY, INK, PALE, WIDTH, heading
 from app.report.scene import GRID_ROWS, NAME_LETTERS, Plane, Scene
-from app.report.wording import count, fixed, is_number, percent, short, shortened
+from app.report.wording import counted, fixed, is_number, percent, short, shortened
 
 _CURVES = 4
 _CURVE_STEPS = 600
@@ -101,4 +101,4 @@ def _curves(figure: Figure, scene: Scene) -> None:
 
 
 def _first(shown: int, scene: Scene) -> str:
-    return f"The first {shown} of {count(scene.kept, 'kept component')}" if shown < scene.kept else ""
+    return f"The first {shown} of {counted(scene.kept, 'kept component')}" if shown < scene.kept else ""

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from app.core.arrays import Matrix
 from app.report.plots.style import BLUE, COLORS, MARKERS, PALE
 from app.report.scene import MOST_GROUPS, Cloud
-from app.report.wording import count, is_number, short, shortened
+from app.report.wording import counted, is_number, short, shortened
 
 _LEGEND_LETTERS = 52  # that fit on one line
 _BOOST = {"o": 1, "s": 0.9, "D": 0.9, "*": 1.5}  # so that the shapes look equally large
@@ -41,7 +41,7 @@ def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matri
         for label, name, color, marker in zip(named, shortened(named, 24), COLORS, MARKERS, strict=False)
     ]
     if (rest := np.array([bool(label) and label not in named for label in labels])).any():
-        groups.append((count(len(sizes) - len(named), "other"), rest, PALE, "o", 1))
+        groups.append((counted(len(sizes) - len(named), "other"), rest, PALE, "o", 1))
     if (blank := np.array([not label for label in labels])).any():
         groups.append(("(no value)", blank, PALE, "X", 1))
     for axes, places in panels:

@@ -1,9 +1,12 @@
 """How every plot looks."""
 
 import textwrap
+from contextlib import suppress
 from typing import Any
 
+from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 from matplotlib.transforms import ScaledTranslation
 
 # Okabe and Ito's colours, which stay apart under colour blindness, then three of Paul Tol's. Shapes do so in grey.
@@ -40,6 +43,21 @@ SETTINGS: dict[Any, Any] = {
     "legend.columnspacing": 1.2,
     "legend.handletextpad": 0.4,
 }
+
+
+def fallback_families(letters: set[str]) -> list[str]:
+    """Installed fonts for the letters that Matplotlib's own lacks. Its cached list would miss any installed since."""
+    own = FT2Font(font_manager.findfont("DejaVu Sans"))
+    missing = {ord(letter) for letter in letters if letter.isalnum()} - own.get_charmap().keys()
+    paths, families = font_manager.findSystemFonts() if missing else [], []
+    for path in sorted(paths, key=lambda path: ("Serif" in path or "Mono" in path, "Regular" not in path, path)):
+        with suppress(OSError, RuntimeError):  # a damaged file, or a font of bitmaps
+            if missing and (found := set(filter((font := FT2Font(path)).get_char_index, missing))):
+                if all(known.fname != path for known in font_manager.fontManager.ttflist):
+                    font_manager.fontManager.addfont(path)
+                missing -= found
+                families.append(font.family_name)
+    return families
 
 
 def heading(figure: Figure, title: str, *notes: str) -> None:

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from app.report.plots.style import BLUE, GREY, PALE, RED, heading
 from app.report.scene import Scene
-from app.report.wording import count, percent
+from app.report.wording import counted, percent
 
 _FEW = 40  # components that can each have a mark of their own
 
@@ -32,7 +32,7 @@ def cumulative(figure: Figure, scene: Scene) -> None:
     axes.plot(np.arange(shown) + 1, running[:shown], color=GREY, marker="." if shown <= _FEW else "")
     held = running[scene.kept - 1]
     axes.plot(scene.kept, held, "o", color=BLUE, markersize=8, label=f"Kept: {scene.kept:,}, with {percent(held)}")
-    needed = count(scene.needed, "component") if scene.needed else f"more than {scene.kept:,}"
+    needed = counted(scene.needed, "component") if scene.needed else f"more than {scene.kept:,}"
     label = f"{scene.threshold * 100:.10g}% takes {needed}"
     axes.axhline(scene.threshold, color=RED, linestyle="--", label=label, zorder=1)
     axes.set(ylabel="Share so far", ylim=(0, 1.04))
