@@ -1,7 +1,7 @@
 """The JSON answers, but for those that a use case gives ready made."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, create_model
 
@@ -10,7 +10,7 @@ from app.errors import Notice, Place
 from app.model.metadata import Metadata
 from app.model.model import LISTED_OPTIONS, SHOWN_OPTIONS, CalibratedLimits
 from app.model.spec import Spec
-from app.service.arrays import CellRows, Cells, NumberRows, Numbers, described_as
+from app.service.arrays import CellRows, Cells, NumberRows, Numbers
 
 
 def _with_options(names: list[str]) -> Any:
@@ -85,37 +85,6 @@ class Table:
     labels: dict[str, list[str | None]]
     warnings: list[Notice]
     model: Model | None = None
-
-
-@dataclass
-class Bartlett:
-    statistic: float
-    df: int
-    p_value: float
-
-
-@dataclass
-class SuggestedComponents:
-    kaiser: int | None
-    elbow: int | None
-    broken_stick: int | None
-    parallel: int | None
-    mle: int | None
-
-
-@dataclass
-class Diagnostics:
-    """What is undefined or too costly is null, and a warning says why. The lists follow the model's columns."""
-
-    model_id: str
-    rank: int
-    kmo: float | None
-    kmo_by_column: Annotated[Any, described_as(list[float | None] | None)]
-    vif: Annotated[Any, described_as(list[float | None] | None)]
-    bartlett: Bartlett | None
-    suitable: bool | None
-    suggested_components: SuggestedComponents
-    warnings: list[Notice]
 
 
 @dataclass

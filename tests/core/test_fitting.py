@@ -154,7 +154,7 @@ def test_a_table_that_doubles_cannot_decompose_is_refused(rows, code):
 
 def test_a_refused_count_names_the_one_that_works():
     rows, rank = HARD["rank-deficient"]
-    assert f"n_components={rank}" in refusal(rows, n_components=rank + 1, whiten=True).detail
+    assert refusal(rows, n_components=rank + 1, whiten=True).remedies[0].options == (("n_components", f"{rank}"),)
     assert "at most 7" in refusal(rows, n_components=8).detail
 
 

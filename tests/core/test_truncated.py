@@ -79,7 +79,7 @@ def test_components_past_the_rank_have_no_variance(shape, offset):
     rows = correlated(shape[0], 3) @ correlated(3, shape[1]) / 10 + offset
     found = assert_equals_exact(rows, n_components=10)
     assert (np.count_nonzero(found.pca.eigenvalues), found.passes < 12) == (3, True)
-    with pytest.raises(InvalidInput, match="n_components=3"):
+    with pytest.raises(InvalidInput, match="component 4 has no variance"):
         truncated(rows, n_components=4, whiten=True)
 
 

@@ -1,5 +1,6 @@
 """Fitting, listing, reading and deleting models."""
 
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -33,24 +34,16 @@ def _replay_scores(call: Call[FitTransformOptions], model_id: str) -> Response:
     return respond_with_rows(result, call.format, status=201, model=_described(model))
 
 
-@router.route(
-    "POST",
-    "/v1/models",
-    "fitModel",
-    options=FitTableOptions,
-    body="table",
-    answer=schemas.Model,
-    statuses=(201,),
-    replay=replay_model,
-    work="heavy",
-)
+making_route = partial(router.route, "POST", answer=schemas.Model, statuses=(201,), work="heavy", replay=replay_model)
+
+
+@making_route("/v1/models", "fitModel", options=FitTableOptions, body="table")
 def fit_model(call: Call[FitTableOptions]) -> Response:
     """Fit a model to a table and keep it."""
     return respond_with_model(fitting.fit_model(call.service, call.upload, call.options), 201)
 
 
-@router.route(
-    "POST",
+@making_route(
     "/v1/fit-transform",
     "fitTransform",
     options=FitTransformOptions,
@@ -59,7 +52,6 @@ def fit_model(call: Call[FitTableOptions]) -> Response:
     statuses=(201, 200),
     replay=_replay_scores,
     formats=TABLE_FORMATS,
-    work="heavy",
 )
 def fit_transform(call: Call[FitTransformOptions]) -> Response:
     """Fit a model, keep it, and give the table's scores.
@@ -67,9 +59,8 @@ def fit_transform(call: Call[FitTransformOptions]) -> Response:
     With `store=false` it keeps nothing, and answers 200.
     """
     result = fitting.fit_transform(call.service, call.upload, call.options, call.format)
-    return respond_with_rows(
-        result, call.format, status=201 if call.options.store else 200, model=_described(result.model)
-    )
+    status = 201 if call.options.store else 200
+    return respond_with_rows(result, call.format, status=status, model=_described(result.model))
 
 
 @router.route("GET", "/v1/models", "listModels", options=ListOptions, answer=schemas.ModelList, access="read")
