@@ -116,7 +116,7 @@ def kills(folder, count=40, store_url=None, environment=None):
 
         time.sleep(TTL_SECONDS + 1)
         service.sweeper.remove_expired(service.models.due())
-        leftovers = len(service.models.keys_without_record())
+        leftovers = len(service.models.keys_without_record(before=time.time()))
         service.sweeper.remove_leftovers(before=time.time())  # in place of waiting an hour
         with Server(folder, **environment) as server:
             faults, figures = check(server.client, writers, first)

@@ -19,7 +19,6 @@ from app.logs import log_change
 from app.model.identity import has_passed
 from app.model.model import Model
 from app.service.context import Service
-from app.service.sweeper import fence
 from app.store import idempotency
 from app.store.aliases import Alias
 from app.store.models import no_such_model
@@ -31,10 +30,9 @@ Precondition = Callable[[str | None], None]
 
 def cached_model(service: Service, name: str) -> Model | None:
     """The model with this id or alias, if it can be had without touching the store."""
-    model = service.models.cached(service.aliases.cached(name) or name)
-    if model and has_passed(model.record.expires_at) and not service.aliases.was_just_named(model.id):
-        return None
-    return model
+    target = service.aliases.cached(name)
+    model = service.models.cached(target or name)
+    return model if model and (target or not has_passed(model.record.expires_at)) else None
 
 
 def find_model(service: Service, name: str, *, fresh: bool = False) -> Model:
@@ -49,7 +47,7 @@ def find_light_model(service: Service, name: str, *, fresh: bool = False) -> Mod
 
 def overviews(service: Service, cursor: str | None, tags: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
     """The models that have all of these tags, newest first."""
-    named = cache(service.aliases.named)
+    named = cache(lambda: set(service.aliases.named()))
     return (
         overview
         for overview in service.models.overviews(cursor, tags)
@@ -72,7 +70,7 @@ def delete_model(service: Service, name: str) -> None:
 
     def check(pins: Sequence[str], expires_at: str | None) -> None:
         names = [alias for alias, target in service.aliases.items() if target == model_id]
-        if names := names or fence(service.aliases, pins, model_id):
+        if names := names or service.aliases.naming(model_id, pins):
             raise Conflict(
                 "model_in_use", f"Model {model_id} is named by {listing(names)}. Move or delete that alias first."
             )
@@ -169,4 +167,4 @@ def _read(service: Service, name: str, get: Callable[[str], Found]) -> Found:
 
 
 def _is_gone(service: Service, model_id: str, expires_at: str | None) -> bool:
-    return has_passed(expires_at) and not service.aliases.is_named(model_id)
+    return has_passed(expires_at) and model_id not in service.aliases.named()

@@ -14,10 +14,10 @@ from app.errors import Cancelled, Conflict, NotFound
 from app.logs import log, log_change
 from app.model.identity import has_passed
 from app.service.failures import explained
+from app.store import jobs
 from app.store.aliases import Aliases
 from app.store.blobs import Blobs
 from app.store.idempotency import sweep_keys
-from app.store.jobs import sweep_jobs
 from app.store.models import Models
 
 ABANDONED_SECONDS = 3600  # until then, a file without a record may belong to a model that is being written
@@ -44,10 +44,10 @@ class Sweeper:
     def remove_expired(self, model_ids: Iterable[str]) -> None:
         """Delete those of these models that have expired and that no alias names."""
         # This may be stale, since an alias that names a model later has pinned it.
-        named = cache(self._aliases.named)
+        named = cache(lambda: set(self._aliases.named()))
 
         def check(model_id: str, pins: Sequence[str], expires_at: str | None) -> None:
-            if not has_passed(expires_at) or fence(self._aliases, pins, model_id):
+            if not has_passed(expires_at) or self._aliases.naming(model_id, pins):
                 raise Conflict("model_in_use", f"Model {model_id} is still in use.")
 
         for model_id in model_ids:
@@ -58,14 +58,13 @@ class Sweeper:
                     log_change("model_deleted", model_id=model_id, reason="expired")
 
     def remove_leftovers(self, before: float) -> None:
-        """Delete the files and index entries of every id that has no record, and had none written since `before`."""
-        for model_id, keys in self._models.keys_without_record().items():
+        """Delete what was written before this time for an id that has no record."""
+        for model_id, keys in self._models.keys_without_record(before).items():
             check_cancelled()
-            if all((self._blobs.modified(key) or 0) < before for key in keys) and not self._models.exists(model_id):
+            if not self._models.exists(model_id):
                 self._models.discard(model_id, keys)
                 log("leftovers_deleted", model_id=model_id, count=len(keys))
-        self._blobs.remove_tombstones("records", before)
-        self._blobs.remove_drafts(before)
+        self._blobs.remove_debris(before)
 
     def _run(self, seconds: float, stop: threading.Event) -> None:
         stop_signal.set(stop)
@@ -84,19 +83,9 @@ class Sweeper:
 
     def _search(self, seconds: float) -> None:
         """This lists the whole store, so one replica does it for all, and only once in so many seconds."""
-        if time.time() - (self._blobs.modified(_LAST_SEARCH) or 0) >= seconds:
-            self._blobs.put(_LAST_SEARCH, b"")
+        if time.time() - float(self._blobs.get(_LAST_SEARCH) or 0) >= seconds:
+            self._blobs.put(_LAST_SEARCH, b"%f" % time.time())
             self.remove_leftovers(before=time.time() - ABANDONED_SECONDS)
             sweep_keys(self._blobs)
-            sweep_jobs(self._blobs)
-
-
-def fence(aliases: Aliases, pins: Sequence[str], model_id: str) -> list[str]:
-    """Those of these aliases that name the model. Each other is rewritten, which fails any move that is under way."""
-    naming = []
-    for name in pins:
-        while (alias := aliases.read(name)).model_id != model_id and not aliases.move(alias, alias.model_id):
-            check_cancelled()
-        if alias.model_id == model_id:
-            naming.append(name)
-    return naming
+            for folder in jobs.FOLDERS:
+                self._blobs.remove_older(folder, time.time() - jobs.LIFETIME_SECONDS)

@@ -2,9 +2,10 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from app.cancellation import check_cancelled
 from app.errors import InvalidInput, NotFound, quote
 from app.store.blobs import Blobs, Snapshot, nonce
 from app.store.cache import Cache
@@ -25,7 +26,6 @@ class Aliases:
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
         self._cache: Cache[str] = Cache(10_000)
-        self._names: Cache[str] = Cache(10_000)  # for a model's id, the last alias that was seen to name it
 
     def cached(self, name: str) -> str | None:
         """The model's id, if it can be had without touching the store."""
@@ -37,7 +37,6 @@ class Aliases:
             return Alias(name, None, stored)
         model_id = stored.content.decode(errors="replace").partition(" ")[0]
         self._cache.put(name, model_id, size=1, checked=checked)
-        self._names.put(model_id, name, size=1, checked=checked)
         return Alias(name, model_id, stored)
 
     def find(self, name: str) -> str | None:
@@ -54,16 +53,19 @@ class Aliases:
             if model_id := self.find(name := key.removeprefix("aliases/")):
                 yield name, model_id
 
-    def named(self) -> frozenset[str]:
+    def named(self) -> Iterator[str]:
         """The id of every model that an alias names."""
-        return frozenset(model_id for _, model_id in self.items())
+        return (model_id for _, model_id in self.items())
 
-    def is_named(self, model_id: str) -> bool:
-        return self.find(self._names.stale(model_id) or "") == model_id or model_id in self.named()
-
-    def was_just_named(self, model_id: str) -> bool:
-        """Whether the cache alone shows an alias that names it."""
-        return self.cached(self._names.stale(model_id) or "") == model_id
+    def naming(self, model_id: str, pins: Sequence[str]) -> list[str]:
+        """Those of a model's pins that name it. Each other is rewritten, which fails any move that is under way."""
+        names = []
+        for name in pins:
+            while (alias := self.read(name)).model_id != model_id and not self.move(alias, alias.model_id):
+                check_cancelled()
+            if alias.model_id == model_id:
+                names.append(name)
+        return names
 
     def move(self, alias: Alias, model_id: str | None) -> bool:
         """Point it at a model, or for None delete it, unless it has been written since it was read."""

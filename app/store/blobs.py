@@ -5,7 +5,7 @@ There are no locks. A key that several processes may change is read as a `Snapsh
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from app.errors import Unavailable
 
 # True in a job, which waits out a slow or failing store. A request would rather be told at once.
 retry_for_long: ContextVar[bool] = ContextVar("retry_for_long", default=False)
+
+Version = str | bytes  # an ETag, or on disk the content itself
 
 _TOMBSTONE = b'{"deleted":"'
 
@@ -33,18 +35,18 @@ class Blobs(ABC):
     """Keys are paths with slashes. A write is atomic, and durable once it returns."""
 
     @abstractmethod
-    def read(self, key: str) -> tuple[bytes, str] | None:
-        """The content and its version, which depends on the content alone, as an ETag may."""
+    def read(self, key: str) -> tuple[bytes, Version] | None:
+        """The content and its version, which depends on the content alone."""
 
     @abstractmethod
-    def modified(self, key: str) -> float | None:
-        """When the key was last written, in seconds since 1970."""
+    def put(self, key: str, content: bytes | Callable[[], Iterable[bytes]]) -> None:
+        """Content that may not fit in memory is given as a function that yields it."""
 
     @abstractmethod
-    def put(self, key: str, content: bytes) -> None: ...
+    def move(self, key: str, to: str) -> None: ...
 
     @abstractmethod
-    def swap(self, key: str, content: bytes, version: str | None) -> bool:
+    def swap(self, key: str, content: bytes, version: Version | None) -> bool:
         """Write only if the key has this version or, for None, is free, and say whether it was written."""
 
     @abstractmethod
@@ -54,10 +56,6 @@ class Blobs(ABC):
     @abstractmethod
     def listing(self, folder: str, after: str = "") -> Iterator[Listed]:
         """What is under a folder and sorts after `after`, in order, fetched as it is needed."""
-
-    @abstractmethod
-    def remove_drafts(self, before: float) -> None:
-        """Remove what is left of writes that were begun before this time and never finished."""
 
     @abstractmethod
     def check(self) -> None:
@@ -82,8 +80,9 @@ class Blobs(ABC):
             if item.modified < before:
                 self.delete(item.key)
 
-    def remove_tombstones(self, folder: str, before: float) -> None:
-        for item in self.listing(folder):
+    def remove_debris(self, before: float) -> None:
+        """Delete the records' tombstones, and whatever else this kind of store leaves, from before this time."""
+        for item in self.listing("records"):
             if item.size == _TOMBSTONE_BYTES and item.modified < before and self.snapshot(item.key).content is None:
                 self.delete(item.key)
 
@@ -94,8 +93,8 @@ class Snapshot:
 
     blobs: Blobs
     key: str
-    content: bytes | None
-    version: str | None
+    content: bytes | None = None
+    version: Version | None = None
 
     def replace(self, content: bytes | None) -> bool:
         """Write, or for None delete, unless the key has changed since.

@@ -17,8 +17,9 @@ from app import errors
 from app.errors import Conflict, Damaged, NotFound, Notice, Place, Remedy, ServiceError, Unavailable, quote
 from app.logs import log
 from app.store.blobs import Blobs, tombstone
-from app.store.ids import RecordIndex
+from app.store.indexes import RecordIndex
 
+FOLDERS = "jobs", "outcomes", "claims"
 LIFETIME_SECONDS = 30 * 24 * 3600
 
 
@@ -102,8 +103,8 @@ class Jobs:
         self._blobs.delete(self._records.key(job_id))
 
     def get(self, job_id: str) -> Job:
-        outcome = self._outcomes.snapshot(job_id) if self._outcomes.is_id(job_id) else None
-        if not outcome or not (content := outcome.content if outcome.version else self._records.get(job_id)):
+        outcome = self._outcomes.read(job_id)
+        if not (content := (outcome if outcome.version else self._records.read(job_id)).content):
             raise NotFound("job_not_found", f"There is no job {quote(job_id)}.")
         try:
             job = Job.model_validate_json(content)
@@ -125,9 +126,3 @@ class Jobs:
         except Damaged as error:
             log(error.code, "error", job_id=job_id)
             return None
-
-
-def sweep_jobs(blobs: Blobs) -> None:
-    """Delete what is kept of the jobs that ended over 30 days ago."""
-    for folder in "jobs", "outcomes", "claims":
-        blobs.remove_older(folder, time.time() - LIFETIME_SECONDS)

@@ -2,13 +2,12 @@
 
 import contextlib
 import fcntl
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from app.errors import Unavailable
-from app.store.blobs import Blobs, Listed, nonce
+from app.store.blobs import Blobs, Listed, Version, nonce
 
 _ATTEMPTS = 10
 
@@ -23,29 +22,21 @@ class LocalBlobs(Blobs):
             raise Unavailable("store_away", detail) from None
         self.check()
 
-    def get(self, key: str) -> bytes | None:
+    def read(self, key: str) -> tuple[bytes, Version] | None:
         try:
-            return (self._root / key).read_bytes()
+            content = (self._root / key).read_bytes()
         except FileNotFoundError:
             self.check()  # with the folder gone, "not found" would be a lie
             return None
+        return content, content
 
-    def read(self, key: str) -> tuple[bytes, str] | None:
-        return None if (content := self.get(key)) is None else (content, hashlib.sha256(content).hexdigest())
+    def put(self, key: str, content: bytes | Callable[[], Iterable[bytes]]) -> None:
+        self._write(self._root / key, content() if callable(content) else [content], os.replace)
 
-    def modified(self, key: str) -> float | None:
-        with contextlib.suppress(FileNotFoundError):
-            return (self._root / key).stat().st_mtime
-        return None
+    def move(self, key: str, to: str) -> None:
+        (self._root / key).replace(self._root / to)
 
-    def put(self, key: str, content: bytes) -> None:
-        self.put_chunks(key, lambda: [content])
-
-    def put_chunks(self, key: str, chunks: Callable[[], Iterable[bytes]]) -> None:
-        """Write a blob that may not fit in memory."""
-        self._write(self._root / key, chunks(), os.replace)
-
-    def swap(self, key: str, content: bytes, version: str | None) -> bool:
+    def swap(self, key: str, content: bytes, version: Version | None) -> bool:
         def replace_if_unchanged(draft: Path, path: Path) -> None:
             with (self._root / ".lock").open("a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)  # released with the file, even if the process is killed
@@ -54,7 +45,7 @@ class LocalBlobs(Blobs):
                 draft.replace(path)
 
         try:  # unlike a rename, a link never overwrites
-            self._write(self._root / key, [content], replace_if_unchanged if version else os.link)
+            self._write(self._root / key, [content], os.link if version is None else replace_if_unchanged)
         except FileExistsError:
             return False
         return True
@@ -84,7 +75,8 @@ class LocalBlobs(Blobs):
                     status = entries[name].stat()
                     yield Listed(key, status.st_size, status.st_mtime)
 
-    def remove_drafts(self, before: float) -> None:
+    def remove_debris(self, before: float) -> None:
+        super().remove_debris(before)
         for draft in self._root.glob(".draft-*"):
             with contextlib.suppress(FileNotFoundError):
                 if draft.stat().st_mtime < before:

@@ -35,7 +35,6 @@ from app.model.model import Model
 from app.store import indexes, joblib_files
 from app.store.blobs import Blobs, Snapshot, nonce
 from app.store.cache import Cache
-from app.store.ids import RecordIndex
 
 _LIGHT_BYTES = 4 << 20
 _OWNER = re.compile(r"m_[0-9a-f]{24}(?=$|/\w+-[0-9a-f]{16}\.joblib$)")  # in an index entry's key, or a file's
@@ -44,12 +43,12 @@ _OWNER = re.compile(r"m_[0-9a-f]{24}(?=$|/\w+-[0-9a-f]{16}\.joblib$)")  # in an 
 class Models:
     def __init__(self, blobs: Blobs, cache_bytes: int) -> None:
         self._blobs = blobs
-        self._records = RecordIndex(blobs, "records", "m")
+        self._records = indexes.RecordIndex(blobs, "records", "m")
         self._cache: Cache[tuple[Model, str]] = Cache(cache_bytes)  # with the hash of its file
 
     def add(self, model: Model, summary: Summary | None, *, reuses_id: bool = False) -> bool:
         """Store the model durably, unless its id is taken."""
-        free = self._snapshot(model.id) if reuses_id else Snapshot(self._blobs, self._records.key(model.id), None, None)
+        free = self._records.read(model.id) if reuses_id else Snapshot(self._blobs, self._records.key(model.id))
         if free.content is not None:
             return False
         parts = {"model": to_document(model)} | ({"summary": summary_to_document(summary)} if summary else {})
@@ -76,14 +75,14 @@ class Models:
     def pin(self, model_id: str, alias: str) -> None:
         """Note that an alias is about to name the model. A deletion that has read the record must then start again."""
         while True:
-            stored = self._snapshot(model_id)
+            stored = self._records.read(model_id)
             record = _parsed(model_id, stored.content)
             pins = sorted({*record.get("pins", ()), alias})
             if stored.replace(orjson.dumps(record | {"pins": pins, "nonce": nonce()})):
                 return
 
     def exists(self, model_id: str) -> bool:
-        return self._records.get(model_id) is not None
+        return self._records.read(model_id).content is not None
 
     def cached(self, model_id: str) -> Model | None:
         """The model, if it can be had without touching the store."""
@@ -91,8 +90,8 @@ class Models:
         return entry[0] if entry else None
 
     def get(self, model_id: str) -> Model:
-        checked = time.monotonic()
-        return self._model(model_id, self._record(model_id)["sha256"]["model"], checked)
+        checked, digest = time.monotonic(), self._record(model_id)["sha256"]["model"]
+        return self._model(model_id, digest, checked)
 
     def get_if_light(self, model_id: str) -> Model | None:
         """None if the model is large and would have to be loaded."""
@@ -138,7 +137,7 @@ class Models:
     def delete(self, model_id: str, check: Callable[[Sequence[str], str | None], None]) -> None:
         """`check` is given the model's pins and its expiry, and raises to keep it."""
         while True:
-            stored = self._snapshot(model_id)
+            stored = self._records.read(model_id)
             try:
                 record = _parsed(model_id, stored.content)
             except Damaged:
@@ -159,13 +158,13 @@ class Models:
             for key in indexes.entries(model_id, overview["tags"], overview["expires_at"]):
                 self._blobs.put(key, b"")
 
-    def keys_without_record(self) -> dict[str, list[str]]:
-        """By id, the files and index entries of models that were never finished, or are not yet, or were deleted."""
+    def keys_without_record(self, before: float) -> dict[str, list[str]]:
+        """By id, the files and index entries from before this time of models that were deleted or never finished."""
         recorded, found = set(self._records.ids(None)), defaultdict(list)
-        for key in chain.from_iterable(map(self._blobs.keys, ("models", *indexes.FOLDERS))):
+        for item in chain.from_iterable(map(self._blobs.listing, ("models", *indexes.FOLDERS))):
             check_cancelled()
-            if (owner := _OWNER.search(key)) and owner[0] not in recorded:
-                found[owner[0]].append(key)
+            if item.modified < before and (owner := _OWNER.search(item.key)) and owner[0] not in recorded:
+                found[owner[0]].append(item.key)
         return found
 
     def _loaded(self, model_id: str, digest: str) -> Model | None:
@@ -180,13 +179,8 @@ class Models:
         self._cache.put(model_id, (model, digest), size=_size(*model.pca.components.shape), checked=checked)
         return model
 
-    def _snapshot(self, model_id: str) -> Snapshot:
-        if not self._records.is_id(model_id):
-            raise no_such_model(model_id)
-        return self._records.snapshot(model_id)
-
     def _record(self, model_id: str) -> dict[str, Any]:
-        return _parsed(model_id, self._records.get(model_id))
+        return _parsed(model_id, self._records.read(model_id).content)
 
     def _load(self, model_id: str, name: str, digest: str) -> dict[str, Any]:
         content = self._blobs.get(_file_key(model_id, name, digest)) if digest.isalnum() else None

@@ -1,6 +1,5 @@
 """Blobs in an S3 bucket, which must list keys in order and honour conditional writes, as S3 itself does."""
 
-import contextlib
 import os
 import random
 import threading
@@ -14,7 +13,7 @@ from obstore.store import S3Store
 
 from app.cancellation import check_cancelled
 from app.errors import Unavailable
-from app.store.blobs import Blobs, Listed
+from app.store.blobs import Blobs, Listed, Version
 from app.store.s3_client import Client, is_throttled
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 _SWAP_ATTEMPTS = 6
 _PART_BYTES = 16 << 20
-_PROBE = "probe"
+_PROBES: dict[str, list[str | None]] = {"If-None-Match": [None, None], "If-Match": [f'"{"0" * 32}"']}
 
 
 class S3Blobs(Blobs):
@@ -36,7 +35,6 @@ class S3Blobs(Blobs):
         self._client = Client(bucket)
         self._swapping: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._is_probed = False
-        self._ignored = ""  # the conditional header that the probe found to have no effect
 
     def read(self, key: str) -> tuple[bytes, str] | None:
         def read(store: S3Store) -> tuple[bytes, str]:
@@ -60,23 +58,18 @@ class S3Blobs(Blobs):
     def head(self, key: str) -> "ObjectMeta | None":
         return self._client.call(lambda store: store.head(self._prefix + key), ignore=[FileNotFoundError])
 
-    def modified(self, key: str) -> float | None:
-        return found["last_modified"].timestamp() if (found := self.head(key)) else None
+    def put(self, key: str, content: bytes | Callable[[], Iterable[bytes]]) -> None:
+        def put(store: S3Store) -> object:
+            chunks = iter(content()) if callable(content) else content
+            return store.put(self._prefix + key, chunks, chunk_size=_PART_BYTES, max_concurrency=2)
 
-    def put(self, key: str, content: bytes) -> None:
-        self._client.call(lambda store: store.put(self._prefix + key, content), sends=len(content))
+        self._client.call(put, sends=_PART_BYTES if callable(content) else len(content))
 
-    def put_chunks(self, key: str, chunks: Callable[[], Iterable[bytes]]) -> None:
-        """Write a blob that may not fit in memory."""
-        self._client.call(
-            lambda store: store.put(self._prefix + key, iter(chunks()), chunk_size=_PART_BYTES, max_concurrency=2),
-            sends=_PART_BYTES,
-        )
-
-    def copy(self, key: str, to: str) -> None:
+    def move(self, key: str, to: str) -> None:
         self._client.call(lambda store: store.copy(self._prefix + key, self._prefix + to), sends=_PART_BYTES)
+        self.delete(key)
 
-    def swap(self, key: str, content: bytes, version: str | None) -> bool:
+    def swap(self, key: str, content: bytes, version: Version | None) -> bool:
         self._probe()
         doubts: list[Exception] = []
         # SeaweedFS makes racing writes of one key wait seconds each, so a crowd of them would pass for an outage.
@@ -115,35 +108,31 @@ class S3Blobs(Blobs):
                 yield Listed(key, item["size"], item["last_modified"].timestamp(), item["e_tag"])
             check_cancelled()
 
-    def remove_drafts(self, before: float) -> None:
-        """An unfinished upload has no key. A lifecycle rule of the bucket's can remove its parts."""
-
     def check(self) -> None:
         next(self.listing("check"), None)  # a listing, unlike a read, tells a missing bucket from a missing key
         self._probe()
 
     def check_at_start(self) -> None:
         """Refuse a store that ignores conditions. One that is away may come back, and is probed then."""
-        with contextlib.suppress(Unavailable):
+        try:
             self._probe()
-        if self._ignored:
-            self._probe()
+        except Unavailable as error:
+            if error.code == "bad_setting":
+                raise
 
     def _probe(self) -> None:
-        """Make two writes that must fail. The first `create` succeeds if no process has probed this store before."""
-        if not self._is_probed:
-            if self._put_if(_PROBE, b"probe", None, []) and self._put_if(_PROBE, b"probe", None, []):
-                self._ignored = "If-None-Match"
-            elif self._put_if(_PROBE, b"probe", f'"{"0" * 32}"', []):
-                self._ignored = "If-Match"
-            self._is_probed = True
-        if self._ignored:
-            detail = f"The object store ignores {self._ignored}, so replicas would overwrite each other's changes."
-            raise Unavailable("bad_setting", f"{detail} Point PCA_STORE_URL at one with S3's conditional writes.")
+        """Make two writes that must fail. The key is made first, if no process has probed this store before."""
+        if self._is_probed:
+            return
+        for header, versions in _PROBES.items():
+            if all(self._put_if("probe", b"probe", version, []) for version in versions):
+                detail = f"The object store ignores {header}, so replicas would overwrite each other's changes."
+                raise Unavailable("bad_setting", f"{detail} Point PCA_STORE_URL at one with S3's conditional writes.")
+        self._is_probed = True
 
-    def _put_if(self, key: str, content: bytes, version: str | None, doubts: list[Exception]) -> bool:
+    def _put_if(self, key: str, content: bytes, version: Version | None, doubts: list[Exception]) -> bool:
         """`doubts` gains the failure of each attempt that may have been applied."""
-        mode: PutMode = {"e_tag": version} if version else "create"
+        mode: PutMode = {"e_tag": str(version)} if version else "create"
 
         def put(store: S3Store) -> bool:
             try:

@@ -18,7 +18,7 @@ from app.service.context import open_service
 from app.service.jobs import work
 from app.service.jobs.roots import Roots
 from app.settings import Settings
-from app.store.ids import RecordIndex
+from app.store.indexes import RecordIndex
 from app.store.jobs import Job, Jobs
 from app.store.local import LocalBlobs
 from tests.jobs_support import FRAME, ROWS, files_of, outcome, run, start, watch

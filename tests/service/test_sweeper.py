@@ -13,7 +13,7 @@ from app.model.identity import new_id
 from app.service import catalog
 from app.service.context import open_service
 from app.settings import Settings
-from app.store.ids import RecordIndex
+from app.store.indexes import RecordIndex
 from app.store.jobs import Job
 from app.store.local import LocalBlobs
 from app.store.models import Models
@@ -101,8 +101,8 @@ def test_a_rare_tag_reads_only_its_own_records_even_beside_a_common_one(tmp_path
         rare = save(service, make(tags=["common", "rare"]))
         common = [save(service, make(tags=["common"])) for _ in range(55)]
         assert listed(service, "common") == [*common[::-1], rare]
-        reads, get = [], service.blobs.get
-        monkeypatch.setattr(service.blobs, "get", lambda key: reads.append(key) or get(key))
+        reads, get = [], service.blobs.read
+        monkeypatch.setattr(service.blobs, "read", lambda key: reads.append(key) or get(key))
         assert listed(service, "common", "rare") == [rare]
         assert len(reads) == 1
 
@@ -184,7 +184,9 @@ def test_a_model_that_is_finished_during_the_search_is_not_swept(service, make):
     key = RecordIndex(None, "records", "m").key(model_id := save(service, make()))
     record = service.blobs.get(key)
     service.blobs.delete(key)
-    with interrupted(service.blobs, "modified", always, lambda: service.blobs.put(key, record)):
+    with interrupted(
+        service.blobs, "listing", lambda folder, *_: folder == "models", lambda: service.blobs.put(key, record)
+    ):
         sweep(service)
     assert service.models.summary(model_id)
 

@@ -8,7 +8,7 @@ import pytest
 from app.errors import Unavailable
 from app.model.identity import new_id
 from app.store import s3
-from app.store.ids import RecordIndex
+from app.store.indexes import RecordIndex
 from app.store.local import LocalBlobs
 
 
@@ -25,10 +25,10 @@ def test_what_is_put_can_be_got_replaced_and_deleted(blobs):
     for content in b"first", bytes(range(256)) * 30_000:
         blobs.put("a/b", content)
         assert blobs.get("a/b") == content
-        assert blobs.modified("a/b") == pytest.approx(time.time(), abs=60)
+        assert next(blobs.listing("a")).modified == pytest.approx(time.time(), abs=60)
     blobs.delete("a/b")
     blobs.delete("a/b")
-    assert blobs.get("a/b") is blobs.modified("a/b") is None
+    assert blobs.get("a/b") is None
     assert list(blobs.keys("a")) == []
 
 
@@ -76,15 +76,15 @@ def test_of_many_that_swap_one_key_none_is_lost(blobs):
 
 
 def test_a_deleted_key_is_out_of_lists_and_never_has_an_old_version_again(blobs):
-    free = blobs.snapshot("a/b")
+    free = blobs.snapshot("records/b")
     assert free.replace(b"first")
-    first = blobs.snapshot("a/b")
+    first = blobs.snapshot("records/b")
     assert first.replace(None)
     assert not free.replace(b"late")
     assert not first.replace(b"late")
-    assert (blobs.snapshot("a/b").content, list(blobs.keys("a"))) == (None, [])
-    blobs.remove_tombstones("a", before=time.time() + 60)
-    assert list(blobs.listing("a")) == []
+    assert (blobs.snapshot("records/b").content, list(blobs.keys("records"))) == (None, [])
+    blobs.remove_debris(before=time.time() + 60)
+    assert list(blobs.listing("records")) == []
     assert not first.replace(b"late")
 
 

@@ -19,7 +19,7 @@ from app.errors import Unavailable
 from app.model.identity import new_id
 from app.store import joblib_files
 from app.store.cache import Cache
-from app.store.ids import RecordIndex
+from app.store.indexes import RecordIndex
 from app.store.local import LocalBlobs
 from app.store.models import Models
 from tests.support import ROOT, WINE, WINE_COLUMNS, WINE_ROWS, Server, answer, assert_close, oracle, problem
@@ -79,7 +79,9 @@ def test_joblib_files_hold_only_arrays_and_builtins(stored, folder):
     models = [client.fit(WINE, selection="kaiser"), client.fit(WINE_ROWS[:5], whiten=True)]
     models += [client.fit(gaps, missing=missing) for missing in ("drop", "mean")]
     models.append(answer(client.apply(models[-1], "append", gaps), 201))
-    models.append(answer(client.post("/v1/models/merge", json={"models": [model["id"] for model in models[2::2]]}), 201))
+    models.append(
+        answer(client.post("/v1/models/merge", json={"models": [model["id"] for model in models[2::2]]}), 201)
+    )
     for model in models:
         parts = [joblib.load(path) for path in (folder / "models" / model["id"]).iterdir()]
         assert [part["format_version"] for part in parts] == [3, 3]
@@ -184,7 +186,7 @@ def test_old_drafts_are_removed_and_those_that_may_be_in_use_are_spared(tmp_path
     for name, age in (".draft-old", 7200), (".draft-new", 0), ("other", 7200):
         (tmp_path / name).touch()
         os.utime(tmp_path / name, (time.time() - age,) * 2)
-    LocalBlobs(tmp_path).remove_drafts(before=time.time() - 3600)
+    LocalBlobs(tmp_path).remove_debris(before=time.time() - 3600)
     assert {path.name for path in tmp_path.iterdir()} == {".draft-new", "other"}
 
 

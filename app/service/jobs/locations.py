@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from app.errors import Conflict, Forbidden, InvalidInput, ServiceError, quote
-from app.store.blobs import Refused
+from app.store.blobs import Blobs, Refused
+from app.store.local import LocalBlobs
 from app.tables.source import FileSource, Source
 
 if TYPE_CHECKING:
@@ -79,6 +80,10 @@ class Location:
             detail = f"{quote(self.url)} has become a link since it was checked against PCA_JOB_ROOTS. Start again."
             raise Forbidden("outside_roots", detail)
         return Path(self.url)
+
+    def blobs(self) -> Blobs:
+        """This folder, to write in."""
+        return self.bucket() if self.is_in_s3 else LocalBlobs(self.path())
 
     def bucket(self, url: str = "") -> "S3Blobs":
         from app.store.s3 import S3Blobs  # needs the extra `s3`

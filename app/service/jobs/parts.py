@@ -1,9 +1,8 @@
 """What a worker does with a file, or with one part of it. Each function takes and gives values that can be pickled."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, TypeVar
 
 from app.errors import InvalidInput, Notice, ServiceError, listing, remedy
@@ -42,6 +41,7 @@ class Plan:
 class Part:
     file: Location
     section: Section | None
+    first_row: int | None = None  # within all the files, for a pass whose `merge` needs it
 
 
 def settle_columns(options: FitTableOptions, limits: Limits, files: list[Location]) -> tuple[Plan, TableInfo]:
@@ -64,21 +64,11 @@ def split(plan: Plan, part_bytes: int, file: Location) -> tuple[list[Part], list
         return [Part(file, section) for section in sections], scan.notices
 
 
-def reduce_part(plan: Plan, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T], part: Part) -> T:
+def reduce_part(plan: Plan, work: Callable[[Block], T], merge: Callable[..., T], part: Part) -> T:
+    place = {} if part.first_row is None else {"first_row": part.first_row}
     with _scanned(plan, part.file) as (scan, _, _):
         scan = analysed_only(scan, plan.model.spec.categorical_columns).selecting(**plan.selecting)
-        return merge(_of_part(scan, part).map(work, workers=None))
-
-
-def count_part(plan: Plan, part: Part) -> list[int]:
-    return [reduce_part(plan, lambda block: block.values.shape[0], partial(sum, start=0), part)]
-
-
-def reduce_numbered_part(
-    plan: Plan, work: Callable[[Block], T], merge: Callable[..., T], numbered: tuple[int, Part]
-) -> T:
-    first_row, part = numbered
-    return reduce_part(plan, work, lambda results: merge(results, first_row=first_row), part)
+        return merge(_of_part(scan, part).map(work, workers=None), **place)
 
 
 def transform_part(plan: Plan, projection: Projection, output: Output, numbered: tuple[int, Part]) -> Gaps:

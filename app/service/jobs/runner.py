@@ -2,26 +2,33 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Any
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
 
 from app.cancellation import check_cancelled, stop_signal
 from app.errors import NotFound, ServiceError, Unavailable
 from app.logs import log
 from app.memory import Budget
+from app.pipeline.threads import Workers
 from app.service.failures import explained
 from app.settings import Settings
 from app.store import idempotency
 from app.store.blobs import retry_for_long
 from app.store.jobs import Job, Jobs
 
+T = TypeVar("T")
+
 _AT_ONCE = 2
 
 
 class Run:
     """A job that this process has taken on."""
+
+    executor: Callable[..., Any]  # `_reduce_on_threads` or `Cluster.reduce`, while it runs
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -33,17 +40,23 @@ class Run:
         with self._lock:
             self.job = self.job.model_copy(update=changes)
 
-    def stage(self, steps: int, share: float) -> Callable[[], None]:
-        """A counter of steps that together cover a share of the progress that is left."""
-        start, done = self.job.progress, iter(range(1, steps + 1))
-        return lambda: self.update(
-            progress=max(self.job.progress, round(start + (1 - start) * share * next(done, steps) / steps, 4))
-        )
+    def reduce(
+        self, work: Callable[[Any], T], items: Sequence[Any], merge: Callable[[Iterable[T]], T], share: float
+    ) -> T:
+        """`work` on each item, with the results merged in order. It covers this share of the progress that is left."""
+        start, done = self.job.progress, count(1)
+
+        def tick() -> None:
+            progress = start + (1 - start) * share * min(next(done) / len(items), 1)
+            self.update(progress=max(self.job.progress, round(progress, 4)))
+
+        result: T = self.executor(work, items, merge, tick)
+        return result
 
 
 class Runner:
     def __init__(self, jobs: Jobs, settings: Settings, memory: Budget) -> None:
-        self.jobs, self._memory = jobs, memory
+        self.jobs, self._settings, self._memory = jobs, settings, memory
         self._places = threading.BoundedSemaphore(_AT_ONCE + settings.max_queue)
         self._runs: dict[str, Run] = {}
         self._pool = ThreadPoolExecutor(_AT_ONCE, "job")
@@ -91,7 +104,7 @@ class Runner:
         try:
             check_cancelled()
             run.update(status="running")
-            with self._memory.lease():
+            with self._memory.lease(), _open_executor(self._settings) as run.executor:
                 work(run)
             outcome = run.job.model_copy(update={"status": "succeeded", "progress": 1.0})
         except Exception as error:
@@ -119,6 +132,29 @@ class Runner:
                     run.stop.set()
                 except Exception as error:  # the next beat may work, and the other jobs need theirs
                     explained(error)
+
+
+@contextlib.contextmanager
+def _open_executor(settings: Settings) -> Iterator[Callable[..., Any]]:
+    if settings.dask_scheduler:
+        from app.service.jobs.cluster import open_cluster  # needs the extra `cluster`
+
+        with open_cluster(settings.dask_scheduler) as cluster:
+            yield cluster.reduce
+    else:
+        with Workers(settings.threads) as workers:  # its own, so that uploads' blocks never wait behind whole parts
+            yield partial(_reduce_on_threads, workers)
+
+
+def _reduce_on_threads(
+    workers: Workers, work: Callable[[Any], T], items: Sequence[Any], merge: Callable[..., T], tick: Callable[[], None]
+) -> T:
+    def counted(item: Any) -> T:
+        result = work(item)
+        tick()
+        return result
+
+    return merge(workers.in_order(partial(counted, item) for item in items))
 
 
 def _undo(run: Run) -> None:

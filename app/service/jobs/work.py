@@ -21,7 +21,6 @@ from app.service.catalog import delete_model, find_model
 from app.service.context import Service
 from app.service.fitting import save
 from app.service.jobs import parts
-from app.service.jobs.executors import Executor, open_executor
 from app.service.jobs.locations import Location
 from app.service.jobs.runner import Run
 from app.store.jobs import Job
@@ -49,7 +48,6 @@ class TransformJobOptions(TransformOptions, SourceOptions):
 class _Files:
     """A job's parts as the Dataset of a fit."""
 
-    executor: Executor
     run: Run
     plan: parts.Plan
     parts: list[parts.Part]
@@ -57,17 +55,15 @@ class _Files:
     row_count: int | None = None
 
     def reduce(self, work: Callable[[Block], T], merge: Callable[[Iterable[T]], T]) -> T:
-        tick = self.run.stage(len(self.parts), self.share)
-        return self.executor.reduce(partial(parts.reduce_part, self.plan, work, merge), self.parts, merge, tick)
+        return self.run.reduce(partial(parts.reduce_part, self.plan, work, merge), self.parts, merge, self.share)
 
     def reduce_numbered(self, work: Callable[[Block], T], merge: Callable[..., T]) -> T:
         """The rows of every part but the last are counted first, in a pass of its own."""
-        count, counts = partial(parts.count_part, self.plan), list[int]()
-        if earlier := self.parts[:-1]:
-            counts = self.executor.reduce(count, earlier, _concatenated, lambda: None)
-        numbered = list(zip(accumulate(counts, initial=0), self.parts, strict=True))
-        task = partial(parts.reduce_numbered_part, self.plan, work, merge)
-        merged: T = self.executor.reduce(task, numbered, merge, self.run.stage(len(self.parts), self.share))
+        count, earlier = partial(_count_rows, self.plan), self.parts[:-1]
+        counts: list[int] = self.run.reduce(count, earlier, _concatenated, 0) if earlier else []
+        starts = accumulate(counts, initial=0)
+        numbered = [replace(part, first_row=start) for part, start in zip(self.parts, starts, strict=True)]
+        merged: T = replace(self, parts=numbered).reduce(work, merge)
         return merged
 
     def selecting(self, **changes: Any) -> "_Files":
@@ -85,11 +81,10 @@ def start_fit(service: Service, options: FitJobOptions) -> Job:
     passes = 1 + bool(spec.categorical_columns) + (spec.missing == "estimate") + (spec.outliers == "drop")
 
     def work(run: Run) -> None:
-        with open_executor(service.settings) as executor:
-            plan, info = parts.settle_columns(options, limits, files)
-            found, notices = _split(service, executor, run, plan, files)
-            draft = replace(plan.model, record=plan.model.record.changed(warnings=notices))
-            fitted = fit_rows(_Files(executor, run, plan, found, 0.9 / passes), draft, info, limits)
+        plan, info = parts.settle_columns(options, limits, files)
+        found, notices = _split(service, run, plan, files)
+        draft = replace(plan.model, record=plan.model.record.changed(warnings=notices))
+        fitted = fit_rows(_Files(run, plan, found, 0.9 / passes), draft, info, limits)
         model = save(service, fitted)
         run.undo = partial(delete_model, service, model.id)
         run.update(model_id=model.id, warnings=model.record.warnings)
@@ -105,12 +100,10 @@ def start_transform(service: Service, options: TransformJobOptions) -> Job:
 
     def work(run: Run) -> None:
         run.undo = output.discard
-        with output.publishing(), open_executor(service.settings) as executor:
-            found, notices = _split(service, executor, run, plan, files)
+        with output.publishing():
+            found, notices = _split(service, run, plan, files)
             write = partial(parts.transform_part, plan, projection, output)
-            gaps = executor.reduce(
-                write, list(enumerate(found)), partial(sum, start=Gaps()), run.stage(len(found), share=0.99)
-            )
+            gaps = run.reduce(write, list(enumerate(found)), partial(sum, start=Gaps()), share=0.99)
         run.update(warnings=notices + gaps.notices(projection.step.encoder))
 
     job = Job(
@@ -125,13 +118,17 @@ def start_transform(service: Service, options: TransformJobOptions) -> Job:
 
 
 def _split(
-    service: Service, executor: Executor, run: Run, plan: parts.Plan, files: list[Location]
+    service: Service, run: Run, plan: parts.Plan, files: list[Location]
 ) -> tuple[list[parts.Part], list[Notice]]:
     split = partial(parts.split, plan, service.settings.job_part_bytes)
-    found, notices = executor.reduce(split, files, _joined, run.stage(len(files), share=0.05))
+    found, notices = run.reduce(split, files, _joined, share=0.05)
     if not found:
         raise no_rows().in_file(files[0].url)
     return found, notices[:_MOST_WARNINGS]
+
+
+def _count_rows(plan: parts.Plan, part: parts.Part) -> list[int]:
+    return [parts.reduce_part(plan, lambda block: block.values.shape[0], sum, part)]
 
 
 def _concatenated(lists: Iterable[list[T]]) -> list[T]:
