@@ -41,7 +41,7 @@ class Column:
     is_label: bool = False  # the format itself says so: JSON's `labels`, or a saved pandas index
     guess: str | None = None  # how its numbers were read, if that was a guess: "with decimal commas"
     length: int = 0  # of each cell, if the kind is vector
-    arrow_type: Any = None  # in a typed format, what `exact_labels` gives it back as
+    arrow_type: Any = None  # what it can be given back as: an Arrow field, or from JSON int, float or bool
     zero_padded: bool = False  # its numbers are written like 007
     percent: Literal["", "sign", "fraction"] = ""  # a percentage read as 34 from 34%, or as 0.34 from a workbook's cell
     doubt: Notice | None = None  # a strong sign that it is misread, if it is analysed
@@ -106,7 +106,9 @@ class Block:
     values: Matrix  # (rows, width), NaN where a value is missing; float32 if the source is no wider, else float64
     labels: Labels
     locate: Callable[[int, str, int], Place]  # from a row of the block, a column's name and its place in the table
-    typed_labels: dict[str, Any] = field(default_factory=dict)  # Arrow arrays, for the columns with an `arrow_type`
+    typed_labels: dict[str, Any] = field(
+        default_factory=dict
+    )  # Arrow arrays or lists, for the columns with an `arrow_type`
     supplementary: dict[str, Vector] = field(default_factory=dict)  # which a scan takes from the end of `values`
 
 
@@ -128,9 +130,9 @@ class Table(ABC):
     doubts: Sequence[Notice] = ()  # strong signs of a misread layout
     sheet: str | None = None  # the one that was read, among a workbook's `sheets`
     sheets: Sequence[str] = ()
-    has_lines = False  # text or a sheet, whose header lines can be mistaken for rows
-    is_sparse = False  # and holds only finite values
-    is_text = False  # so that reading it again costs far more than copying its numbers
+    has_lines: bool = False  # text or a sheet, whose header lines can be mistaken for rows
+    is_sparse: bool = False  # and holds only finite values
+    is_text: bool = False  # so that reading it again costs far more than copying its numbers
 
     @abstractmethod
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
@@ -149,10 +151,9 @@ class Wrapper(Table):
     """A table that is like another in all that a subclass does not change."""
 
     def __init__(self, inner: Table) -> None:
-        self.inner, self.columns, self.row_count = inner, inner.columns, inner.row_count
-        self.notices, self.model_id, self.end_remedies = inner.notices, inner.model_id, inner.end_remedies
-        self.doubts, self.sheet, self.sheets = inner.doubts, inner.sheet, inner.sheets
-        self.has_lines, self.is_sparse, self.is_text = inner.has_lines, inner.is_sparse, inner.is_text
+        self.inner = inner
+        for name in Table.__annotations__:
+            setattr(self, name, getattr(inner, name))
 
     def explain(self, error: RowError) -> RowError:
         return self.inner.explain(error)

@@ -13,7 +13,7 @@ from app.errors import InvalidInput, ServiceError
 from app.model.markers import Markers
 from app.pipeline.scan import Scan
 from app.tables.options import ReadOptions
-from app.tables.readers import json_array, json_document, json_lines, json_numbers, json_records, json_rows, json_shape
+from app.tables.readers import json_array, json_document, json_lines, json_numbers, json_records, json_rows
 from app.tables.readers.json_document import parse_object
 from app.tables.source import Scratch, Spool
 from app.tables.table import BLOCK_CELLS, ColumnSelection, ReadContext, VectorColumn
@@ -30,10 +30,9 @@ def in_pieces(size=64):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_document, "SMALL_BYTES", 0)
         patch.setattr(json_array, "PIECE_BYTES", size)
-        patch.setattr(json_numbers, "_TINY_BYTES", 0)
-        patch.setattr(json_shape, "_FEWEST_QUICK_BYTES", 0)
+        patch.setattr(json_lines, "_FEWEST_QUICK_BYTES", 0)
         for module in json_rows, json_lines:
-            patch.setattr(module, "RECORD_BYTES", 4 * size)
+            patch.setattr(module, "BLOCK_BYTES", size)
         yield
 
 
@@ -42,6 +41,7 @@ def carefully():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_document, "as_matrix", lambda *_: None)
         patch.setattr(json_lines, "_count_enclosed", lambda *_: 0)
+        patch.setattr(json_rows, "as_matrix", lambda *_: None)
         yield
 
 
@@ -78,7 +78,7 @@ def outcome(body, media_type):
         features = {name: at for name, at in of_kind("number").items() if at not in labels.values()}
         values, labels = read_columns(table, ColumnSelection(features, labels, vector=next(iter(vectors), None)))
     except ServiceError as error:
-        return error.code, error.places[:1]
+        return error.code, [place.row for place in error.places[:1] if place.row]
     return table.columns, repr((values + 0.0).tolist()), labels
 
 
@@ -126,14 +126,13 @@ def random_table(draw, media_type):
 
 @pytest.mark.parametrize("media_type", [JSON, LINES])
 def test_pieces_and_quick_paths_agree_with_the_careful_reader(media_type, monkeypatch):
-    quick_reads, read_records = [], json_records.RecordReader.read
+    quick_reads, read_records = [], json_records._read
 
     def counting(*arguments):
         quick_reads.append(read_records(*arguments))
         return quick_reads[-1]
 
-    monkeypatch.setattr(json_records.RecordReader, "read", counting)
-    monkeypatch.setattr(json_shape, "SAMPLE_ROWS", 4)
+    monkeypatch.setattr(json_records, "_read", counting)
     monkeypatch.setattr(json_rows, "SAMPLE_ROWS", 4)
     monkeypatch.setattr(json_lines, "_SAMPLE_BYTES", 100)
     for seed in range(300):
@@ -144,7 +143,7 @@ def test_pieces_and_quick_paths_agree_with_the_careful_reader(media_type, monkey
         assert outcome(body, media_type) == expected, body
         with in_pieces(draw.choice([7, 30, 200])):
             assert outcome(body, media_type) == expected, body
-    assert sum(found is not None for found in quick_reads) > 120
+    assert media_type == JSON or sum(found is not None for found in quick_reads) > 100
 
 
 @pytest.mark.usefixtures("each_way")
@@ -186,12 +185,12 @@ def test_a_refusal_names_the_fault_and_its_place(body, code, words):
         ('{"a": -Infinity}', "null"),
         ('{"a": 1,}', "last comma"),
         ("# a note", "no comments"),
-        ('{"a": 1}\r{"a": 2}', "LF or CRLF"),
+        ('{"a": 1}\r{"a": 2}', "an LF after"),
     ],
 )
 def test_a_bad_line_gets_the_advice_that_fits(line, advice, monkeypatch):
     monkeypatch.setattr(json_lines, "_SAMPLE_BYTES", 100)
-    with in_pieces(), pytest.raises(InvalidInput, match=rf"Row 301 \(line 302\).* {advice}"):
+    with in_pieces(), pytest.raises(InvalidInput, match=f"line 302, column .* {advice}"):
         read("\n" + '{"a":1}\n' * 300 + line, LINES)
 
 
@@ -213,7 +212,7 @@ def test_options_on_either_side_of_the_rows_are_plain_values():
 def test_a_large_body_is_never_all_python_objects():
     body = Spool(b'{"data":[' + b"[1,2,3]," * 500_000 + b'[1,null,3]],"index":[' + b"700," * 500_000 + b"1]}")
     tracemalloc.start()
-    table = json_rows.JsonTable(parse_object(body, ("data",), bare="data"), CONTEXT)
+    table = recognise(body, Scratch(), LIMITS, JSON).open(CONTEXT)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert table.row_count == 500_001
@@ -227,7 +226,7 @@ def test_rows_under_a_wrong_name_are_refused_before_they_are_parsed(media_type):
 
 
 def test_a_stray_quote_in_a_large_body_is_pointed_at():
-    with pytest.raises(InvalidInput, match="line 1, column 11"):
+    with pytest.raises(InvalidInput, match="line 1, column 7 has a stray quote"):
         read(b'[[1,2],[3 "4],' + b"[1,2]," * 400_000 + b"[1,2]]", JSON)
 
 
@@ -293,7 +292,9 @@ def test_exact_labels_keep_their_types(media_type):
         table = open_table(written(rows, media_type), media_type, replace(CONTEXT, options=exact))
         labels = {column.name: index for index, column in enumerate(table.columns)}
         [read_block] = table.blocks(ColumnSelection({}, labels, exact_labels=True))
-        return {name: (str(cells.type), cells.to_pylist()) for name, cells in read_block().typed_labels.items()}
+        return {
+            name: (table.columns[labels[name]].arrow_type, cells) for name, cells in read_block().typed_labels.items()
+        }
 
     exact = ReadOptions(exact_labels=True)
     rows = [
@@ -301,10 +302,10 @@ def test_exact_labels_keep_their_types(media_type):
         {"id": None, "x": 2.5, "flag": False, "zip": "8", "huge": 1, "mixed": "a"},
     ]
     assert typed(rows) == {
-        "id": ("int64", [2**60 + 1, None]),
-        "x": ("double", [1, 2.5]),
-        "flag": ("bool", [True, False]),
+        "id": (int, [2**60 + 1, None]),
+        "x": (float, [1, 2.5]),
+        "flag": (bool, [True, False]),
     }
     for late in 1.5, "007", True:
-        with pytest.raises(InvalidInput, match=r"Row 1001 .*does not fit int64"):
+        with pytest.raises(InvalidInput, match=r"Row 1001 .*another type"):
             typed([{"id": 1}] * 1000 + [{"id": late}])

@@ -4,8 +4,6 @@ import contextlib
 import datetime
 import subprocess
 import sys
-import zoneinfo
-from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -259,19 +257,10 @@ def test_sparks_last_day_is_not_wrapped_round():
         assert read(body).labels == {"until": ["9999-12-31 00:00:00.000000"]}
 
 
-def test_a_zone_that_arrow_lacks_is_looked_up_or_shown_as_utc(tmp_path):
-
-    (tmp_path / "Elsewhere").write_bytes((files("tzdata") / "zoneinfo" / "US" / "Eastern").read_bytes())
-    times = {zone: pa.array([0, None, 10**9], pa.timestamp("s", zone)) for zone in ("Elsewhere", "Mars/Olympus")}
-    zoneinfo.reset_tzpath([tmp_path])
-    try:
-        labels = read(as_arrow(pa.table({"a": [1, 2, 3], **times}))).labels
-    finally:
-        zoneinfo.reset_tzpath()
-    assert labels == {
-        "Elsewhere": ["1969-12-31 19:00:00-0500", None, "2001-09-08 21:46:40-0400"],
-        "Mars/Olympus": ["1970-01-01 00:00:00+0000", None, "2001-09-09 01:46:40+0000"],
-    }
+def test_a_zone_that_the_system_lacks_is_shown_as_utc():
+    times = pa.array([0, None, 10**9], pa.timestamp("s", "Mars/Olympus"))
+    labels = read(as_arrow(pa.table({"a": [1, 2, 3], "when": times}))).labels
+    assert labels == {"when": ["1970-01-01 00:00:00+0000", None, "2001-09-09 01:46:40+0000"]}
 
 
 def test_a_page_that_fails_its_checksum_is_refused():

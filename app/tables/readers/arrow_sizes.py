@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from app.tables.readers.arrow_labels import storage_of
-from app.tables.readers.arrow_numbers import LISTS
+from app.tables.readers.arrow_cells import LISTS, storage_of
 
 _DICTIONARY_BATCH, _RECORD_BATCH = 2, 3
 _SAMPLE_ITEMS = 1 << 20

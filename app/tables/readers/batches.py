@@ -16,18 +16,7 @@ from app.cancellation import check_cancelled
 from app.core.arrays import Matrix
 from app.errors import Place, clip
 from app.model.markers import Markers
-from app.tables.readers.arrow_labels import PANDAS_PERIOD, Texts, extension_of, texts_of
-from app.tables.readers.arrow_numbers import (
-    as_floats,
-    fixed_length,
-    float_type,
-    is_numeric,
-    is_text,
-    is_vector,
-    list_length,
-    text_length,
-    vector_values,
-)
+from app.tables.readers import arrow_cells as cells
 from app.tables.readers.arrow_sizes import cell_bytes
 from app.tables.readers.cells import Locate, read_cells
 from app.tables.readers.damage import reading_errors
@@ -95,14 +84,18 @@ class BatchTable(Table):
         if not section:  # a job reads sections of files that may be any size
             width = len(self.columns) + (selected.vector.length - 1 if selected.vector else 0)
             self.check_size(max(8 * self.row_count * width, self._inflated_bytes), self.context)
-        cells = sum(self.columns[place].length or 1 for place in places)
-        self.context.limits.check("max_cells", cells, "A column of lists", "Leave it out")
-        rows = selected.block_rows(cells)
-        if cells == len(places):  # each column's decoder costs least when it runs for long
-            rows = max(selected.columnar_rows(cells), int(min(_COLUMN_ROWS, _MOST_CELLS // cells) / selected.growth))
+        width = sum(self.columns[place].length or 1 for place in places)
+        self.context.limits.check("max_cells", width, "A column of lists", "Leave it out")
+        rows = selected.block_rows(width)
+        if width == len(places):  # each column's decoder costs least when it runs for long
+            rows = max(selected.columnar_rows(width), int(min(_COLUMN_ROWS, _MOST_CELLS // width) / selected.growth))
         make_block = BlockMaker(self.columns, places, selected, self.context.markers)
         kinds = {number: self.schema.field(place).type for number, place in enumerate(places)}
-        texts = [n for n, kind in kinds.items() if not (is_numeric(kind) or (vector and not n and is_vector(kind)))]
+        texts = [
+            n
+            for n, kind in kinds.items()
+            if not (cells.is_numeric(kind) or (vector and not n and cells.is_vector(kind)))
+        ]
         with arrow_errors(self.title):
             for batch in self.batches(places, rows, section):
                 yield from (partial(make_block, part) for part in self._split(batch, texts))
@@ -119,15 +112,17 @@ class BatchTable(Table):
 
     def _vector_lengths(self, kinds: dict[int, pa.DataType]) -> dict[int, int]:
         """Of the columns that hold vectors: lists of numbers, and text whose first rows are such as [1,2.5]."""
-        lengths = {place: fixed_length(kind) for place, kind in kinds.items() if is_vector(kind)}
+        lengths = {place: cells.fixed_length(kind) for place, kind in kinds.items() if cells.is_vector(kind)}
         lengths |= self.unreadable_lists([place for place, length in lengths.items() if not length])
-        lengths |= self._first([place for place, length in lengths.items() if not length], SAMPLE_ROWS, list_length)
+        lengths |= self._first(
+            [place for place, length in lengths.items() if not length], SAMPLE_ROWS, cells.list_length
+        )
         lengths = {place: length or 1 for place, length in lengths.items()}
-        texts = [place for place, kind in kinds.items() if is_text(kind)]
+        texts = [place for place, kind in kinds.items() if cells.is_text(kind)]
         if texts and (batch := next(self.batches(texts, _SAMPLE_TEXTS), None)):
             for place, array in zip(texts, batch.columns, strict=True):
                 short = array[: np.searchsorted(cell_bytes(array).cumsum(), _BLOCK_TEXT_BYTES)]
-                if length := text_length(short, self.schema.field(place), self.context.markers):
+                if length := cells.text_length(short, self.schema.field(place), self.context.markers):
                     lengths[place] = length
         return lengths
 
@@ -153,7 +148,7 @@ class BlockMaker:
         self._in_batch = {index: place for place, index in enumerate(places)}
         self._features = [self._in_batch[index] for index in selected.features.values()]
         fields = [columns[index].arrow_type for index in selected.features.values()]
-        self._float = float_type(field.type for field in fields)
+        self._float = cells.float_type(field.type for field in fields)
         self._is_ready = all(field.type == self._float for field in fields)
 
     def __call__(self, batch: pa.RecordBatch) -> Block:
@@ -179,12 +174,12 @@ class BlockMaker:
     def _column(self, batch: pa.RecordBatch, index: int) -> pa.Array:
         return batch.column(self._in_batch[index])
 
-    def _texts(self, batch: pa.RecordBatch, index: int) -> Texts:
-        return texts_of(self._column(batch, index), self._columns[index].arrow_type)
+    def _texts(self, batch: pa.RecordBatch, index: int) -> cells.Texts:
+        return cells.texts_of(self._column(batch, index), self._columns[index].arrow_type)
 
     def _vectors(self, batch: pa.RecordBatch, vector: VectorColumn, locate: Locate) -> Matrix:
-        if is_vector((array := self._column(batch, vector.index)).type):
-            return vector_values(array, vector, locate)
+        if cells.is_vector((array := self._column(batch, vector.index)).type):
+            return cells.vector_values(array, vector, locate)
         return read_vectors(self._texts(batch, vector.index), vector, self._markers, locate)
 
     def _feature_values(self, batch: pa.RecordBatch, locate: Locate) -> Matrix:
@@ -195,10 +190,10 @@ class BlockMaker:
 
     def _numbers(self, batch: pa.RecordBatch, name: str, index: int, locate: Locate) -> pa.Array:
         array = self._column(batch, index)
-        if pa.types.is_dictionary(array.type) and is_numeric(array.type.value_type):
-            return as_floats(array.dictionary_decode(), self._float)
+        if pa.types.is_dictionary(array.type) and cells.is_numeric(array.type.value_type):
+            return cells.as_floats(array.dictionary_decode(), self._float)
         if _holds_numbers(self._columns[index].arrow_type):
-            return as_floats(array, self._float)
+            return cells.as_floats(array, self._float)
         rows = [{index: cell} for cell in self._texts(batch, index)]
         return pa.array(read_cells(rows, {name: index}, [value_reader(self._markers)], locate)[:, 0])
 
@@ -209,7 +204,7 @@ def as_matrix(batch: pa.RecordBatch) -> Matrix:
 
 
 def _holds_numbers(field: pa.Field) -> bool:
-    return is_numeric(field.type) and extension_of(field)[0] != PANDAS_PERIOD
+    return cells.is_numeric(field.type) and cells.extension_of(field)[0] != cells.PANDAS_PERIOD
 
 
 def _pandas_index(schema: pa.Schema) -> list[Any]:

@@ -1,9 +1,13 @@
-"""A large JSON array left where it lies: NumPy finds where its items start, and they are parsed a piece at a time.
+"""JSON text to values, with errors that say where. A large array stays in its source, and is parsed in pieces.
 
-A transform of 10,000 × 100 is over twice as fast as with one call to orjson, which also holds the GIL throughout.
+NumPy finds where such an array's items start. A transform of 10,000 × 100 is then over twice as fast as with one call
+to orjson, which also holds the GIL throughout.
 """
 
-from collections.abc import Iterator
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -11,18 +15,54 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from app import memory
 from app.cancellation import check_cancelled
 from app.core.arrays import Matrix
-from app.errors import InvalidInput
-from app.tables.readers.json_numbers import count_byte, matrix_of
-from app.tables.readers.json_syntax import loads, position, syntax_error
-from app.tables.source import CHUNK_BYTES, Source
+from app.errors import InvalidInput, Place, quote, remedy
+from app.tables.readers.json_numbers import matrix_of
+from app.tables.source import Source
 
 PIECE_BYTES = 1 << 18
 MOST_VALUES = 1_000_000  # that one call may turn into Python objects
 
+_ADVICE = {  # by how the text begins where the parser stopped
+    rb"(?i)-?(nan|inf)": "A missing value is null: JSON has no NaN or Infinity",
+    rb"//|/\*|#": "JSON has no comments, so remove this one",
+    rb"```": "Remove the lines of backticks around the JSON",
+    rb",\s*([\]}]|$)": "Remove the last comma",
+    rb"": "A missing value is null, and JSON Lines need the type application/x-ndjson and an LF after each row",
+}
+_SPACED_COLON = re.compile(rb":(?<=\s:)")
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))  # of UTF-8, so they start no character
 _DEPTH_CHANGE = np.zeros(256, np.int8)
 _DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
+
+
+def loads(text: bytes, source: Source, offset_of: Callable[[int], int]) -> Any:
+    """`offset_of` leads from a place in the text to that place in the source."""
+    if len(text) > MOST_VALUES and sum(map(text.count, b",[{")) > MOST_VALUES:
+        raise too_many_values(source, offset_of(0))
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        if "utf-8" in error.msg.lower():
+            remedies = [remedy("Read Windows-1252", encoding="cp1252"), remedy("Read UTF-16", encoding="utf-16")]
+            raise InvalidInput("wrong_encoding", "The JSON is not UTF-8.", remedies=remedies) from None
+        raise syntax_error(source, offset_of(len(error.doc[: error.pos].encode())), error.msg) from None
+    if text.find(b":", text.find(b":") + 1) > 0 and (key := _repeated_key(text, value)) is not None:
+        complaint = f"holds an object that has two members named {quote(key)}"
+        raise _refusal("repeated_name", source, offset_of(0), complaint).changed(columns=[key])
+    return value
+
+
+def syntax_error(source: Source, offset: int, fault: str) -> InvalidInput:
+    advice = next(advice for pattern, advice in _ADVICE.items() if re.match(pattern, source.read(offset, 100)))
+    return _refusal("invalid_json", source, offset, f"is not valid: {fault}. {advice}")
+
+
+def too_many_values(source: Source, offset: int) -> InvalidInput:
+    complaint = f"has a stray quote or bracket, or over {MOST_VALUES:,} values in one row or in options"
+    return _refusal("not_a_table", source, offset, f'{complaint}. Rows go as an array in data: {{"data": [[1, 2]]}}')
 
 
 class JsonArray:
@@ -30,14 +70,13 @@ class JsonArray:
 
     def __init__(self, source: Source, start: int) -> None:
         self._source = source
-        self.object_count = 0  # the items that are objects, once `check` has run
-        self.keys: dict[str, None] = {}  # and their keys
         kind = np.min_scalar_type(source.size)
         bounds = bytearray(np.array([start], kind))  # grows in place, where concatenating would hold two copies
-        for offsets in separators(source, start + 1):
+        for offsets in _separators(source, start + 1):
             bounds += offsets.astype(kind).data
         self._bounds = np.frombuffer(bounds, kind)  # item i lies between offsets i and i + 1
-        self.end = int(self._bounds[-1])
+        self.start, self.end = start, int(self._bounds[-1])
+        self.keys: dict[str, None] = {}  # of the items that are objects, once `check` has run
 
     def __len__(self) -> int:
         return len(self._bounds) - 1
@@ -55,45 +94,36 @@ class JsonArray:
             yield slice(start, end)
             start = end
 
-    def as_lines(self, span: slice) -> bytes:
-        """The items with a line end after each, in place of the comma."""
-        ends = self._bounds[span.start + 1 : span.stop + 1] - (start := int(self._bounds[span.start]) + 1)
-        codes = np.frombuffer(self._source.read(start, int(ends[-1]) + 1), np.uint8).copy()
-        codes[ends] = ord("\n")
-        return codes.tobytes()
-
     def check(self) -> None:
         """Refuse invalid JSON, and gather the keys."""
         for piece in self.pieces():
             objects = [item for item in self._parse(piece) if type(item) is dict]
-            self.object_count += len(objects)
-            if len(self.keys) < MOST_VALUES:
+            if len(self.keys) < MOST_VALUES and not set().union(*objects) <= self.keys.keys():
                 self.keys |= dict.fromkeys(chain.from_iterable(objects))
 
     def matrix(self, *, nulls: bool) -> Matrix | None:
         """None unless the items are equally long arrays of numbers."""
         numbers, widths = bytearray(), set()
-        for piece in self.pieces():
-            if (values := matrix_of(self._text(piece), nulls=nulls)) is None:
+        for text in map(self._text, self.pieces()):
+            memory.reserve(25 * len(text), "One row of the JSON")
+            if (values := matrix_of(text, nulls=nulls)) is None:
                 return None
             numbers += values.data
             widths.add(values.shape[1])
         return np.frombuffer(numbers).reshape(-1, *widths) if len(widths) == 1 else None
 
     def _parse(self, piece: slice) -> list[Any]:
-        items: list[Any] = loads(self._text(piece), self._source, int(self._bounds[piece.start]))
+        items: list[Any] = loads(self._text(piece), self._source, int(self._bounds[piece.start]).__add__)
+        if not items:
+            raise syntax_error(self._source, int(self._bounds[piece.stop]), "expected a value")
         return items
 
     def _text(self, piece: slice) -> bytes:
         start, stop = int(self._bounds[piece.start]) + 1, int(self._bounds[piece.stop])
-        if stop - start > MOST_VALUES:
-            count_values(self._source, start, stop)
-        if (text := self._source.read(start, stop - start)).isspace() or not text:
-            raise syntax_error(self._source, stop, "expected a value")
-        return b"[%b]" % text
+        return b"[%b]" % self._source.read(start, stop - start)
 
 
-def separators(source: Source, start: int) -> Iterator[NDArray[np.intp]]:
+def _separators(source: Source, start: int) -> Iterator[NDArray[np.intp]]:
     """The offsets of the commas at the depth of `start`, and last of the bracket that ends it, or of the source's end.
 
     Only quotes and brackets are followed. The parser judges the rest.
@@ -127,24 +157,29 @@ def separators(source: Source, start: int) -> Iterator[NDArray[np.intp]]:
     yield np.array([source.size])
 
 
-def count_values(source: Source, start: int, stop: int) -> int:
-    """About how many values a stretch holds. It is refused if that is too many to parse in one call."""
-    count = 0
-    for chunk in source.chunks(start, stop):
-        if (count := count + sum(count_byte(chunk, mark) for mark in ",[{")) > MOST_VALUES:
-            head = source.read(start, CHUNK_BYTES)
-            try:  # a stray quote or bracket near the start also makes the rest look like one value
-                orjson.loads(head.decode(errors="ignore"))
-            except orjson.JSONDecodeError as error:
-                if error.pos < len(error.doc) // 2 and "end of data" not in error.msg:
-                    raise syntax_error(source, start + len(error.doc[: error.pos].encode()), error.msg) from None
-            raise too_many_values(source, start)
-    return count
+def _repeated_key(text: bytes, value: Any) -> str | None:
+    """A key that some object has twice, of which orjson silently keeps the last."""
+    kept, items = (len(value), value.get("data")) if type(value) is dict else (0, value)
+    kept += sum(len(item) for item in items if type(item) is dict) if type(items) is list else 0
+    repeated: list[str] = []
+
+    def note(pairs: list[tuple[str, Any]]) -> None:
+        if len(dict(pairs)) < len(pairs):
+            repeated.append(Counter(key for key, _ in pairs).most_common(1)[0][0])
+
+    # Both counts are at least the number of keys in the text, so if either is the number kept, none was lost.
+    if text.count(b":") > kept and text.count(b'":') + len(_SPACED_COLON.findall(text)) > kept:
+        try:
+            json.loads(text, object_pairs_hook=note)
+        except RecursionError:
+            raise InvalidInput("invalid_json", "The JSON is nested too deeply. Rows must be flat.") from None
+    return next(iter(repeated), None)
 
 
-def too_many_values(source: Source, offset: int) -> InvalidInput:
-    return InvalidInput(
-        "not_a_table",
-        f"The JSON at {position(source, offset)} has too many values for one row or for options: over "
-        f'{MOST_VALUES:,}. The rows go as an array in data: {{"data": [[1, 2], [3, 4]]}}.',
-    )
+def _refusal(code: str, source: Source, offset: int, complaint: str) -> InvalidInput:
+    line, column = 1, 1
+    for chunk in source.chunks(0, offset):
+        _, ended, rest = chunk.rpartition(b"\n")
+        line += chunk.count(b"\n")
+        column = (1 if ended else column) + len(rest.translate(None, _CONTINUATION_BYTES))
+    return InvalidInput(code, f"The JSON at line {line}, column {column} {complaint}.", [Place(line=line)])

@@ -1,7 +1,8 @@
 """A JSON body as its members. A matrix of numbers becomes an array, and a large body is parsed in pieces."""
 
 import re
-from collections.abc import Callable, Collection
+from codecs import BOM_UTF8
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +10,14 @@ import numpy as np
 
 from app.core.arrays import Matrix
 from app.errors import InvalidInput
-from app.tables.readers.json_array import MOST_VALUES, JsonArray, count_values, separators, too_many_values
+from app.tables.readers.json_array import MOST_VALUES, JsonArray, loads, too_many_values
 from app.tables.readers.json_numbers import as_matrix
-from app.tables.readers.json_syntax import loads, repeated_member, syntax_error
 from app.tables.source import Source, Spool
 
 SMALL_BYTES = 1 << 19  # a body up to this size is parsed in one call
 
-_BOM = b"\xef\xbb\xbf"
-_KEY = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
-_MEMBER_COST = 100  # finding a member takes as long as parsing this many values
+_UP_TO_AN_ARRAY = re.compile(rb'(?:[^"\[]++|"(?:[^"\\]++|\\.)*+")*+\[(\s*+\])?')
+_MOST_ARRAYS, _MOST_OUTLINE_BYTES, _MOST_DEPTH = 20_000, 16 << 20, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,121 +34,71 @@ def parse_object(body: Source | bytes, matrices: Collection[str] = (), bare: str
     With `bare` the body is a table: an array alone is the member of that name. In a large table, rows that are no
     matrix and the labels are each a JsonArray, which reads from the source.
     """
-    is_table = bare is not None
-    if (len(body) if isinstance(body, bytes) else body.size) <= SMALL_BYTES:
-        root = _parse_small(body if isinstance(body, bytes) else body.read(0, body.size), matrices, is_table)
+    source = Spool(body) if isinstance(body, bytes) else body
+    start = len(BOM_UTF8) * (source.read(0, len(BOM_UTF8)) == BOM_UTF8)
+    if is_small := source.size <= SMALL_BYTES:
+        root = loads(text := source.read(start, source.size), source, start.__add__)
     else:
-        root = _Walk(Spool(body) if isinstance(body, bytes) else body, matrices, is_table).root()
-    if type(root) is not dict:
-        if bare and isinstance(root, JsonMatrix | JsonArray | list):
-            return {bare: root}
-        raise InvalidInput(
-            "invalid_json", "The body must be a JSON object" + (" or an array of rows." if bare else ".")
-        )
+        root, arrays = _outline(source, start)
+    if type(root := {bare: root} if bare and type(root) is list else root) is not dict:
+        detail = "The body must be a JSON object" + (" or an array of rows." if bare else ".")
+        raise InvalidInput("invalid_json", detail)
     if "\0" in "".join(root):
         raise InvalidInput("invalid_json", "A member's name holds a NUL character. Remove it.")
+    if not is_small:
+        return _filled(root, arrays, source, matrices, is_table=bool(bare))
+    for key in root.keys() & matrices:
+        if (values := as_matrix(root[key], text)) is not None and (bare or not np.isnan(values).any()):
+            root[key] = JsonMatrix(values, root[key])
     return root
 
 
-def _parse_small(body: bytes, matrices: Collection[str], is_table: bool) -> Any:
-    def converted(rows: Any) -> Any:
-        values = as_matrix(rows, body)
-        return rows if values is None or (not is_table and np.isnan(values).any()) else JsonMatrix(values, rows)
+def _outline(source: Source, start: int) -> tuple[Any, list[JsonArray]]:
+    """The value of a large body in which each outermost array is replaced by [n], and those arrays."""
+    view, text, arrays = source.view(), bytearray(), list[JsonArray]()
+    cuts = [(0, start)]  # where each stretch of the text starts, and where it came from
+    while before := _UP_TO_AN_ARRAY.match(view, start, start + _MOST_OUTLINE_BYTES - len(text)):
+        text += before[0]
+        if before[1] is None:  # the array has items
+            arrays.append(JsonArray(source, before.end() - 1))
+            if source.read(arrays[-1].end, 1) != b"]":
+                arrays[-1].check()  # which finds the first fault, where the outline would show only its effect
+            text += b"%d" % (len(arrays) - 1)
+        start = before.end() if before[1] else arrays[-1].end
+        cuts.append((len(text), start))
+        if len(cuts) > _MOST_ARRAYS:
+            raise too_many_values(source, start)
+    if len(text) + source.size - start > _MOST_OUTLINE_BYTES:
+        raise too_many_values(source, start)
 
-    if type(root := loads(body.removeprefix(_BOM))) is dict:
-        return root | {key: converted(root[key]) for key in matrices if key in root}
-    return converted(root)
+    def offset_of(place: int) -> int:
+        return next(origin + place - cut for cut, origin in reversed(cuts) if cut <= place)
+
+    return loads(bytes(text) + source.read(start, source.size), source, offset_of), arrays
 
 
-class _Walk:
-    """One pass over a large body, from member to member."""
+def _filled(
+    outline: dict[str, Any], arrays: list[JsonArray], source: Source, matrices: Collection[str], *, is_table: bool
+) -> dict[str, Any]:
+    allowance = 2 * MOST_VALUES  # for all the arrays that become Python objects
 
-    def __init__(self, source: Source, matrices: Collection[str], is_table: bool) -> None:
-        self._source, self._matrices, self._is_table = source, matrices, is_table
-        self._at = len(_BOM) if source.read(0, len(_BOM)) == _BOM else 0
-        self._allowance = 2 * MOST_VALUES  # for all the members that become Python objects
-
-    def root(self) -> Any:
-        first = self._peek()
-        if first == b"{":
-            root: Any = self._object(self._member)
-        else:
-            root = self._array(may_be_matrix=True) if first == b"[" else self._plain()
-        if self._peek():
-            raise syntax_error(self._source, self._at, "unexpected content after document")
-        return root
-
-    def _member(self, key: str) -> Any:
-        first = self._peek()
-        if first == b"[" and key in self._matrices:
-            return self._array(may_be_matrix=True)
-        if self._is_table and key == "labels" and first == b"{":
-            return self._object(self._label)
-        return self._label(key) if self._is_table and key == "index" else self._plain()
-
-    def _label(self, name: str) -> Any:
-        return self._array(may_be_matrix=False) if self._peek() == b"[" else self._plain()
-
-    def _object(self, read_value: Callable[[str], Any]) -> dict[str, Any]:
-        self._take(b"{")
-        members: dict[str, Any] = {}
-        while self._peek() != b"}":
-            if members:
-                self._take(b",")
-            self._spend(_MEMBER_COST)
-            if (key := self._key()) in members:
-                raise repeated_member(key)
-            self._take(b":")
-            members[key] = read_value(key)
-        self._take(b"}")
-        return members
-
-    def _key(self) -> str:
-        self._peek()
-        if not (found := _KEY.match(self._source.read(self._at, 1 << 16))):
-            raise syntax_error(self._source, self._at, "expected a name in double quotes")
-        key: str = loads(found[0], self._source, self._at)
-        self._at += found.end()
-        return key
-
-    def _array(self, *, may_be_matrix: bool) -> Any:
-        start = self._at
-        self._take(b"[")
-        if self._peek() == b"]":
-            self._take(b"]")
-            return []
-        array = JsonArray(self._source, start)
-        values = array.matrix(nulls=self._is_table) if may_be_matrix else None
-        if values is None and not self._is_table:
-            self._at = start
-            return self._plain()
-        if values is None:
+    def filled(value: Any, path: tuple[str, ...]) -> Any:
+        nonlocal allowance
+        if len(path) > _MOST_DEPTH:
+            raise InvalidInput("invalid_json", "The JSON is nested too deeply.")
+        if type(value) is dict:
+            return {key: filled(member, (*path, key)) for key, member in value.items()}
+        if type(value) is not list or not value:
+            return value
+        array, is_rows = arrays[value[0]], len(path) == 1 and path[0] in matrices
+        if is_rows and (values := array.matrix(nulls=is_table)) is not None:
+            return JsonMatrix(values, array)
+        if is_table and (is_rows or path == ("index",) or path[:-1] == ("labels",)):
             array.check()
-        self._at = array.end
-        self._take(b"]")
-        return array if values is None else JsonMatrix(values, array)
+            return array
+        text = source.read(array.start, array.end + 1 - array.start)
+        if (allowance := allowance - sum(map(text.count, b",[{"))) < 0:
+            raise too_many_values(source, array.start)
+        return loads(text, source, array.start.__add__)
 
-    def _plain(self) -> Any:
-        start, self._at = self._at, int(next(separators(self._source, self._at))[0])
-        self._spend(count_values(self._source, start, self._at))
-        return loads(self._source.read(start, self._at - start), self._source, start)
-
-    def _spend(self, values: int) -> None:
-        self._allowance -= values
-        if self._allowance < 0:
-            raise too_many_values(self._source, self._at)
-
-    def _take(self, mark: bytes) -> None:
-        if (found := self._peek()) != mark:
-            fault = f"expected '{mark.decode()}'" if found else "unexpected end of data"
-            raise syntax_error(self._source, self._at, fault)
-        self._at += 1
-
-    def _peek(self) -> bytes:
-        """Skip white space, and give the next byte, or none at the end."""
-        while chunk := self._source.read(self._at, 1 << 10):
-            rest = chunk.lstrip(b" \t\r\n")
-            self._at += len(chunk) - len(rest)
-            if rest:
-                return rest[:1]
-        return b""
+    return {key: filled(member, (key,)) for key, member in outline.items()}

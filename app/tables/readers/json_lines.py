@@ -1,63 +1,57 @@
-"""JSON Lines: one row a line, an array or an object."""
+"""JSON Lines: one row a line, an array or an object. A line end always ends a row, since a string cannot hold one."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import orjson
 
-from app.errors import InvalidInput, Place, RowError, clip, quote, remedy
-from app.tables.readers.json_array import MOST_VALUES, count_values
-from app.tables.readers.json_numbers import count_byte, matrix_of
-from app.tables.readers.json_shape import RECORD_BYTES, LineOf, RowShape, block_of_matrix, with_label_types
-from app.tables.readers.json_syntax import advice_for, repeated_key
-from app.tables.readers.text.lines import decoded
+from app.core.arrays import Matrix
+from app.errors import Place, RowError, clip, quote, remedy
+from app.tables.readers.json_array import loads
+from app.tables.readers.json_numbers import matrix_of
+from app.tables.readers.json_rows import BLOCK_BYTES, LineOf, RowTable
+from app.tables.readers.text.cutting import line_at
 from app.tables.readers.text.vectors import length_of
-from app.tables.readers.values import block_of_values, is_number
-from app.tables.source import CHUNK_BYTES, Source
-from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
+from app.tables.readers.values import is_number
+from app.tables.source import CHUNK_BYTES
+from app.tables.table import Block, ColumnSelection, Labels, ReadContext, Section
 from app.tables.upload import Upload
 
 _SAMPLE_BYTES = 2 << 20
-_LENIENT_WORDS = {ord("N"): re.compile(rb"NaN"), ord("I"): re.compile(rb"Inf(inity)?\b")}  # pyarrow takes as numbers
+_FEWEST_QUICK_BYTES, _MOST_QUICK_BYTES = 1 << 15, 8 << 20
+_MOST_QUICK_KEYS = 2000  # since pyarrow pays for each column of each block
+
+QuickRead = Callable[[bytes, int], tuple[Matrix, Labels] | None]  # from some lines and their number
 
 
-class JsonLinesTable(Table):
-    is_text = True
-
-    def __init__(self, source: Source, context: ReadContext) -> None:
-        self._source = source
-        self._context = context
-        rows, _ = self._parse(0, source.read(0, self._line_end(_SAMPLE_BYTES)), is_sample=True)
-        if not rows:
-            raise InvalidInput("no_rows", "The table has no rows.")
-        self._shape = RowShape(rows, None, context)
-        self.columns = self._shape.columns
+class JsonLinesTable(RowTable):
+    def __init__(self, upload: Upload, context: ReadContext) -> None:
+        self._source, self.context = upload.source, context
+        _, rows = self._parse(0, self._source.read(0, self._line_end(_SAMPLE_BYTES)))
+        super().__init__(rows, context, [], [])
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        section = section or Section(0, self._source.size)
-        size = RECORD_BYTES if self._shape.keys else RECORD_BYTES // 4  # simdjson holds the GIL, and pyarrow does not
-        most = selected.block_rows(max(len(self.columns), selected.width))
-        for start, stop in pairwise(self._cuts(section, size)):
-            text = self._source.read(start, stop - start)
-            cuts = [0, len(text)]
-            if count_byte(text, "\n") > most:  # short lines can stand for many cells: nulls, or keys left out
-                cuts[1:1] = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))[most - 1 : -1 : most] + 1
-            for first, last in pairwise(cuts):
-                yield partial(self._block, selected, start + int(first), text[first:last])
+        read: QuickRead | None = None if self.keys else partial(self._read_arrays, selected)
+        if self.keys and len(self.keys) <= _MOST_QUICK_KEYS and self._source.size > _FEWEST_QUICK_BYTES:
+            from app.tables.readers.json_records import reader_of  # pyarrow is slow to load
 
-    def samples(self) -> Sequence[Sequence[Any]]:
-        return self._shape.sample
+            read = reader_of(dict(zip(self.keys, self.sample, strict=True)), selected)
+        most = selected.block_rows(max(len(self.columns), selected.width))  # a short line can stand for many nulls
+        size = BLOCK_BYTES * (4 if read and self.keys else 1)
+        for start, stop in pairwise(self._cuts(section or Section(0, self._source.size), size)):
+            text = self._source.read(start, stop - start)
+            ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+            for first, last in pairwise([0, *(ends[most - 1 : -1 : most] + 1).tolist(), len(text)]):
+                yield partial(self._block, selected, read, start + first, text[first:last])
 
     def sections(self, size: int) -> list[Section]:
         cuts = self._cuts(Section(0, self._source.size), size)
         return [Section(start, stop, None if start else 0) for start, stop in pairwise(cuts)]
 
     def _cuts(self, section: Section, size: int) -> Iterator[int]:
-        """A line end always ends a row, since a string cannot hold one."""
         yield (offset := section.start)
         while offset < section.stop:
             yield (offset := min(self._line_end(offset + size), section.stop))
@@ -69,100 +63,64 @@ class JsonLinesTable(Table):
             if (found := chunk.find(b"\n")) >= 0:
                 return start + found + 1
             start, length = start + len(chunk), CHUNK_BYTES
-            self._context.limits.check("max_json_bytes", start - offset, "One line of JSON")
+            self.context.limits.check("max_json_bytes", start - offset, "One line of JSON")
         return self._source.size
 
-    def _block(self, selected: ColumnSelection, start: int, text: bytes) -> Block:
-        return self._read_quickly(selected, start, text) or self._read_fallback(selected, start, text)
+    def _block(self, selected: ColumnSelection, read: QuickRead | None, start: int, text: bytes) -> Block:
+        fallback = cache(partial(self._read_each_line, selected, start, text))
+        is_typed = selected.exact_labels and self.context.options.exact_labels
+        count = 0 if is_typed else _count_enclosed(text, b"{}" if self.keys else b"[]")
+        found = read(text, count) if read and count else None
+        return Block(*found, lambda *cell: fallback().locate(*cell)) if found else fallback()
 
-    def _read_quickly(self, selected: ColumnSelection, start: int, text: bytes) -> Block | None:
-        """All the lines in one call. A fit of arrays of 100 numbers is 1.8 times as fast as line by line."""
-        lines = (text.replace(b"\r\n", b"\n") if ord("\r") in text else text).removesuffix(b"\n") + b"\n"
-        if len(lines) > min(8 * RECORD_BYTES, self._context.limits.max_json_bytes):
+    def _read_arrays(self, selected: ColumnSelection, text: bytes, count: int) -> tuple[Matrix, Labels] | None:
+        """Lines of plain numbers in one call, which makes a fit 1.7 times as fast."""
+        rows = None if selected.labels or selected.vector else matrix_of(b"[%b]" % text.rstrip().replace(b"\n", b","))
+        if rows is None or rows.shape != (count, self.width) or selected.empty:
             return None
-        if not (count := _count_enclosed(lines, b"{}" if self._shape.keys else b"[]")):
-            return None
-        if self._shape.keys:
-            fallback = partial(self._read_fallback, selected, start, text)
-            return self._shape.read_records(lines, count, selected, fallback) if _is_strict(lines) else None
-        rows = matrix_of(b"[%b]" % lines[:-1].replace(b"\n", b","))
-        if rows is None or rows.shape != (count, len(self.columns)):
-            return None
-        first_line = cache(partial(self._line_at, start))
-        return block_of_matrix(rows, selected, lambda row: first_line() + row)
+        return rows[:, list(selected.features.values())], {}
 
-    def _read_fallback(self, selected: ColumnSelection, start: int, text: bytes) -> Block:
-        rows, line_of = self._parse(start, text)
-        cells = self._shape.as_lists(rows, line_of)
-        if self._shape.keys and not self._context.expected:
-            self._check_late_keys(rows, self._shape.keys, selected.width, line_of)
-        return block_of_values(cells, selected, self._context.markers, line_of)
-
-    def _check_late_keys(self, rows: list[dict[str, Any]], keys: list[str], width: int, line_of: LineOf) -> None:
-        """A key that the first rows lack must not hold what would have been analysed."""
-        known = set(keys)
-        for row, members in enumerate(rows):
-            for key in sorted(members.keys() - known):
-                if is_number(members[key]) or length_of(members[key]) > width:
-                    names = [column.name for column in self.columns if column.kind == "number"]
-                    remedies = [remedy("Analyse only the first rows' columns", feature_columns=names)] if names else []
-                    place, complaint = Place(row + 1, line_of(row), clip(key)), "which the first rows lack"
-                    raise RowError("late_values", [place], f"has {quote(key)}, {complaint}", remedies=remedies)
-
-    def _parse(self, start: int, text: bytes, *, is_sample: bool = False) -> tuple[list[Any], LineOf]:
-        """The rows, and the way to the line that each stands on."""
-        rows: list[Any] = []
-        numbers: list[int] = []
-        first_line = cache(partial(self._line_at, start))
+    def _read_each_line(self, selected: ColumnSelection, start: int, text: bytes) -> Block:
+        numbers, rows = self._parse(start, text)
+        first_line = cache(partial(line_at, self._source, start))  # it reads all that lies before
 
         def line_of(row: int) -> int:
             return first_line() + numbers[row]
 
-        lines = text.split(b"\n")
-        self._context.limits.check("max_json_bytes", max(map(len, lines)), "One line of JSON")
-        for number, line in enumerate(lines):
-            if len(line) > MOST_VALUES:
-                count_values(self._source, offset := start + text.index(line), offset + len(line))
-            if content := decoded(line, lambda: first_line() + number).removeprefix("\ufeff").strip():  # noqa: B023
+        cells = self.as_lists(rows, line_of)
+        if self.keys and not self.context.expected and (late := set().union(*rows).difference(self.keys)):
+            self._check_late_keys(rows, late, selected.width, line_of)
+        return self.block_of(cells, selected, line_of)
+
+    def _parse(self, start: int, text: bytes) -> tuple[list[int], list[Any]]:
+        """The places among the lines of those that are not blank, and their values."""
+        numbers, rows = [], []
+        for number, line in enumerate(text.split(b"\n")):
+            self.context.limits.check("max_json_bytes", len(line), "One line of JSON")
+            if content := line.removeprefix(BOM_UTF8).rstrip():
                 numbers.append(number)
-                try:
-                    row = orjson.loads(content)
-                    repeated = None if is_sample else repeated_key(content.encode(), row)
-                except orjson.JSONDecodeError as error:
-                    advice = (
-                        advice_for(content[error.pos :].encode()) or "Put one row on each line, ended by LF or CRLF"
+                rows.append(loads(content, self._source, start.__add__))
+            start += len(line) + 1
+        return numbers, rows
+
+    def _check_late_keys(self, rows: list[dict[str, Any]], late: set[str], width: int, line_of: LineOf) -> None:
+        """A key that the first rows lack must not hold what would have been analysed."""
+        for row, members in enumerate(rows):
+            for key, cell in members.items():
+                if key in late and (is_number(cell) or length_of(cell) > width):
+                    names = [column.name for column in self.columns if column.kind == "number"]
+                    remedies = [remedy("Analyse only the first rows' columns", feature_columns=names)] if names else []
+                    complaint = f"has {quote(key)}, which the first rows lack"
+                    raise RowError(
+                        "late_values", [Place(row + 1, line_of(row), clip(key))], complaint, remedies=remedies
                     )
-                    place = Place(len(numbers), line_of(-1))
-                    raise RowError("invalid_json", [place], f"is not valid JSON: {error.msg}. {advice}") from None
-                if repeated is not None:
-                    place = Place(len(numbers), line_of(-1), clip(repeated))
-                    raise RowError("repeated_name", [place], f"has two members named {quote(repeated)}")
-                rows.append(row)
-        return rows, line_of
-
-    def _line_at(self, offset: int) -> int:
-        """This reads all that lies before, so it is asked only for an error."""
-        return 1 + sum(count_byte(chunk, "\n") for chunk in self._source.chunks(0, offset))
 
 
-def _count_enclosed(lines: bytes, brackets: bytes) -> int:
+def _count_enclosed(text: bytes, brackets: bytes) -> int:
     """The number of lines, or 0 unless each starts and ends with the brackets. Then no row can span two lines."""
-    codes = np.frombuffer(lines, np.uint8)
+    if len(text) > _MOST_QUICK_BYTES:
+        return 0
+    codes = np.frombuffer((text.replace(b"\r\n", b"\n") if b"\r" in text else text).rstrip() + b"\n", np.uint8)
     ends = np.flatnonzero(codes == ord("\n"))
     firsts = codes.take(ends + 1, mode="wrap")  # the last wraps round to the first line
     return len(ends) if (firsts == brackets[0]).all() and (codes[ends - 1] == brackets[1]).all() else 0
-
-
-def _is_strict(lines: bytes) -> bool:
-    """Whether the text is free of all that pyarrow would let pass though it is not JSON."""
-    if 0 in lines or any(letter in lines and word.search(lines) for letter, word in _LENIENT_WORDS.items()):
-        return False
-    try:
-        return lines.isascii() or bool(lines.decode())
-    except UnicodeDecodeError:
-        return False
-
-
-def open_table(upload: Upload, context: ReadContext) -> Table:
-    table = JsonLinesTable(upload.source, context)
-    return with_label_types(table, context, table.samples)

@@ -1,4 +1,4 @@
-"""JSON arrays of numbers as matrices. Nothing here reports an error: the fallback reader does that."""
+"""JSON arrays of numbers as matrices. Nothing here reports an error."""
 
 import contextlib
 import struct
@@ -16,25 +16,26 @@ try:
 except ImportError:  # it has no wheel for Python 3.14
     simdjson = None  # type: ignore[assignment, unused-ignore]
 
-_TINY_BYTES = 1 << 9  # up to this size orjson is the quicker
 _MOST_SPARE_BYTES = 4 << 20
 _NULL = b" 7.25e307 "  # stands in for null; the spaces keep it from joining a sign or a digit
 _spare_parsers: deque[Any] = deque(maxlen=1)  # a new one spends a third of its time on fresh memory
 
 
-def as_matrix(rows: Any, text: bytes) -> Matrix | None:
-    """Equally long lists of numbers, with NaN for None. None if `rows`, parsed from `text`, are anything else."""
+def as_matrix(rows: Any, text: bytes = b"true") -> Matrix | None:
+    """Equally long lists of numbers, with NaN for None, or else None. Their JSON `text` saves a search for booleans."""
     if type(rows) is not list or set(map(type, rows)) != {list} or len(set(map(len, rows))) != 1 or not rows[0]:
         return None
-    if not (ord("r") in text and b"true" in text) and not (ord("f") in text and b"false" in text):
-        with contextlib.suppress(struct.error):  # struct converts a list in a third of NumPy's time
-            packed = bytearray().join(starmap(struct.Struct(f"{len(rows[0])}d").pack, rows))
-            return np.frombuffer(packed).reshape(len(rows), -1)
+    has_words = (ord("r") in text and b"true" in text) or (ord("f") in text and b"false" in text)
+    with contextlib.suppress(struct.error):  # struct converts a list in a third of NumPy's time, but takes true for 1
+        packed = bytearray().join(starmap(struct.Struct(f"{len(rows[0])}d").pack, rows))
+        values = np.frombuffer(packed).reshape(len(rows), -1)
+        doubtful = np.flatnonzero(((values == 0) | (values == 1)).any(axis=1)) if has_words else ()
+        return None if any(bool in map(type, rows[row]) for row in doubtful) else values
     return np.array(rows, np.float64) if set(map(type, chain(*rows))) <= {int, float, type(None)} else None
 
 
 def matrix_of(text: bytes, *, nulls: bool = True) -> Matrix | None:
-    """As `as_matrix`, from the text alone.
+    """As `as_matrix`, from the text of an array.
 
     simdjson makes no Python object for a number. A transform of 10,000 × 100 is 1.4 to 1.9 times as fast with it.
     """
@@ -42,21 +43,13 @@ def matrix_of(text: bytes, *, nulls: bool = True) -> Matrix | None:
         return None
     filled = text.replace(b"null", _NULL) if ord("n") in text else text
     try:
-        is_small = simdjson is None or len(text) <= _TINY_BYTES
-        values = as_matrix(orjson.loads(filled), b"") if is_small else _with_simdjson(filled)
+        values = _with_simdjson(filled) if simdjson else as_matrix(orjson.loads(filled), b"")
     except (TypeError, ValueError, RuntimeError):
         return None
     if values is not None and (count := (len(filled) - len(text)) // (len(_NULL) - len(b"null"))):
         gaps = values == float(_NULL)
         return np.where(gaps, np.nan, values) if np.count_nonzero(gaps) == count else None
     return values
-
-
-def count_byte(text: bytes, character: str) -> int:
-    """NumPy compares many bytes at once, where `bytes.count` takes one at a time."""
-    if len(text) < 1 << 12:
-        return text.count(ord(character))
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
 
 
 def _with_simdjson(text: bytes) -> Matrix | None:
@@ -66,7 +59,7 @@ def _with_simdjson(text: bytes) -> Matrix | None:
         parser = simdjson.Parser()
     rows: Any = parser.parse(text)
     # simdjson flattens a nested array silently, so every opening bracket must be accounted for.
-    is_flat = isinstance(rows, simdjson.Array) and count_byte(text, "[") == len(rows) + 1
+    is_flat = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("[")) == len(rows) + 1
     is_matrix = is_flat and len(set(map(len, rows))) == 1 and len(rows[0])
     values = np.frombuffer(rows.as_buffer(of_type="d")).reshape(len(rows), -1) if is_matrix else None
     del rows  # the parser cannot be used again while anything refers to its document

@@ -1,9 +1,11 @@
-"""Rows that are objects, read by pyarrow, which gives way to the fallback reader on anything unusual.
+"""JSON Lines of objects, read by pyarrow, which gives way to the fallback reader on anything unusual.
 
-A fit of 100 columns is 1.7 times as fast this way from JSON, and 2.3 times from JSON Lines.
+A fit of 100 columns is 2.1 times as fast this way as by orjson, which holds the GIL.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,67 +14,45 @@ import pyarrow.json
 
 from app.core.arrays import Matrix
 from app.errors import Place, RowError
-from app.model.markers import Markers
-from app.tables.readers.arrow_numbers import vector_values
-from app.tables.readers.text.vectors import read_vectors
+from app.tables.readers.arrow_cells import vector_values
 from app.tables.readers.values import as_text
-from app.tables.table import ColumnSelection, Labels, VectorColumn
+from app.tables.table import ColumnSelection, Labels
 
 _EXACT_TYPES = (pa.string(), pa.int64(), pa.bool_(), pa.null())  # whose values read back as they were typed
+_LENIENT = {b"N": rb"NaN", b"I": rb"Inf(inity)?\b", b"\0": rb"\0"}  # what pyarrow lets pass though it is not JSON
 
 
-class RecordReader:
-    """Each key must keep the type that it has in the sample, and no other key may appear."""
-
-    def __init__(self, sample: Mapping[str, Sequence[Any]], selected: ColumnSelection, markers: Markers) -> None:
-        self._selected, self._markers = selected, markers
-        features, labels = set(selected.features.values()), set(selected.labels.values())
-        types = [
-            pa.float64() if index in features else _type_of(cells, as_label=index in labels)
-            for index, cells in enumerate(sample.values())
-        ]
-        self._is_able = all(types[index] in _EXACT_TYPES for index in labels)
-        self._options = pyarrow.json.ParseOptions(
-            pa.schema(zip(sample, types, strict=True)), unexpected_field_behavior="error"
-        )
-
-    def read(self, lines: bytes, count: int) -> tuple[Matrix, Labels] | None:
-        """The values and labels of `count` objects, whose text must be valid UTF-8 and free of NaN and Infinity."""
-        if not self._is_able:
-            return None
-        selected = self._selected
-        try:
-            whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
-            [batch] = pyarrow.json.read_json(pa.BufferReader(lines), whole, self._options).to_batches()
-            batch.validate(full=b"\\u" in lines if ord("\\") in lines else False)  # an escape can be half a character
-            parts = [self._vectors(batch.column(selected.vector.index), selected.vector)] if selected.vector else []
-        except (pa.ArrowException, ValueError, RowError):
-            return None
-        if batch.num_rows != count or not all(map(_has_no_number, map(batch.column, selected.empty.values()))):
-            return None
-        if selected.features:
-            parts.append(batch.select(list(selected.features.values())).to_tensor(null_to_nan=True).to_numpy())
-        labels: Labels = {
-            name: list(map(as_text, batch.column(index).to_pylist())) for name, index in selected.labels.items()
-        }
-        return parts[0] if len(parts) == 1 else np.hstack([np.empty((count, 0)), *parts]), labels
-
-    def _vectors(self, column: pa.Array, vector: VectorColumn) -> Matrix:
-        if column.type == pa.list_(pa.float64()):
-            return vector_values(column, vector, lambda *_: Place())
-        return read_vectors(column.to_pylist(), vector, self._markers, lambda *_: Place())
-
-
-def _type_of(cells: Sequence[Any], *, as_label: bool) -> pa.DataType:
-    """A column that has no one type gets the type of null, which any of its values then fails."""
+def reader_of(sample: Mapping[str, Sequence[Any]], selected: ColumnSelection) -> Callable[..., Any] | None:
+    """Each key must keep the type that its first values have. None if that would not give the selection exactly."""
+    features = set(selected.features.values())
     try:
-        kind = pa.infer_type(cells)
+        types = [pa.float64() if at in features else pa.infer_type(cells) for at, cells in enumerate(sample.values())]
     except (pa.ArrowException, OverflowError):
-        return pa.null()
-    if kind == pa.list_(pa.int64()):
-        return pa.list_(pa.float64())
-    return pa.float64() if kind == pa.int64() and not as_label else kind
+        return None
+    if selected.vector:
+        types[selected.vector.index] = pa.list_(pa.float64())
+    for index in selected.empty.values():
+        types[index] = pa.null()
+    is_exact = all(types[index] in _EXACT_TYPES for index in selected.labels.values())
+    return partial(_read, pa.schema(zip(sample, types, strict=True)), selected) if is_exact else None
 
 
-def _has_no_number(column: pa.Array) -> bool:
-    return bool(column.null_count == len(column) or column.type == pa.string())
+def _read(schema: pa.Schema, selected: ColumnSelection, text: bytes, count: int) -> tuple[Matrix, Labels] | None:
+    """The values and labels of `count` objects."""
+    if any(letter in text and re.search(word, text) for letter, word in _LENIENT.items()):
+        return None
+    try:
+        whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+        options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
+        [batch] = pyarrow.json.read_json(pa.BufferReader(text), whole, options).to_batches()
+        batch.validate(full=True)  # for UTF-8, and since an escape can be half a character
+        vector = selected.vector
+        parts = [vector_values(batch.column(vector.index), vector, lambda *_: Place())] if vector else []
+    except (pa.ArrowException, ValueError, RowError):
+        return None
+    if batch.num_rows != count:
+        return None
+    if selected.features:
+        parts.append(batch.select(list(selected.features.values())).to_tensor(null_to_nan=True).to_numpy())
+    labels: Labels = {name: [*map(as_text, batch.column(at).to_pylist())] for name, at in selected.labels.items()}
+    return parts[0] if len(parts) == 1 else np.hstack([np.empty((count, 0)), *parts]), labels

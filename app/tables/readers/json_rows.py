@@ -3,97 +3,158 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from app import memory
-from app.errors import InvalidInput, counted, quote
+from app.errors import InvalidInput, Place, RowError, clip, counted, quote, remedy
 from app.settings import Limits
+from app.tables.readers.cells import read_cells
 from app.tables.readers.json_array import JsonArray
 from app.tables.readers.json_document import JsonMatrix, parse_object
-from app.tables.readers.json_shape import RECORD_BYTES, RowShape, block_of_matrix, sample_rows, with_label_types
-from app.tables.readers.matrix import UNNAMED, check_unlabelled
-from app.tables.readers.values import as_text, block_of_values
+from app.tables.readers.json_numbers import as_matrix
+from app.tables.readers.matrix import UNNAMED, MatrixTable
+from app.tables.readers.text.vectors import check_still_empty, read_vectors, vector_length
+from app.tables.readers.values import as_text, is_number, value_reader
 from app.tables.source import Source
-from app.tables.table import SAMPLE_ROWS, Block, Column, ColumnSelection, ReadContext, Section, Table
+from app.tables.table import (
+    BLOCK_CELLS,
+    SAMPLE_ROWS,
+    Block,
+    Column,
+    ColumnSelection,
+    ReadContext,
+    Section,
+    Table,
+    kind_of,
+)
 from app.tables.upload import Upload
 
 TABLE_MEMBERS = ("data", "columns", "labels", "index", "model_id", "model", "warnings")
+BLOCK_BYTES = 1 << 18  # of text, so that a block is a short turn at the interpreter
 
 _SAMPLE_BYTES = 4 << 20
 
+LineOf = Callable[[int], int | None]
 
-class JsonTable(Table):
+
+class RowTable(Table):
+    """What JSON and JSON Lines have in common: rows that are arrays of one length, or objects with certain keys."""
+
+    is_text = True
+
+    def __init__(self, rows: Sequence[Any], context: ReadContext, names: list[str], keys: list[str]) -> None:
+        """`keys` are those of the whole table, if `rows` are only its first."""
+        self.context, self.keys = context, None
+        if not rows:
+            raise InvalidInput("no_rows", "The table has no rows.")
+        if isinstance(rows[0], dict):
+            objects = (row for row in rows if isinstance(row, dict))
+            self.keys = names or keys or list(dict.fromkeys(chain.from_iterable(objects)))
+        elif not isinstance(rows[0], list):
+            raise InvalidInput("not_a_table", "Each row must be an array or an object. One row alone is [[1, 2, 3]].")
+        names = names or self.keys or [""] * len(rows[0])
+        self.width = len(names)
+        context.limits.check("max_columns", self.width, f"A table of {self.width:,} columns", "Use fewer")
+        self.sample = list(zip(*self.as_lists(rows[: _sample_rows(self.width)]), strict=True))
+        self.columns = [self._column(name, cells) for name, cells in zip(names, self.sample, strict=True)]
+
+    def as_lists(self, rows: Sequence[Any], line_of: LineOf = lambda _: None) -> Sequence[list[Any]]:
+        form = list if self.keys is None else dict
+        for number, row in enumerate(rows):
+            if type(row) is not form or (form is list and len(row) != self.width):
+                expected = (
+                    f"an array of {counted(self.width, 'value')}" if form is list else "an object, like the first"
+                )
+                found = f"has {counted(len(row), 'value')}, but " if type(row) is form else ""
+                complaint = f"{found}must be {expected}. Use null for a missing value"
+                raise RowError("ragged_row", [Place(number + 1, line_of(number))], complaint)
+        return rows if self.keys is None else [list(map(row.get, self.keys)) for row in rows]
+
+    def block_of(self, rows: Sequence[list[Any]], selected: ColumnSelection, line_of: LineOf = lambda _: None) -> Block:
+        def locate(row: int, name: str, index: int) -> Place:
+            return Place(row + 1, line_of(row), clip(name), clip(as_text(rows[row][index]) or "null"))
+
+        places, markers = list(selected.features.values()), self.context.markers
+        span = slice(min(places, default=0), max(places, default=-1) + 1)
+        is_run = places == list(range(span.start, span.stop))
+        values = as_matrix([row[span] if is_run else [row[place] for place in places] for row in rows])
+        if values is None:
+            values = read_cells(rows, selected.features, [value_reader(markers)] * len(places), locate)
+        if vector := selected.vector:
+            values = np.hstack([read_vectors([row[vector.index] for row in rows], vector, markers, locate), values])
+        check_still_empty(rows, selected, is_number, locate)
+        labels = {name: [row[index] for row in rows] for name, index in selected.labels.items()}
+        kinds = {name: self.columns[index].arrow_type for name, index in selected.labels.items()}
+        typed = {name: labels[name] for name, kind in kinds.items() if kind and selected.exact_labels}
+        for name, cells in typed.items():
+            for row in (row for row, cell in enumerate(cells) if not _fits(cell, kinds[name])):
+                place = locate(row, name, selected.labels[name])
+                complaint = f"has {quote(place.value or '')} in {quote(name)}, whose first values are of another type"
+                remedies = [remedy("Give labels back as text", exact_labels=False)]
+                raise RowError("mixed_label", [place], complaint, remedies=remedies)
+        return Block(values, {name: list(map(as_text, cells)) for name, cells in labels.items()}, locate, typed)
+
+    def label_type(self, cells: Sequence[Any]) -> type | None:
+        """Under `exact_labels`, a label whose first values are all numbers, or all booleans, keeps that type."""
+        if not self.context.options.exact_labels or all(cell is None for cell in cells):
+            return None
+        return next((kind for kind in (bool, int, float) if all(_fits(cell, kind) for cell in cells)), None)
+
+    def _column(self, name: str, cells: Sequence[Any]) -> Column:
+        numbers = sum(map({int, float}.__contains__, map(type, cells)))
+        others = [cell for cell in cells if not (cell is None or is_number(cell))] if numbers < len(cells) else []
+        others = [cell for cell in others if not (isinstance(cell, str) and self.context.markers.says_nothing(cell))]
+        length = vector_length(others) if len(others) > numbers else 0
+        kind = "vector" if length else kind_of(numbers, len(others))
+        return Column(name.strip() or None, kind, length=length, arrow_type=self.label_type(cells))
+
+
+class JsonTable(RowTable):
     row_count: int
 
-    def __init__(self, members: dict[str, Any], context: ReadContext) -> None:
-        self._data = data = members.get("data")
-        self._markers, self._limits = context.markers, context.limits
+    def __init__(self, upload: Upload, context: ReadContext) -> None:
+        data, names = upload.members.get("data"), _names(upload.members.get("columns"))
         if not isinstance(data, JsonMatrix | JsonArray | list):
             raise InvalidInput("not_a_table", 'The body needs rows: {"data": [[1, 2], [3, 4]]}, or just the array.')
-        if not data:
-            raise InvalidInput("no_rows", "The table has no rows.")
-        names = _names(members.get("columns"))
-        if isinstance(data, JsonMatrix):
-            self.row_count, self.columns = len(data.values), _columns_of_matrix(data, names, context)
+        self._rows = data.cells if isinstance(data, JsonMatrix) else data
+        self._matrix = data.values if isinstance(data, JsonMatrix) else None
+        self.row_count = len(self._rows)
+        if isinstance(data, JsonMatrix) and not context.options.exact_labels:
+            self.context, self.keys, self.is_text, self.width = context, None, False, data.values.shape[1]
+            self.columns = _columns_of_matrix(data, names, context)
+        elif isinstance(rows := self._rows, JsonArray):
+            super().__init__(
+                rows[next(rows.pieces(size=_SAMPLE_BYTES, most=SAMPLE_ROWS))], context, names, [*rows.keys]
+            )
         else:
-            if isinstance(data, JsonArray):
-                sample = data[next(data.pieces(size=_SAMPLE_BYTES, most=SAMPLE_ROWS))]
-                self._shape = RowShape(sample, names, context, list(data.keys))
-            else:
-                self._shape = RowShape(data, names, context)
-            self.row_count, self.columns = len(data), list(self._shape.columns)
-            context.limits.check("max_upload_bytes", len(data) * len(self.columns) * 8, "The table as float64")
-        self.is_text = not isinstance(data, JsonMatrix)  # a matrix was converted when the body was parsed
-        self._width = len(self.columns)
-        labels = _labels(members, self.row_count)
+            super().__init__(rows, context, names, [])
+        labels = _labels(upload.members, self.row_count)
         self._labels = [cells for _, cells in labels]
-        self.columns += [Column(name.strip() or None, "text", is_label=True) for name, _ in labels]
+        for name, cells in labels:
+            kind = self.label_type(cells[: _sample_rows(self.width)])
+            self.columns.append(Column(name.strip() or None, "text", is_label=True, arrow_type=kind))
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        data, width = self._data, self._width + (selected.vector.length if selected.vector else 0)
-        if selected.vector:
-            self._limits.check("max_upload_bytes", self.row_count * width * 8, "The table as float64")
-        in_rows = replace(selected, labels={name: at for name, at in selected.labels.items() if at < self._width})
-        if isinstance(data, JsonMatrix):
-            check_unlabelled(selected, self._width)
-        is_numbers = isinstance(data, JsonMatrix) and not in_rows.labels
-        # Blocks that may become Python objects are smaller, so that each is a short turn at the interpreter.
-        step = replace(selected, growth=selected.growth * (1 if is_numbers else 8)).block_rows(width)
-        if isinstance(data, JsonArray):
-            spans = data.pieces(size=RECORD_BYTES, most=selected.block_rows(width) if self._shape.keys else step)
-        else:
-            spans = (slice(start, start + step) for start in range(0, self.row_count, step))
-        return (partial(self._block, selected, in_rows, span) for span in spans)
+        rows, matrix, width = self._rows, self._matrix, self.width + (selected.vector.length if selected.vector else 0)
+        self.context.limits.check("max_upload_bytes", self.row_count * width * 8, "The table as float64")
+        # A label among the numbers needs the rows, since the matrix no longer knows how it was typed.
+        inner = [place for place in (*selected.labels.values(), *selected.empty.values()) if place < self.width]
+        needs_rows = selected.vector or (selected.exact_labels and self.context.options.exact_labels)
+        if matrix is not None and not needs_rows and (not inner or np.isnan(matrix[:, inner]).all()):
+            return MatrixTable(self.columns, len(matrix), lambda i, j: matrix[i:j], self._labels).blocks(selected)
+        step = replace(selected, growth=selected.growth * 8).block_rows(width)
+        spans = (slice(start, start + step) for start in range(0, self.row_count, step))
+        pieces = rows.pieces(size=BLOCK_BYTES, most=step) if isinstance(rows, JsonArray) else spans
+        return (partial(self._block, selected, span) for span in pieces)
 
-    def samples(self) -> Sequence[Sequence[Any]]:
-        first, data = slice(sample_rows(self._width)), self._data
-        inner = zip(*data.cells[first], strict=True) if isinstance(data, JsonMatrix) else self._shape.sample
-        return [*inner, *(cells[first] for cells in self._labels)]
-
-    def _block(self, selected: ColumnSelection, in_rows: ColumnSelection, span: slice) -> Block:
-        """`in_rows` is the selection without the labels that stand apart from the rows."""
-        data, block = self._data, None
-        if isinstance(data, JsonMatrix):
-            block = block_of_matrix(data.values[span], in_rows)
-        elif isinstance(data, JsonArray) and data.object_count == len(data):
-            fallback = partial(self._read_fallback, selected, span)
-            block = self._shape.read_records(data.as_lines(span), span.stop - span.start, in_rows, fallback)
-        if block is None:
-            return self._read_fallback(selected, span)
-        labels = {
-            name: block.labels[name] if at < self._width else list(map(as_text, self._labels[at - self._width][span]))
-            for name, at in selected.labels.items()
-        }
-        return Block(block.values, labels, block.locate)
-
-    def _read_fallback(self, selected: ColumnSelection, span: slice) -> Block:
-        data: Any = self._data
-        rows = data.cells[span] if isinstance(data, JsonMatrix) else self._shape.as_lists(data[span])
+    def _block(self, selected: ColumnSelection, span: slice) -> Block:
+        rows = self.as_lists(self._rows[span])
         if self._labels:
             rows = [[*row, *more] for row, *more in zip(rows, *(cells[span] for cells in self._labels), strict=True)]
-        return block_of_values(rows, selected, self._markers)
+        return self.block_of(rows, selected)
 
 
 def members_of(source: Source, limits: Limits) -> dict[str, Any]:
@@ -102,28 +163,34 @@ def members_of(source: Source, limits: Limits) -> dict[str, Any]:
     return parse_object(source, ("data",), bare="data")
 
 
-def open_table(upload: Upload, context: ReadContext) -> Table:
-    table = JsonTable(upload.members, context)
-    return with_label_types(table, context, table.samples)
+def _sample_rows(width: int) -> int:
+    """How many of the first rows decide what each column holds."""
+    return min(SAMPLE_ROWS, max(BLOCK_CELLS // max(width, 1), 8))
 
 
-def _columns_of_matrix(matrix: JsonMatrix, names: list[str] | None, context: ReadContext) -> list[Column]:
+def _fits(cell: Any, kind: type) -> bool:
+    if type(cell) is int and kind is not bool:
+        return -(2**63) <= cell < 2**63 if kind is int else abs(cell) <= 2**53
+    return cell is None or type(cell) is kind
+
+
+def _columns_of_matrix(matrix: JsonMatrix, names: list[str], context: ReadContext) -> list[Column]:
     width = matrix.values.shape[1]
     if names and len(names) != width:
         detail = f"columns has {counted(len(names), 'name')}, but each row has {counted(width, 'value')}."
         raise InvalidInput("wrong_column_count", detail)
     if not context.options.transpose:
         context.limits.check("max_columns", width, "The number of columns", "Use fewer")
-    columns = [Column(name.strip() or None, "number") for name in names] if names else [UNNAMED] * width
-    for index in np.flatnonzero(np.isnan(matrix.values[: sample_rows(width)]).all(axis=0)):
+    columns = [Column(name.strip() or None, "number") for name in names] or [UNNAMED] * width
+    for index in np.flatnonzero(np.isnan(matrix.values[: _sample_rows(width)]).all(axis=0)):
         columns[index] = replace(columns[index], kind="empty")
     return columns
 
 
-def _names(columns: Any) -> list[str] | None:
+def _names(columns: Any) -> list[str]:
     if columns is not None and not isinstance(columns, list):
         raise InvalidInput("not_a_table", "columns must be an array of names.")
-    return [name if isinstance(name, str) else as_text(name) or "" for name in columns] if columns else None
+    return [name if isinstance(name, str) else as_text(name) or "" for name in columns or ()]
 
 
 def _labels(members: dict[str, Any], row_count: int) -> list[tuple[str, list[Any] | JsonArray]]:

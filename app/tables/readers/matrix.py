@@ -1,5 +1,6 @@
 """A table whose numbers are already an array."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -30,7 +31,7 @@ class MatrixTable(Table):
         columns: list[Column],
         row_count: int,
         rows: Callable[[int, int], NDArray[Any]],
-        labels: Sequence[Sequence[Any]] = (),
+        labels: Sequence[Any] = (),
         wait_for: Callable[[int], None] = lambda _: None,
     ) -> None:
         self.columns = columns
@@ -49,30 +50,27 @@ class MatrixTable(Table):
     def _picked(self, selected: ColumnSelection) -> list[int] | None:
         """The features' places, or None if they are all the columns in order."""
         places = list(selected.features.values())
-        check_unlabelled(selected, self._width)
+        if names := [name for name, place in selected.features.items() if place >= self._width]:
+            detail = f"A label cannot be analysed. Put {listing(names)} among the data."
+            raise InvalidInput("not_a_number", detail, columns=names)
         return None if places == list(range(self._width)) else places
 
     def _block(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
         rows = self._rows(start, stop)
 
         def cells(index: int) -> Sequence[Any]:
-            return rows[:, index].tolist() if index < self._width else self._labels[index - self._width][start:stop]
+            if index >= self._width:
+                return self._labels[index - self._width][start:stop]  # type: ignore[no-any-return]
+            return [None if math.isnan(cell) else cell for cell in rows[:, index].tolist()]
 
         def locate(row: int, name: str, index: int) -> Place:
-            return Place(row + 1, column=clip(name), value=str(rows[row, index]))
+            return Place(row + 1, column=clip(name), value=as_text(cells(index)[row]) or "null")
 
         dtype = "float32" if rows.dtype.kind == "f" and rows.itemsize <= 4 else "float64"
         values: Matrix = np.asarray(rows if picked is None else rows[:, picked], dtype)
         return Block(
             values, {name: list(map(as_text, cells(index))) for name, index in selected.labels.items()}, locate
         )
-
-
-def check_unlabelled(selected: ColumnSelection, width: int) -> None:
-    """The columns from `width` on are labels that stand apart from the numbers."""
-    if names := [name for name, place in selected.features.items() if place >= width]:
-        detail = f"A label cannot be analysed. Put {listing(names)} among the data."
-        raise InvalidInput("not_a_number", detail, columns=names)
 
 
 def flipped(table: Table, context: ReadContext) -> Table:

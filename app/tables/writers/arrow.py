@@ -15,42 +15,21 @@ from app.errors import InvalidInput, clip, remedy
 from app.tables.source import Spool
 from app.tables.writers.writer import Answer, Heading, Rows, Writer
 
-_TYPES = {str: pa.string(), float: pa.float64(), bool: pa.bool_()}
+_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _ROW_GROUP_BYTES = 8 << 20
-
-
-class _Sink(io.RawIOBase):
-    """Keeps what pyarrow writes until it is taken. An abandoned writer adds its footer long after the spool is gone."""
-
-    def __init__(self) -> None:
-        self._chunks: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._chunks.append(bytes(data))
-        return len(self._chunks[-1])
-
-    def take(self) -> bytes:
-        chunks, self._chunks = self._chunks, []
-        return b"".join(chunks)
 
 
 class ArrowWriter(Writer):
     def __init__(self, heading: Heading, spool: Spool) -> None:
         super().__init__(heading, spool)
         self._schema = _schema_of(heading)
-        self._sink = _Sink()
+        self._sink = io.BytesIO()  # not the spool, since an abandoned writer adds its footer long after that is gone
         self._file = self._open()
 
     def encode(self, rows: Rows) -> pa.RecordBatch:
-        labels = [
-            self._typed(name, rows.typed_labels[name])
-            if name in self.heading.label_types
-            else pa.array(cells, "string")
-            for name, cells in rows.labels.items()
-        ]
+        # Parquet's text is read as codes into a dictionary, and spelled out only here, once its size is checked.
+        cells = rows.labels | {name: rows.typed_labels[name] for name in self.heading.label_types}
+        labels = [pa.array(column, field.type) for column, field in zip(cells.values(), self._schema, strict=False)]
         if self.heading.vector:
             numbers = [_vectors(rows.values)]
         else:
@@ -65,25 +44,21 @@ class ArrowWriter(Writer):
 
     def append(self, encoded: pa.RecordBatch) -> None:
         self._file.write(encoded)
-        self._spool.write(self._sink.take())
+        self._spool.write(self._sink.getvalue())
+        self._sink.seek(0)
+        self._sink.truncate()
 
     def finish(self, head: dict[str, Any], tail: dict[str, Any]) -> Answer:
         self._file.close()
-        return Answer(self._spool, [range(self._spool.size), self._sink.take()])
+        return Answer(self._spool, [range(self._spool.size), self._sink.getvalue()])
 
     def _open(self) -> Any:
         return pa.ipc.new_stream(self._sink, self._schema)
 
-    def _typed(self, name: str, array: pa.Array) -> pa.Array:
-        """Parquet's text is read as codes into a dictionary, and spelled out only here, once its size is checked."""
-        if array.type == (kind := self._schema.field(name).type):
-            return array
-        return array.cast(kind)
-
 
 class ParquetWriter(ArrowWriter):
     def __init__(self, heading: Heading, spool: Spool) -> None:
-        label_types = {name: _without_views(field) for name, field in heading.label_types.items()}
+        label_types = {name: _without_views(_field(name, kind)) for name, kind in heading.label_types.items()}
         super().__init__(replace(heading, label_types=label_types), spool)
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_bytes = 0
@@ -120,14 +95,18 @@ def _refusing_other_types() -> Iterator[None]:
 
 
 def _schema_of(heading: Heading) -> pa.Schema:
-    typed, number = heading.label_types, pa.from_numpy_dtype(heading.dtype)
-    labels = [typed[name].with_name(name) if name in typed else (name, pa.string()) for name in heading.labels]
+    number = pa.from_numpy_dtype(heading.dtype)
+    labels = [_field(name, heading.label_types.get(name, str)) for name in heading.labels]
     if heading.vector:
         numbers = [(heading.vector, pa.list_(number, len(heading.numbers)))]
     else:
         numbers = [(name, number) for name in heading.numbers]
-    extras = [(name, _TYPES[kind]) for name, kind in heading.extras.items()]
+    extras = [_field(name, kind) for name, kind in heading.extras.items()]
     return pa.schema([*labels, *numbers, *extras], {"pca_model_id": heading.model_id} if heading.model_id else None)
+
+
+def _field(name: str, kind: pa.Field | type) -> pa.Field:
+    return pa.field(name, _TYPES[kind]) if isinstance(kind, type) else kind.with_name(name)
 
 
 def _without_views(field: pa.Field) -> pa.Field:

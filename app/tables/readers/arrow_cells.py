@@ -1,17 +1,21 @@
-"""Arrow columns as text."""
+"""Arrow columns as numbers, as vectors and as text."""
 
-import contextlib
 import re
-from collections.abc import Callable
-from datetime import UTC, datetime, tzinfo
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import partial
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.core.arrays import Matrix
+from app.errors import MAX_PLACES
+from app.model.markers import Markers
+from app.tables.readers.cells import Locate, wrong_length
+from app.tables.readers.text.vectors import vector_length
 from app.tables.readers.values import as_text
+from app.tables.table import VectorColumn
 
 Texts = list[str | None]
 
@@ -21,7 +25,69 @@ _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _FREQUENCY = re.compile(r'"freq": *"[0-9]*([YAQMWBDHhTSsLUN]|min|[mun]s)(?:-([A-Z]+))?"')
 # pandas' names for a period's unit, old and new, as NumPy's.
 _UNITS = {"A": "Y", "H": "h", "T": "m", "min": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
-_DATETIME_SECONDS = -62_135_500_000, 253_402_200_000  # a day within the years 1 to 9999, which Python can hold
+LISTS = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def is_vector(kind: pa.DataType) -> bool:
+    kind = getattr(kind, "storage_type", kind)
+    return isinstance(kind, LISTS) and is_numeric(kind.value_type)
+
+
+def fixed_length(kind: pa.DataType) -> int:
+    """The length of every vector of this type, or 0 if the type does not say."""
+    return getattr(getattr(kind, "storage_type", kind), "list_size", 0)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
+def list_length(array: pa.Array) -> int:
+    """The commonest length of the lists that are not empty, the first in a tie; 0 unless half of them have it."""
+    lengths = Counter(pc.list_value_length(storage_of(array)).drop_null().to_pylist())
+    del lengths[0]
+    return next((length for length, count in lengths.most_common(1) if 2 * count >= lengths.total()), 0)
+
+
+def text_length(array: pa.Array, field: pa.Field, markers: Markers) -> int:
+    """The length of the vectors in a column of text such as [1,2.5]; 0 for other text."""
+    return vector_length([cell for cell in texts_of(array, field) if cell and not markers.says_nothing(cell)])
+
+
+def float_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
+    """The narrower of float32 and float64 that holds all of these types."""
+    return pa.float32() if all(kind in (pa.float32(), pa.float16()) for kind in kinds) else pa.float64()
+
+
+def as_floats(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_decimal(array.type):
+        array = pc.cast(array, pa.string())  # through its digits, since the direct cast does not round to nearest
+    return array if array.type == kind else pc.cast(array, kind, safe=False)
+
+
+def vector_values(array: pa.Array, vector: VectorColumn, locate: Locate) -> Matrix:
+    """(rows, length). A null vector is a row of NaN. Floats without nulls are not copied."""
+    array = storage_of(array)
+    if fixed_length(array.type) != vector.length:
+        _check_lengths(pc.list_value_length(array), vector, locate)
+    elements = array.flatten()
+    elements = as_floats(elements, float_type([elements.type]))
+    present: Matrix = elements.to_numpy(zero_copy_only=False).reshape(-1, vector.length)
+    if not array.null_count:
+        return present
+    values = np.full((len(array), vector.length), np.nan, present.dtype)
+    values[array.is_valid().to_numpy(zero_copy_only=False)] = present
+    return values
+
+
+def _check_lengths(lengths: pa.Array, vector: VectorColumn, locate: Locate) -> None:
+    found = lengths.fill_null(vector.length).to_numpy()
+    if wrong := np.flatnonzero(found != vector.length)[:MAX_PLACES].tolist():
+        raise wrong_length(found[wrong[0]], vector, [locate(row, vector.name, vector.index) for row in wrong])
 
 
 def extension_of(field: pa.Field) -> tuple[str, bytes]:
@@ -57,22 +123,9 @@ def _plain(array: pa.Array) -> Texts:
             array = pc.cast(array, pa.string())
         except pa.ArrowNotImplementedError:
             pass
-        except pa.ArrowInvalid:
-            if not getattr(array.type, "tz", None):
-                raise
-            return _zoned_times(array)
+        except pa.ArrowInvalid:  # a time zone that this system lacks
+            array = array.cast(pa.timestamp(array.type.unit, "+00:00")).cast(pa.string())
     return [cell.hex() if isinstance(cell, bytes) else as_text(cell) for cell in array.to_pylist()]
-
-
-def _zoned_times(array: pa.TimestampArray) -> Texts:
-    """Arrow knows only the system's zones, and zoneinfo those of tzdata too. Any other is shown as UTC."""
-    zone: tzinfo = UTC
-    with contextlib.suppress(KeyError, ValueError, OSError):
-        zone = ZoneInfo(array.type.tz)
-    seconds = array.fill_null(0).to_numpy().astype("datetime64[s]").astype(np.int64).clip(*_DATETIME_SECONDS)
-    offsets = [f"{datetime.fromtimestamp(second, zone):%z}"[:5] for second in seconds.tolist()]
-    shown = {offset: array.cast(pa.timestamp(array.type.unit, offset)).cast(pa.string()) for offset in set(offsets)}
-    return [shown[offset][row].as_py() for row, offset in enumerate(offsets)]
 
 
 def _periods(parameters: str, array: pa.Array) -> Texts:
