@@ -33,16 +33,15 @@ class Names(NameIndex):
         found: dict[str, int] = {}
         for name in names:
             if (index := self.find(name)) is None:
-                raise self._unknown(name, option)
+                near = difflib.get_close_matches(name[:100], [known[:100] for known in self.all[:2000]], n=1)
+                hint = f"Did you mean {quote(near[0])}?" if near else f"It has {listing(self.all)}."
+                hint += " For several, repeat the option." if "," in name else ""
+                detail = f"{option} names {quote(name)}, which the table lacks. {hint}"
+                raise InvalidInput("unknown_column", detail, columns=[name])
             if self.all[index] in found:
                 raise InvalidInput("repeated_name", f"{option} names {quote(name)} twice.", columns=[name])
             found[self.all[index]] = index
         return found
-
-    def all_called(self, name: str, option: str) -> list[int]:
-        if not (places := self.places(name)):
-            raise self._unknown(name, option)
-        return places
 
     def is_repeated(self, index: int) -> bool:
         return len(self.places(self.all[index])) > 1
@@ -64,13 +63,6 @@ class Names(NameIndex):
         while stop and self.is_ignored(places[stop - 1]):
             stop -= 1
         return places[:stop]
-
-    def _unknown(self, name: str, option: str) -> InvalidInput:
-        near = difflib.get_close_matches(name[:100], [known[:100] for known in self.all[:2000]], n=1)
-        hint = f"Did you mean {quote(near[0])}?" if near else f"It has {listing(self.all)}."
-        hint += " For several, repeat the option." if "," in name else ""
-        detail = f"{option} names {quote(name)}, which the table lacks. {hint}"
-        return InvalidInput("unknown_column", detail, columns=[name])
 
 
 def _leading_nameless(columns: Sequence[Column]) -> int:

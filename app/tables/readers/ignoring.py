@@ -10,8 +10,13 @@ from app.tables.table import Block, ColumnSelection, Section, Table, Wrapper
 
 
 def kept_places(names: Names, ignored: Sequence[str]) -> list[int]:
-    """The places of the other columns. A repeated name leaves out every column that has it."""
-    gone = {place for name in ignored for place in names.all_called(name, "ignore_columns")}
+    """The places of the other columns. A repeated name leaves out every column that has it, and x3 the third."""
+    by_place = {f"x{place + 1}": [place] for place in range(len(names.all))}
+    gone = {
+        place
+        for name in ignored
+        for place in names.places(name) or by_place.get(name) or names.require([name], "ignore_columns").values()
+    }
     if len(gone) == len(names.all):
         raise InvalidInput("not_a_table", "ignore_columns names every column. Leave at least one.")
     return [place for place in range(len(names.all)) if place not in gone]

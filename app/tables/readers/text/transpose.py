@@ -75,7 +75,9 @@ class _Saved(Shape):
         self._header = [column.name or "" for column in self._table.columns]
         below = [row for row in self.rows if row.number >= first.number + size and len(row.cells) == len(self._header)]
         self._kinds = self._kinds_of_columns(below)
-        self._places = self._without_annotations(self._not_ignored(), [row.cells for row in below])
+        names = Names([Column(cell or None, kind) for cell, kind in zip(self._header, self._kinds, strict=True)])
+        places = kept_places(names, context.options.ignore_columns or ())
+        self._places = self._without_annotations(places, [row.cells for row in below])
 
     def flipped(self, delimiter: str, scratch: Scratch) -> Source:
         places, limits = self._places, self.context.limits
@@ -120,15 +122,6 @@ class _Saved(Shape):
         rows = [row.cells for row in below if self.has_numbers(row)]
         rows = rows[:: len(rows) // max(min(_PROBED_CELLS // self.width, 100), 5) + 1] or [["0"] * len(self._header)]
         return [kind_of(*self.count_numbers_and_words(cells)) for cells in zip(*rows, strict=True)]
-
-    def _not_ignored(self) -> list[int]:
-        # Every column also answers to its place, since only the flipped table shows whether the first line is names.
-        ignored, header = self.context.options.ignore_columns or (), self._header
-        by_place = {f"x{place + 1}": place for place in range(len(header))}
-        gone = {by_place[name] for name in ignored if name in by_place and name not in header}
-        named = [name for name in ignored if name not in by_place or name in header]
-        columns = [Column(cell or None, kind) for cell, kind in zip(header, self._kinds, strict=True)]
-        return [place for place in kept_places(Names(columns), named) if place not in gone]
 
     def _without_annotations(self, places: list[int], rows: list[list[str]]) -> list[int]:
         """One column before the numbers names the variables: the first in which no name repeats, or else the first."""
