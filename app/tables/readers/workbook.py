@@ -84,7 +84,7 @@ def _read(upload: Upload, sheet: str | None, limits: Limits) -> Sheets:
         "cells": limits.max_cells,
     }
     command = [sys.executable, "-P", sheet_process.__file__, json.dumps(task)]
-    records = {}
+    records: dict[Any, list[Any]] = {}
     with tempfile.TemporaryFile() as sent, tempfile.TemporaryFile() as received:
         sent.writelines(upload.source.chunks())
         sent.seek(0)
