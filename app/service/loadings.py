@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from app.core.loadings import Rotation, loadings_of
+from app.core.loadings import loadings_of, rotation_of
+from app.core.rotation import Rotation
 from app.errors import Notice
 from app.model.model import Model
 from app.service.applying import FirstComponents, first_components
@@ -68,7 +69,9 @@ def components(service: Service, model: Model) -> Components:
 def loadings(service: Service, model: Model, options: LoadingsOptions) -> Loadings:
     count, columns = first_components(model, options.n_components), model.columns
     service.settings.check("max_upload_bytes", 3 * 8 * count * len(columns), "The answer", "Ask for fewer components")
-    found = loadings_of(model.pca, count, options.rotation)
+    found = loadings_of(
+        model.pca, count, None if options.rotation == "none" else rotation_of(model.pca, options.rotation, count)
+    )
     top = [
         [TopColumn(columns[index], found.correlations[index, component]) for index in found.top_columns(component)]
         for component in range(count)
@@ -78,5 +81,5 @@ def loadings(service: Service, model: Model, options: LoadingsOptions) -> Loadin
     if not model.spec.center:
         message = "The model is not centred, so each correlation is taken about 0: the cosine of a column and a score."
         warnings.append(Notice("uncentered", message))
-    matrices = found.correlations, found.contributions, found.cos2, found.communalities
+    matrices = found.correlations, found.contributions, found.correlations**2, found.communalities
     return Loadings(model.id, columns, found.names, options.rotation, found.ratios, *matrices, top, warnings)
