@@ -4,34 +4,29 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from app.errors import Conflict, InvalidInput, NotFound
+from app.errors import InvalidInput, NotFound
 from app.service import catalog
 from app.service.context import Service
-from app.store.idempotency import LEASE_SECONDS, LIFETIME_SECONDS, Entry, Holder, Key
+from app.store.idempotency import LIFETIME_SECONDS, Entry, Holder, Key, KeyInUse
 
 T = TypeVar("T")
-
-
-class KeyInUse(Conflict):
-    """Another request holds the key, or has just taken it."""
-
-    def __init__(self) -> None:
-        super().__init__("request_in_progress", "A request with this Idempotency-Key is running. Try again shortly.")
 
 
 def once(
     service: Service,
     key: Key,
-    request: str,
+    request: Callable[[], str],
     make: Callable[[], tuple[T, int]],
     replay: Callable[[str, int | None], T],
     *,
     keeps_id: bool = False,
+    is_arriving: bool = False,
 ) -> T:
     """What `make` gives or, if the key has made something already, what `replay` gives for its id and status.
 
-    `request` is a digest of the request. `make` gives its answer and that answer's status. With `keeps_id`, as for
-    an import, the request names the id itself, so two runs cannot make two models.
+    `request` gives a digest of the request. `make` gives its answer and that answer's status. With `keeps_id`, as for
+    an import, the request names the id itself, so two runs cannot make two models. One that `is_arriving` has no digest
+    yet, so it claims the key only as it stores its model: an upload that stalls then blocks no retry.
     """
     last = key.last()
     if not last.is_final and time.time() < last.until:
@@ -40,18 +35,19 @@ def once(
         # Its holder failed or fell silent after storing. The holder may yet wake, so settle the key before answering.
         if not last.is_final and not key.create(last.settled(None)):
             raise KeyInUse
-        if last.request != request:
+        if last.request != request():
             raise InvalidInput(
                 "idempotency_key_reused",
                 "This Idempotency-Key was used for another request. Use a new key, or the same table and options.",
             )
         return replay(last.made, last.status)
 
-    holder = Holder(key, Entry(last.number + 1, request, until=time.time() + LEASE_SECONDS), keeps_id=keeps_id)
-    if not key.create(holder.entry):
-        raise KeyInUse
+    holder = Holder(key, last.number + 1, request, keeps_id=keeps_id)
+    if not is_arriving:
+        holder.claim()
     with holder.holding():
         answer, status = make()
+        holder.claim()
     if key.create(holder.settled(status)) or key.last().made == holder.made:
         return answer
     # It was silent for so long that another request took the key, so what it made is one too many.

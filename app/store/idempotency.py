@@ -9,14 +9,14 @@ import contextlib
 import hashlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import orjson
 
-from app.errors import ServiceError
+from app.errors import Conflict, ServiceError
 from app.store.blobs import Blobs, nonce
 
 LIFETIME_SECONDS = 24 * 3600
@@ -24,6 +24,13 @@ LEASE_SECONDS = 4.0  # a holder that is silent for this long is taken to be dead
 
 _FOLDER = "idempotency"
 _holder: ContextVar["Holder | None"] = ContextVar("holder", default=None)
+
+
+class KeyInUse(Conflict):
+    """Another request holds the key, or has just taken it."""
+
+    def __init__(self) -> None:
+        super().__init__("request_in_progress", "A request with this Idempotency-Key is running. Try again shortly.")
 
 
 @dataclass(frozen=True)
@@ -66,14 +73,22 @@ class Key:
 
 
 class Holder:
-    """The request that holds a key."""
+    """The request that holds a key, or that will claim it before it stores anything."""
 
-    def __init__(self, key: Key, entry: Entry, *, keeps_id: bool) -> None:
-        self.entry = entry
+    def __init__(self, key: Key, number: int, request: Callable[[], str], *, keeps_id: bool) -> None:
+        self.entry = Entry(number)
         self.made: str | None = None
         self.alias: str | None = None
-        self._key, self._keeps_id = key, keeps_id
+        self._key, self._request, self._keeps_id = key, request, keeps_id
+        self._has_claimed = False
         self._lock = threading.Lock()
+
+    def claim(self) -> None:
+        if not self._has_claimed:
+            self.entry = replace(self.entry, request=self._request(), until=time.time() + LEASE_SECONDS)
+            if not self._key.create(self.entry):
+                raise KeyInUse
+            self._has_claimed = True
 
     @contextlib.contextmanager
     def holding(self) -> Iterator[None]:
@@ -94,6 +109,7 @@ class Holder:
             _holder.reset(token)
 
     def bind(self, identifier: str) -> None:
+        self.claim()
         self.made = identifier
         if not self._keeps_id:  # an id that the request names may hold another model, which must not pass for its own
             self._renew(made=identifier, alias=self.alias)
@@ -103,8 +119,9 @@ class Holder:
 
     def _renew(self, seconds: float = LEASE_SECONDS, **changes: Any) -> None:
         with self._lock:
-            self.entry = replace(self.entry, until=time.time() + seconds, **changes)
-            self._key.rewrite(self.entry)
+            if self._has_claimed:
+                self.entry = replace(self.entry, until=time.time() + seconds, **changes)
+                self._key.rewrite(self.entry)
 
     def _beat(self, ended: threading.Event) -> None:
         while not ended.wait(LEASE_SECONDS / 4):

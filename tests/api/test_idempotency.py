@@ -12,10 +12,10 @@ import pytest
 
 from app.service import catalog
 from app.service.context import open_service
-from app.service.idempotency import KeyInUse, once
+from app.service.idempotency import once
 from app.settings import Settings
 from app.store import idempotency
-from app.store.idempotency import LIFETIME_SECONDS, Key, sweep_keys
+from app.store.idempotency import LIFETIME_SECONDS, Key, KeyInUse, sweep_keys
 from tests.support import WINE, Server, answer, problem, wait_until
 
 ROWS = [[1, 2], [2, 1], [3, 5], [4, 3]]
@@ -198,7 +198,7 @@ class Maker:
             after()
             return made, 201
 
-        return once(self.service, self.key, "digest", make, lambda made, _: made)
+        return once(self.service, self.key, lambda: "digest", make, lambda made, _: made)
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ def server(tmp_path_factory):
 
 
 @contextlib.contextmanager
-def all_but_the_end(server, body):
+def all_but_the_end(server, body, headers=()):
     """Sends most of a fit, and gives the function that sends the rest and returns the status and the answer."""
 
     def finish():
@@ -55,7 +55,8 @@ def all_but_the_end(server, body):
             return response.status, json.load(response)
 
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)) as connection:
-        connection.request("POST", "/v1/models?scaling=none", body[:-1000], {"Content-Length": str(len(body))})
+        headers = {"Content-Length": str(len(body)), **dict(headers)}
+        connection.request("POST", "/v1/models?scaling=none", body[:-1000], headers)
         time.sleep(0.5)  # for the work to catch up; the results must be right whether it has or not
         yield finish
 
@@ -98,3 +99,23 @@ def test_an_upload_that_is_cut_short_leaves_no_model(server):
         pass
     wait_until(lambda: "\npca_heavy_requests 0.0\n" in server.client.get("/metrics").text)
     assert models(server) == before
+
+
+def test_under_a_key_a_fit_starts_early_and_its_retry_is_replayed(server):
+    key, body = {"Idempotency-Key": "early"}, BODIES["npy"]()
+    answers = []
+    for sent in body, body, body[:-8] + bytes(8):
+        with all_but_the_end(server, sent, key) as finish:
+            answers.append(finish())
+    assert answers[0][0] == 201
+    assert answers[1] == answers[0]
+    assert answers[2][1]["code"] == "idempotency_key_reused"
+
+
+def test_a_retry_overtakes_a_stalled_upload_and_both_get_one_model(shared_server):
+    server, key, body = shared_server(), {"Idempotency-Key": "stalled"}, BODIES["npy"]()
+    before = {model["id"] for model in models(server)["items"]}
+    with all_but_the_end(server, body, key) as finish:
+        retried = server.client.fit(body, media_type="application/x-npy", headers=key, scaling="none")
+        assert finish() == (201, retried)
+    assert {model["id"] for model in models(server)["items"]} - before == {retried["id"]}

@@ -12,15 +12,14 @@ from app.api import schemas
 from app.api.http.access import require_full_key
 from app.api.http.answers import respond, route_takes
 from app.api.http.body import Body, content_type, receive_body
-from app.api.http.idempotency import answer_once, request_digest
+from app.api.http.idempotency import answer_once
 from app.api.http.intake import is_light_body, is_plain_json, take_in
 from app.api.http.operations import Call, Handler, Operation
 from app.api.http.slots import Slot, load_model
 from app.errors import NotFound, ServiceError, Stalled
 from app.service.catalog import cached_model, find_light_model, find_model
-from app.service.idempotency import KeyInUse
 from app.settings import Settings
-from app.store.idempotency import LEASE_SECONDS
+from app.store.idempotency import LEASE_SECONDS, KeyInUse
 from app.tables.arriving import StartAgain
 from app.tables.source import Scratch, Source
 
@@ -113,8 +112,7 @@ class Endpoint:
     def _work(self, call: Call[Any], body: Source) -> Response:
         take_in(self._operation, body, call)
         if call.idempotency_key and getattr(call.options, "store", True):
-            call.digest = call.digest or request_digest(self._operation, call, body)
-            return answer_once(self._operation, call, partial(self._handle, call))
+            return answer_once(self._operation, call, body, partial(self._handle, call))
         return self._handle(call)
 
     def _handle(self, call: Call[Any]) -> Response:

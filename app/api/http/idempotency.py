@@ -2,6 +2,9 @@
 
 import hashlib
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -17,18 +20,7 @@ from app.tables.source import Source
 _LONGEST_KEY = 255
 
 
-def request_digest(operation: Operation, call: Call[Any], body: Source) -> str:
-    """Of the route, the options and the table itself: not of how they were wrapped, as in a form or in gzip."""
-    options = call.options.model_dump(mode="json", exclude_unset=True)
-    digest = hashlib.sha256(orjson.dumps([operation.id, call.path, call.format, options], option=orjson.OPT_SORT_KEYS))
-    if operation.body != "options":
-        for chunk in (call.upload.source if operation.body == "table" else body).chunks():
-            check_cancelled()
-            digest.update(chunk)
-    return digest.hexdigest()
-
-
-def answer_once(operation: Operation, call: Call[Any], handle: Callable[[], Response]) -> Response:
+def answer_once(operation: Operation, call: Call[Any], body: Source, handle: Callable[[], Response]) -> Response:
     if len(call.idempotency_key) > _LONGEST_KEY:
         detail = f"The Idempotency-Key has over {_LONGEST_KEY} characters. Send a shorter one, such as a UUID."
         raise InvalidInput("invalid_idempotency_key", detail)
@@ -45,4 +37,22 @@ def answer_once(operation: Operation, call: Call[Any], handle: Callable[[], Resp
         return response
 
     key = Key(call.service.blobs, call.request.scope["state"].get("key_digest", b""), call.idempotency_key)
-    return once(call.service, key, call.digest, make, replay, keeps_id=bool(operation.schema))
+    with ThreadPoolExecutor(1, "digest") as thread:  # beside the work, since a large body may still be arriving
+        digest = thread.submit(copy_context().run, _digest, operation, call, body).result
+        keeps_id = bool(operation.schema)
+        return once(call.service, key, digest, make, replay, keeps_id=keeps_id, is_arriving=not body.is_whole)
+
+
+def _digest(operation: Operation, call: Call[Any], body: Source) -> str:
+    """Of the route, the options and the tables themselves: not of how they were wrapped, as in a form or in gzip."""
+    if not call.digest:
+        request = [operation.id, call.path, call.format, call.options.model_dump(mode="json", exclude_unset=True)]
+        digest = hashlib.sha256(orjson.dumps(request, option=orjson.OPT_SORT_KEYS))
+        sources = [body] if operation.body == "document" else []
+        if operation.body == "table":
+            sources = [upload.source for upload in (call.upload,) if upload]
+        for chunk in chain.from_iterable(source.chunks() for source in sources):
+            check_cancelled()
+            digest.update(chunk)
+        call.digest = digest.hexdigest()
+    return call.digest
