@@ -27,7 +27,10 @@ from app.settings import Settings
 _RESOURCES = models, applying, insight, monitoring, pictures, lineage, aliases, jobs, health, page
 ROUTERS = [module.router for module in _RESOURCES]
 # Those that a page of another origin may read.
-_ANSWER_HEADERS = "ETag Idempotent-Replayed Location PCA-Model-Id PCA-Warnings Retry-After Server-Timing X-Request-Id"
+_ANSWER_HEADERS = (
+    "ETag Idempotent-Replayed Location PCA-Model-Id PCA-Warning-Details PCA-Warnings Retry-After Server-Timing "
+    "X-Request-Id"
+)
 
 
 def create_app(settings: Settings) -> FastAPI:

@@ -168,7 +168,7 @@ def test_the_requests_that_the_docs_page_fills_in_work_as_they_are(client):
     example = OPERATIONS["fitModel"]["requestBody"]["content"]["application/json"]["example"]
     assert client.fit(example)["n_samples"] == len(example["data"])
     fields = body_of(OPERATIONS["fitModelFile"])[1]["properties"]
-    form = {name: field["examples"][0] for name, field in fields.items() if name != "file"}
+    form = {name: field["examples"][0] for name, field in fields.items() if "examples" in field}
     assert answer(client.post("/v1/models/file", data=form, files={"file": WINE}), 201)["n_components"] == 10
 
 

@@ -182,7 +182,7 @@ def test_a_forms_delimiter_is_found_wherever_a_chunk_ends(shift):
     start = form(("file", ""), end="")[:-2]
     content = "\r\n--edgy\r\n--edge, not a delimiter".ljust(CHUNK_BYTES + shift - len(start), "x")
     body = Spool(form(("file", content), ("whiten", ""), ("tags", "a")).encode())
-    (file, _), fields = split_form(body, "edge", Scratch())
+    (file, _), _, fields = split_form(body, "edge", Scratch())
     assert (file.read(0, file.size + 1).decode() == content, fields) == (True, [("whiten", ""), ("tags", "a")])
 
 
@@ -242,3 +242,15 @@ def test_a_public_route_ignores_the_parameters_that_links_and_probes_add(client)
 def test_a_documents_matrix_must_be_rows_of_numbers(client, components):
     response = client.post("/v1/models/import/parameters", json={"components": components})
     assert problem(response, 422, "invalid_option")["detail"].startswith("components")
+
+
+def test_a_file_carries_its_warnings_in_a_header_while_they_are_short(client):
+    def warnings(name):
+        table = f"a,b,{name}\n1,2,0\n2,1,0\n3,5,0\n"
+        as_json, as_csv = (client.send_table("/v1/fit-transform", table, format=kind) for kind in ("json", "csv"))
+        return as_json.json()["warnings"], json.loads(as_csv.headers.get("pca-warning-details", "null"))
+
+    in_body, in_header = warnings("größe\x7f")
+    assert in_header == in_body
+    assert in_header[0]["columns"] == ["größe\x7f"]
+    assert warnings("long" * 1000)[1] is None

@@ -1,5 +1,6 @@
 """Responses, with the headers that name the model and the warnings."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
@@ -24,6 +25,7 @@ MEDIA_TYPES = {name: kind.answer_type for name, kind in WRITTEN.items()} | {
     "html": "text/html; charset=utf-8",
 }
 TABLE_FORMATS = tuple(WRITTEN)
+_DETAIL_BYTES = 3000  # nginx allows 4 KiB for all the headers of an answer
 
 route_takes: ContextVar[Callable[[Remedy], bool] | None] = ContextVar("route_takes", default=None)
 
@@ -45,6 +47,9 @@ def respond(
             headers["Location"] = f"/v1/models/{model.id}"
     if warnings:
         headers["PCA-Warnings"] = ", ".join(dict.fromkeys(warning.code for warning in warnings))
+        if answer_format != "json":  # the json module, since it escapes all but printable ASCII
+            details = json.dumps(warnings, default=_for_this_route, separators=(",", ":"))
+            headers |= {"PCA-Warning-Details": details} if len(details) <= _DETAIL_BYTES else {}
     if isinstance(content, Answer):
         if (size := content.size) > 4 * CHUNK_BYTES:
             return StreamingResponse(

@@ -15,10 +15,13 @@ _HEADER = re.compile(r"\r\n([\w-]+):[ \t]*([^\r\n]*)")
 _FILE_NAME = re.compile(rb"[\w ./~-]{1,900}\.[a-z]{2,7}")
 _MALFORMED = "The multipart form is malformed or cut short. Let the client set its boundary."
 
+File = tuple[Source, str]  # a part's content, and its Content-Type
 
-def split_form(body: Source, boundary: str, scratch: Scratch) -> tuple[tuple[Source, str], list[tuple[str, str]]]:
-    """A form's `file` with its Content-Type, and its other fields."""
-    files, fields, field_bytes = [], [], 0
+
+def split_form(body: Source, boundary: str, scratch: Scratch) -> tuple[File, File | None, list[tuple[str, str]]]:
+    """A form's `file`, its `samples` if it has any, and its other fields."""
+    files: dict[str, File] = {}
+    fields, field_bytes = [], 0
     delimiter = f"\r\n--{boundary}".encode("latin-1")
     for before, stop in pairwise(_delimiters(body, delimiter)):
         start = before + len(delimiter)
@@ -28,19 +31,24 @@ def split_form(body: Source, boundary: str, scratch: Scratch) -> tuple[tuple[Sou
         headers = {name.lower(): value for name, value in _HEADER.findall(head.decode("latin-1"))}
         name = parse_header(headers.get("content-disposition", ""))[1].get("name", "")
         content = Window(body, first := start + len(head) + 4, max(stop - first, 0), scratch)
-        if name == "file":
-            files.append((content, headers.get("content-type", "")))
+        if name in files:
+            raise _invalid(f"The form has several fields named '{name}'. Send one table at a time.")
+        if name in ("file", "samples"):
+            if _FILE_NAME.fullmatch(content.read(0, 1000)):
+                raise _invalid(f"The field '{name}' holds a file's name, not its content. Add an @: -F {name}=@a.csv")
+            files[name] = content, headers.get("content-type", "")
         elif (field_bytes := field_bytes + max(stop - before, 100)) > _FIELD_BYTES:
             raise _invalid("The form's options are too large. Send the table in the field 'file'.")
         else:
             fields.append((name, content.read(0, content.size).decode(errors="replace")))
-        if len(files) > 1:
-            raise _invalid("The form has several fields named 'file'. Send one table at a time.")
-    if not files:
+    if "file" not in files:
         raise _invalid("The form has no field 'file'. Send the table in it: curl -F file=@table.csv")
-    if _FILE_NAME.fullmatch(files[0][0].read(0, 1000)):
-        raise _invalid("The field 'file' holds a file's name, not its content. Add an @: curl -F file=@table.csv")
-    return files[0], fields
+    samples = files.get("samples")  # which a browser sends empty if it is unused
+    return (
+        files["file"],
+        samples if samples and samples[0].size else None,
+        fields,
+    )
 
 
 def _delimiters(body: Source, delimiter: bytes) -> Iterator[int]:

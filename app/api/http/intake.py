@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -12,14 +13,13 @@ from app.api.http.answers import MEDIA_TYPES
 from app.api.http.body import content_type, parse_header
 from app.api.http.form import split_form
 from app.api.http.operations import KEY_FIELD, Call, Operation
-from app.api.http.options import Texts, missing_option, read_options, shown
+from app.api.http.options import Texts, missing_option, options_in, read_options, shown
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, listing
 from app.tables.formats import LIGHT_BYTES
 from app.tables.readers.json_document import JsonMatrix, parse_object
-from app.tables.readers.json_rows import TABLE_MEMBERS
 from app.tables.source import Source
-from app.tables.upload import inflated, is_known, is_light, recognise
+from app.tables.upload import Upload, inflated, is_known, is_light, recognise
 
 
 def is_plain_json(request: Request, body: Source) -> bool:
@@ -45,21 +45,14 @@ def take_in(operation: Operation, body: Source, call: Call[Any]) -> None:
     request, limits, scratch = call.request, call.service.settings, call.scratch
     # A public route has no options, and links and probes add parameters of their own.
     query = request.query_params.multi_items() if operation.access != "public" and request.scope["query_string"] else []
-    fields: list[tuple[str, str]] = []
+    fields: Texts = []
     members: dict[str, Any] = {}
     if operation.body == "table":
-        media_type, parameters = content_type(request)
-        if media_type == "multipart/form-data":
-            form, boundary = inflated(body, scratch, limits), parameters.get("boundary", "")
-            (body, declared), fields = split_form(form, boundary, scratch)
-            if operation.replay:
-                call.idempotency_key = call.idempotency_key or dict(fields).get(KEY_FIELD, "")
-                fields = [field for field in fields if field[0] != KEY_FIELD]
-            media_type, parameters = parse_header(declared)
-            media_type = media_type if is_known(media_type) else ""  # clients guess it from the file's name
-        encoding = _last("encoding", fields + query) or parameters.get("charset")
-        call.upload = recognise(body, scratch, limits, media_type, encoding)
-        members = {name: value for name, value in call.upload.members.items() if name not in TABLE_MEMBERS}
+        call.upload, fields = _upload(call, body, query)
+        if operation.replay:
+            call.idempotency_key = call.idempotency_key or dict(fields).get(KEY_FIELD, "")
+            fields = [field for field in fields if field[0] != KEY_FIELD]
+        members = options_in(call.upload)
     elif operation.body:
         body = inflated(body, scratch, limits)
         if operation.body == "document":
@@ -72,9 +65,26 @@ def take_in(operation: Operation, body: Source, call: Call[Any]) -> None:
             members = parse_object(body)
 
     member = members.pop("format", None)
-    call.format = _choose_format(operation.formats, _last("format", fields + query) or member, request)
+    call.format = _choose_format(operation.formats, _last("format", [*fields, *query]) or member, request)
     call.options = read_options(operation.options, query, members, fields)
     call.is_read = True
+
+
+def _upload(call: Call[Any], body: Source, query: Texts) -> tuple[Upload, Texts]:
+    """The table, and the other fields if it came in a form."""
+    limits, scratch = call.service.settings, call.scratch
+    media_type, parameters = content_type(call.request)
+    if media_type != "multipart/form-data":
+        return recognise(body, scratch, limits, media_type, _last("encoding", query) or parameters.get("charset")), []
+    file, samples, fields = split_form(inflated(body, scratch, limits), parameters.get("boundary", ""), scratch)
+
+    def opened(content: Source, declared: str) -> Upload:
+        media_type, parameters = parse_header(declared)
+        media_type = media_type if is_known(media_type) else ""  # clients guess it from the file's name
+        encoding = _last("encoding", [*fields, *query]) or parameters.get("charset")
+        return recognise(content, scratch, limits, media_type, encoding)
+
+    return opened(*file), fields
 
 
 def _last(option: str, texts: Texts) -> str | None:

@@ -32,6 +32,11 @@ _TABLE_MEMBERS = {
     "columns": _TEXTS | {"description": "The columns' names. Without them, columns go by position."},
     "labels": {"type": "object", "additionalProperties": _TEXTS, "description": "Columns of text to carry along."},
 }
+_FILES = {
+    "file": _BINARY | {"description": "The table."},
+    "samples": _BINARY
+    | {"description": "A sample sheet. Its first column matches the table's row names, and its others become labels."},
+}
 _SOURCE_MODEL = {"model_id": _TEXT | {"description": "The model that gave the scores, to be checked."}}
 _FILE_OPTIONS = ReadOptions.model_fields.keys() - {"na_values", "ignore_columns", "exact_labels", "transpose"}
 _PATH_PARAMETERS = {
@@ -42,6 +47,7 @@ _PATH_PARAMETERS = {
 }
 _FILE_HEADERS = {
     "PCA-Model-Id": {"description": "The model's id.", "schema": _TEXT},
+    "PCA-Warning-Details": {"description": "The warnings as a JSON list, if that is short.", "schema": _TEXT},
     "PCA-Warnings": {"description": "The codes of any warnings, separated by commas.", "schema": _TEXT},
 }
 _REQUEST_HEADERS = {
@@ -157,8 +163,7 @@ class _Entry:
         fields = {name: option | {"examples": [_blank(option)]} for name, option in options.items()}
         # Without this, some generators join a list with commas in place of repeating the field.
         lists = {name: {"style": "form", "explode": True} for name in fields if fields[name]["type"] == "array"}
-        file = {"file": _BINARY | {"description": "The table."}}
-        return {"schema": self._request(file | fields, ["file", *self._required]), "encoding": lists}
+        return {"schema": self._request(_FILES | fields, ["file", *self._required]), "encoding": lists}
 
     def _json(self, options: Schema) -> Schema:
         least = {name: _blank(options[name]) for name in self._required}

@@ -13,6 +13,8 @@ from pydantic_core import ErrorDetails
 
 from app.errors import InvalidInput, clip, quote
 from app.options import Options
+from app.tables.readers.json_rows import TABLE_MEMBERS
+from app.tables.upload import Upload
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 Texts = Sequence[tuple[str, str]]
@@ -41,6 +43,11 @@ def read_options(kind: type[OptionsT], query: Texts, members: dict[str, Any], fi
             else:
                 sent[name] = items[-1]
     return _validated(kind, sent)
+
+
+def options_in(upload: Upload) -> dict[str, Any]:
+    """The members of a JSON table that are options."""
+    return {name: value for name, value in upload.members.items() if name not in TABLE_MEMBERS}
 
 
 def _check_names(kind: type[Options], names: Iterable[str], advice: str = "") -> None:
