@@ -21,9 +21,12 @@ LOG_CONFIG = {
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 trace_id: ContextVar[str | None] = ContextVar("trace_id", default=None)
 key_fingerprint: ContextVar[str | None] = ContextVar("key_fingerprint", default=None)  # of the caller's API key
+is_logging: ContextVar[bool] = ContextVar("is_logging", default=True)  # not in a command, whose output is its own
 
 
 def log(event: str, level: str = "info", **fields: object) -> None:
+    if not is_logging.get():
+        return
     entry = {"time": datetime.now(UTC), "level": level, "event": event, "request_id": request_id.get(), **fields}
     if trace := trace_id.get():
         entry["trace_id"] = trace

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_data_path
 from pydantic import (
@@ -160,11 +160,11 @@ class Settings(Limits):
         return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
 
 
-def read_settings() -> Settings:
-    """The environment's settings. Exits if any is bad or misspelt, with a message that shows no value."""
-    faults = [f"{name} is not a setting. Did you mean {meant}?" for name, meant in _misspelt()]
+def read_settings(*, checks_spelling: bool = True, **given: Any) -> Settings:
+    """The environment's settings, but for those given. Exits if any is bad, with a message that shows no value."""
+    faults = [f"{name} is not a setting. Did you mean {meant}?" for name, meant in _misspelt() if checks_spelling]
     try:
-        settings = Settings()
+        settings = Settings(**given)
     except ValidationError as error:
         for fault in error.errors():
             name = f"PCA_{str(fault['loc'][0]).upper()}: " if fault["loc"] else ""

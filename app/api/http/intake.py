@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -76,7 +75,7 @@ def _upload(call: Call[Any], body: Source, query: Texts) -> tuple[Upload, Texts]
     media_type, parameters = content_type(call.request)
     if media_type != "multipart/form-data":
         return recognise(body, scratch, limits, media_type, _last("encoding", query) or parameters.get("charset")), []
-    file, samples, fields = split_form(inflated(body, scratch, limits), parameters.get("boundary", ""), scratch)
+    file, _, fields = split_form(inflated(body, scratch, limits), parameters.get("boundary", ""), scratch)
 
     def opened(content: Source, declared: str) -> Upload:
         media_type, parameters = parse_header(declared)
