@@ -1,8 +1,8 @@
 """A screen for rows that lie far from the rest, which those rows cannot bend.
 
-The columns are scaled by their median and MAD. The axes are those of the rows at unit length (spherical PCA; Locantore
-et al., 1999), so that no row pulls harder than another. A row is flagged by its distance along the axes or from them,
-as in ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005).
+The columns are scaled by their median and MAD, and the long side of a skewed one is drawn in. The axes are those of the
+rows at unit length (spherical PCA; Locantore et al., 1999), so that no row pulls harder than another. A row is flagged
+by its distance along the axes or from them, as in ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005).
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +17,8 @@ from app.core.symmetric import factor_of
 
 _ALPHA = 1e-4  # the chance that a normal row passes each cut-off
 _SUSPECT = 0.01  # the same for the first screen, whose flagged rows are left out of the second
+_HEAVY_ALPHA = 0.003  # the same for a row of a table whose tails are heavier than normal
+_TAIL = 0.2  # the share of the rows that is taken to show those tails
 _ROUNDING = 1e-5  # a scaled distance under this is taken for rounding
 _MAD_TO_SD = 1.4826
 _MAD_EFFICIENCY = 0.37  # the MAD of n normal values is as steady as the sd of 0.37 n
@@ -33,11 +35,20 @@ _FAR = 1e100  # scaled values are clipped to this, so that their squares are fin
 class _Frame:
     centre: Vector  # (d,)
     scale: Vector  # (d,): infinite for a constant column, which counts for nothing
+    skew: Vector  # (d,): Tukey's g, the sd of the logarithm if the column is lognormal
     axes: Matrix  # (d, k)
+
+    def scaled(self, rows: Matrix) -> Matrix:
+        with np.errstate(over="ignore"):
+            z = np.clip((rows - self.centre) / self.scale, -_FAR, _FAR)
+        skewed = np.flatnonzero(self.skew)
+        long_side = np.maximum(z[:, skewed] * self.skew[skewed], 0)
+        z[:, skewed] = np.where(long_side > 0, np.log1p(long_side) / self.skew[skewed], z[:, skewed])
+        return z
 
     def split(self, rows: Matrix) -> tuple[Matrix, Vector]:
         """The rows' scores, (n, k), and their distances from the axes to the power 2/3, which are about normal."""
-        z = _scaled(rows, self.centre, self.scale)
+        z = self.scaled(rows)
         scores = z @ self.axes
         z -= scores @ self.axes.T
         return scores, np.cbrt(np.einsum("ij,ij->i", z, z))
@@ -53,9 +64,12 @@ class Screen:
 
     def distances(self, rows: Matrix) -> Vector:
         """(n,): each row's score or residual distance over its cut-off, whichever is more. NaN if it is incomplete."""
+        return np.maximum(*self.both_distances(rows))
+
+    def both_distances(self, rows: Matrix) -> tuple[Vector, Vector]:
         scores, residuals = self.frame.split(rows)
         along = np.linalg.norm((scores - self.score_centre) / self.score_scale, axis=1)
-        return np.asarray(np.maximum(along / self.score_cutoff, (residuals / self.residual_cutoff) ** 1.5))
+        return along / self.score_cutoff, (residuals / self.residual_cutoff) ** 1.5
 
     def flags(self, rows: Matrix) -> Mask:
         return self.distances(rows) > 1
@@ -65,19 +79,43 @@ def fit_screen(sample: Matrix) -> Screen:
     """From complete rows, (n, d), of which most are normal. It suits both those rows and others like them."""
     count, width = sample.shape
     if count < _FEWEST_ROWS:
-        frame = _Frame(np.zeros(width), np.ones(width), np.empty((width, 0)))
+        frame = _Frame(np.zeros(width), np.ones(width), np.zeros(width), np.empty((width, 0)))
         return Screen(frame, np.empty(0), np.empty(0), 1, np.inf)
     sample = _blur_ties(sample)
+    skew = _skew(sample)
     # A cluster of outliers still tilts the axes towards itself, so they are fitted again without the suspects.
-    trusted = ~_with_cutoffs(_fit_frame(sample), sample, _SUSPECT).flags(sample)
-    frame = _fit_frame(sample[trusted])
+    trusted = ~_with_cutoffs(_fit_frame(sample, skew), sample, _SUSPECT).flags(sample)
+    frame = _fit_frame(sample[trusted], skew)
     # A row lies nearer to axes that it helped to fit, so the residuals of other rows are found by cross-validation.
     folds, rank = np.random.default_rng(0).permutation(count) % _FOLDS, frame.axes.shape[1]
     held_out = [
-        _fit_frame(sample[trusted & (folds != fold)], rank).split(sample[folds == fold])[1] for fold in range(_FOLDS)
+        _fit_frame(sample[trusted & (folds != fold)], skew, rank).split(sample[folds == fold])[1]
+        for fold in range(_FOLDS)
     ]
     screen = _with_cutoffs(frame, sample, _ALPHA)
-    return replace(screen, residual_cutoff=max(screen.residual_cutoff, _upper_limit(np.hstack(held_out), _ALPHA)))
+    screen = replace(screen, residual_cutoff=max(screen.residual_cutoff, _upper_limit(np.hstack(held_out), _ALPHA)))
+    along, off = map(_end_of_tail, screen.both_distances(sample))
+    return replace(
+        screen, score_cutoff=screen.score_cutoff * along, residual_cutoff=screen.residual_cutoff * off ** (2 / 3)
+    )
+
+
+def _end_of_tail(distances: Vector) -> float:
+    """The least cut-off, from 1 up, that is far out in a Pareto tail fitted to the distances below it.
+
+    It climbs through a heavy tail, which thins out as it goes, and stops where far more rows lie ahead than that.
+    """
+    cutoff = 1.0
+    while len(within := distances[distances <= cutoff]) >= _FEWEST_ROWS:
+        if not 0 < (start := np.quantile(within, 1 - _TAIL)) < within.max():
+            break
+        excesses = np.log(within[within > start] / start)
+        end = start * (_TAIL / _HEAVY_ALPHA) ** excesses.mean()
+        expected = len(excesses) * (start / cutoff) ** (1 / excesses.mean())
+        if end <= cutoff or len(distances) - len(within) > 5 * expected + 3:
+            break
+        cutoff = float(end)
+    return cutoff
 
 
 def _with_cutoffs(frame: _Frame, sample: Matrix, alpha: float) -> Screen:
@@ -125,24 +163,34 @@ def _blur_ties(sample: Matrix) -> Matrix:
     return blurred
 
 
-def _fit_frame(sample: Matrix, rank: int | None = None) -> _Frame:
+def _fit_frame(sample: Matrix, skew: Vector, rank: int | None = None) -> _Frame:
     check_cancelled()
     centre, scale = _median_and_sd(sample)
     scale[scale <= 4 * EPSILON * np.abs(centre)] = np.inf
-    z = _scaled(sample, centre, scale)
+    frame = _Frame(centre, scale, skew, np.empty(0))
+    z = frame.scaled(sample)
     z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), EPSILON)
     values, axes = principal_axes(z)
     if rank is None:
         enough = int(np.searchsorted(np.cumsum(values), _SHARE * values.sum())) + 1
-        rank = min(enough, _MOST_AXES, len(sample) // _ROWS_PER_AXIS)
-    return _Frame(centre, scale, axes[:, :rank].copy())
+        rank = min(enough, _MOST_AXES, len(sample) // _ROWS_PER_AXIS, _axes_that_generalise(z))
+    return replace(frame, axes=axes[:, :rank].copy())
 
 
-def _scaled(rows: Matrix, centre: Vector, scale: Vector) -> Matrix:
-    with np.errstate(over="ignore"):
-        z = rows - centre
-        z /= scale
-    return np.clip(z, -_FAR, _FAR, out=z)
+def _axes_that_generalise(z: Matrix) -> int:
+    """How many axes of half of the rows the other half varies along too. The rest follow the noise of single rows."""
+    values, axes = principal_axes(z[1::2])
+    held_out = ((z[::2] @ axes[:, :_MOST_AXES]) ** 2).sum(axis=0)
+    return int(np.cumprod(held_out > values[:_MOST_AXES] / 3).sum())
+
+
+def _skew(sample: Matrix) -> Vector:
+    """From each column's quartiles, which outliers hardly move; 0 where chance explains it."""
+    lower, median, upper = np.quantile(sample, [0.25, 0.5, 0.75], axis=0)
+    with np.errstate(all="ignore"):
+        skew = np.log((upper - median) / (median - lower)) / 0.6745
+    is_clear = np.isfinite(skew) & (np.abs(skew) * np.sqrt(len(sample)) > 12)  # three standard errors
+    return np.where(is_clear, np.clip(skew, -1, 1), 0)
 
 
 def _median_and_sd(values: Matrix) -> tuple[Vector, Vector]:

@@ -54,3 +54,23 @@ def test_rare_values_of_binary_and_count_columns_are_no_outliers(kind):
 def test_equal_rows_flag_none_and_a_gap_has_no_distance():
     assert not fit_screen(np.ones((20, 3))).flags(np.ones((20, 3))).any()
     assert np.isnan(fit_screen(correlated(20, 3)).distances(np.array([[1, np.nan, 2]]))).all()
+
+
+RANDOM = np.random.default_rng(0)
+CLEAN = {
+    "wide": correlated(50, 3000),
+    "lognormal": RANDOM.lognormal(size=(2000, 8)),
+    "exponential": RANDOM.exponential(size=(2000, 5)),
+    "skewed and correlated": np.exp(correlated(2000, 12) / 8),
+    "heavy-tailed": RANDOM.standard_t(4, (2000, 12)),
+}
+
+
+@pytest.mark.parametrize("name", CLEAN)
+def test_a_clean_table_keeps_its_rows_and_a_cluster_in_it_is_still_found(name):
+    rows = CLEAN[name].copy()
+    assert fit_screen(rows).flags(rows).mean() <= 0.01
+    rows[::10] += 6 * rows.std(axis=0) * np.resize([1, -1, -1], rows.shape[1])
+    flags = fit_screen(rows).flags(rows)
+    assert flags[::10].all()
+    assert flags.mean() <= 0.12
