@@ -39,7 +39,8 @@ class Imputer(ABC):
     def fill_for_fit(self, rows: Matrix, weights: Vector | None = None) -> tuple[Matrix, Matrix | None]:
         """Also the scatter that the estimates lack: Σ weight × the conditional covariance of a row's missing cells.
 
-        That is (d, d) and in the columns' units, or None if the table is wide.
+        That is (d, d) and in the columns' units. A wide summary has no room for it, so there it is None, and the
+        incomplete rows make up for it themselves: their values are moved a little further from the axes.
         """
         return self._fill(rows, np.ones(len(rows)) if weights is None else weights)
 
@@ -49,7 +50,9 @@ class Imputer(ABC):
         z /= np.where(self.scale > 0, self.scale, np.inf)
         z[missing] = 0
         covariance = self._estimate(z, missing, weights)
-        filled = np.where(missing, z * self.scale + self.mean, rows)
+        is_stretched = weights is not None and covariance is None
+        changed = missing | (missing.any(axis=1, keepdims=True) & (self.scale > 0)) if is_stretched else missing
+        filled = np.where(changed, z * self.scale + self.mean, rows)
         return filled, None if covariance is None else covariance * self.scale * self.scale[:, np.newaxis]
 
     @abstractmethod
@@ -89,6 +92,7 @@ class _LowRank(Imputer):
 
     factors: Matrix  # (d, k): U, each axis times the root of the share of its variance that is not noise
     residuals: Vector | None = None  # (d,): each column's variance off the axes, if the table is tall
+    stretch: Vector | None = None  # (d,), if it is wide: about 1 ÷ √(the share of incomplete rows that have it)
 
     def _estimate(self, z: Matrix, missing: Mask, weights: Vector | None) -> Matrix | None:
         count = self.factors.shape[1]
@@ -100,6 +104,9 @@ class _LowRank(Imputer):
             else:
                 estimates = loadings @ np.linalg.solve(np.eye(count) - loadings.mT @ loadings, known)
             z[rows, columns] = estimates[..., 0]
+        if weights is not None and self.stretch is not None:
+            errors = z - z @ self.factors @ self.factors.T  # 0 in the estimated cells
+            z += errors * (self.stretch - 1) * missing.any(axis=1, keepdims=True)
         return None if weights is None or self.residuals is None else np.diag(weights @ missing * self.residuals)
 
 
@@ -181,6 +188,11 @@ def fit_imputer(
     if isinstance(imputer, _LowRank) and (n_rows or count) > width:
         errors = (z - centre) - (z - centre) @ imputer.factors @ imputer.factors.T
         imputer = replace(imputer, residuals=shares @ (errors**2 * ~missing) / present)
+    elif isinstance(imputer, _LowRank) and (incomplete := missing.any(axis=1)).any():
+        # Residuals are also the smaller for the degrees of freedom that the axes and scores take from fewer cells.
+        used = imputer.factors.shape[1] * (count + width) / missing.size
+        left = max(1 - used / (1 - missing.mean()), 0.5) / max(1 - used, 0.5)
+        imputer = replace(imputer, stretch=np.maximum(left * (~missing[incomplete]).mean(axis=0), 0.05) ** -0.5)
     return replace(imputer, mean=origin + (offset + centre * scale), scale=scale)
 
 

@@ -46,7 +46,9 @@ def test_values_stay_and_each_row_is_filled_alone(name, kind):
     assert (filled == gappy)[~np.isnan(gappy)].all()
     assert (filled[:, -1] == 0.1).all()
     assert_close(imputer.fill(gappy[-1:]), filled[-1:])
-    assert_close(imputer.fill_for_fit(gappy)[0], filled)
+    for_fit = imputer.fill_for_fit(np.vstack([gappy, rows]))[0]
+    assert_close(for_fit[: len(rows)][np.isnan(gappy)], filled[np.isnan(gappy)], 1e-8)
+    assert (for_fit[len(rows) :] == rows).all()
     assert (imputer.fill(rows[:1] * np.nan) == imputer.mean).all()
 
 
@@ -89,7 +91,15 @@ def test_a_fit_with_gaps_keeps_the_shares_of_the_variance(count, width, sampled)
         return np.linalg.eigvalsh(scatter)[-3:].sum() / scatter.trace()
 
     scatter = np.cov(filled.T) + (0 if lacking is None else lacking / (count - 1))
-    assert share(scatter) == pytest.approx(share(np.cov(rows.T)), abs=0.04 if lacking is None else 0.015)
+    assert share(scatter) == pytest.approx(share(np.cov(rows.T)), abs=0.015)
+
+
+@pytest.mark.parametrize(("lost", "within"), [(0.1, 0.03), (0.5, 0.1), (0.8, 0.25)])
+def test_missing_values_do_not_inflate_a_wide_tables_first_share(lost, within):
+    random = np.random.default_rng(2)
+    rows = random.normal(size=(150, 400)) + 0.45 * random.normal(size=(150, 3)) @ random.normal(size=(3, 400))
+    filled, _ = fit_imputer(gappy := with_gaps(rows, lost)).fill_for_fit(gappy)
+    assert fitted(filled).ratios[0] == pytest.approx(fitted(rows).ratios[0], rel=within)
 
 
 def test_smooth_spectra_are_filled_closely():
