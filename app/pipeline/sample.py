@@ -6,6 +6,7 @@ A key depends only on the row's place in the table, so neither the format nor th
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Candidates:
     rows: Matrix
     weights: Vector | None
     eligible: Mask | None  # None if all are
+    missing: Mask | None = None  # (n, inputs): the cells that were filled
 
 
 @dataclass(eq=False)
@@ -36,47 +38,68 @@ class Sample:
     size: int
     first_row: int = 0
     total: int = 0  # the rows that it was drawn from
-    _highest: float = 1.0  # no key above this can be kept any more
-    _parts: list[tuple[Vector, Matrix, Vector]] = field(default_factory=list)  # keys, rows and weights
+    _lowest: Vector = field(default_factory=lambda: np.empty(0))  # the keys of the rows that are kept so far
+    _parts: list[tuple[Any, ...]] = field(default_factory=list)  # keys, then as in `arrays`
 
     def __len__(self) -> int:
-        return min(self._held, self.size)
+        return len(self._lowest)
+
+    @property
+    def arrays(self) -> tuple[Matrix, Vector, Vector]:
+        """The rows, which are sparse if the blocks were; their weights; and the share of each that was filled."""
+        return self._compacted()[1:]
 
     @property
     def rows(self) -> Matrix:
-        return self._compacted()[1]
+        return dense(self.arrays[0])
 
     @property
     def weights(self) -> Vector:
-        return self._compacted()[2]
+        return self.arrays[1]
 
     def add(self, later: "Candidates | Sample") -> None:
         if isinstance(later, Sample):
-            for keys, rows, weights in later._parts:
-                self._take(keys, rows, weights)
+            self._parts += later._parts
+            self._admit(later._lowest)
             self.total += later.total
         else:
             keys = row_keys(self.first_row + self.total, later.rows.shape[0])
-            self._take(keys if later.eligible is None else keys + 2 * ~later.eligible, later.rows, later.weights)
             self.total += len(keys)
-
-    def _take(self, keys: Vector, rows: Matrix, weights: Vector | None) -> None:
-        if len(chosen := np.flatnonzero(keys <= self._highest)):
-            self._parts.append(
-                (keys[chosen], rows[chosen], np.ones(len(chosen)) if weights is None else weights[chosen])
-            )
-        if self._held > 2 * self.size:
-            self._highest = self._compacted()[0].max()
+            eligible = np.flatnonzero((keys <= self._highest) & (later.eligible is None or later.eligible))
+            self._admit(keys[eligible])
+            if len(at := eligible[keys[eligible] <= self._highest]):
+                weights = np.ones(len(at)) if later.weights is None else later.weights[at]
+                filled = np.zeros(len(at)) if later.missing is None else later.missing[at].mean(axis=1)
+                self._parts.append((keys[at], later.rows[at], weights, filled))
+        if sum(len(part[0]) for part in self._parts) > 3 * self.size:
+            self._compacted()
 
     @property
-    def _held(self) -> int:
-        return sum(len(keys) for keys, _, _ in self._parts)
+    def _highest(self) -> float:
+        """No key above this can be kept any more."""
+        return float(self._lowest[-1]) if len(self._lowest) == self.size else 1.0
 
-    def _compacted(self) -> tuple[Vector, Matrix, Vector]:
-        keys, rows, weights = (np.concatenate(arrays, dtype=np.float64) for arrays in zip(*self._parts, strict=True))
-        kept = np.sort(np.argsort(keys, kind="stable")[: self.size])
-        self._parts = [(keys[kept], rows[kept], weights[kept])]
+    def _admit(self, keys: Vector) -> None:
+        self._lowest = np.sort(np.append(self._lowest, keys))[: self.size]
+
+    def _compacted(self) -> tuple[Vector, Matrix, Vector, Vector]:
+        if len(self._parts) > 1:
+            kept = [[array[part[0] <= self._highest] for array in part] for part in self._parts]
+            # The parts of a job that was not counted share their keys, so more than `size` can tie.
+            self._parts = [tuple(_stacked(arrays)[: self.size] for arrays in zip(*kept, strict=True))]
         return self._parts[0]
+
+
+def _stacked(arrays: tuple[Any, ...]) -> Any:
+    if isinstance(arrays[0], np.ndarray):
+        return np.concatenate(arrays)
+    from scipy.sparse import vstack  # loaded already, if the rows are sparse
+
+    return vstack(arrays, "csr")
+
+
+def dense(rows: Any) -> Matrix:
+    return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)
 
 
 def draw_sample(dataset: Dataset, encoder: Encoder, size: int) -> Sample:

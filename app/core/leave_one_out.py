@@ -1,0 +1,132 @@
+"""T² and Q of a fitted row, as the model of all the other rows would give them, without fitting that model.
+
+Leaving out a row with scores t turns the covariance Λ into A = Λ − γ ttᵀ. By Sherman and Morrison's formula,
+
+    (ζ − A)⁻¹ t = (ζ − Λ)⁻¹ t ÷ (1 + γ g(ζ)),   where g(ζ) = Σⱼ tⱼ² ÷ (ζ − λⱼ).
+
+The eigenvalues of A interlace those of Λ, so for every row the circle |ζ| = λₖ₊₁ parts the k kept from the rest. With
+P the projection onto the kept, Cauchy's integral formula makes both statistics means over that circle:
+
+    (I − P) t = mean of ζ (ζ − A)⁻¹ t        A⁻¹P t = −mean of (ζ − A)⁻¹ t
+
+A model has only its first k axes, so a row's residual is taken to be spread over the others as the variance is.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.core.arrays import Mask, Matrix, Rows, Vector
+from app.core.fitting import Recipe
+from app.core.pca import PCA
+from app.core.statistics import Statistics, has_q
+
+_NODES = 32  # on the half circle; they give about seven digits
+_LEAST_ANGLE = 1e-5
+_MOST_LEVERAGE = 1 - 1e-6
+_SLIGHT = 0.02  # a share of a column's sum of squares that hardly changes its scale
+_CONSTANT = 1e-10  # a share of a column's sum of squares that is only rounding
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut:
+    pca: PCA
+    recipe: Recipe
+    residual_eigenvalue: float | None = None  # Σλ² ÷ Σλ over the components left out, if the PCA does not list them
+
+    @cached_property
+    def kept(self) -> Vector:
+        return self.pca.explained_variance[self.pca.explained_variance > 0]
+
+    def statistics(self, rows: Rows, shares: Vector) -> Statistics:
+        """`shares` are the rows' weights over the fit's total weight. A row whose share is 0 is scored as a new one."""
+        fitted = Statistics.of(self.pca, rows)
+        t2_gains, q_gains = self.gains(fitted.squares, shares)
+        rescaling, sole_changes = self._rescaling(fitted.standardised, shares)
+        if rescaling is not None:
+            errors = fitted.image(q_gains) ** 2 if has_q(self.pca) else fitted.standardised**2
+            factors = (np.einsum("ij,ij->i", errors, rescaling) + 1e-300) / (errors.sum(axis=1) + 1e-300)
+            t2_gains, q_gains = t2_gains * factors[:, np.newaxis], q_gains * factors[:, np.newaxis]
+        is_new = shares == 0
+        t2_gains[is_new], q_gains[is_new] = fitted.t2_gains[is_new], fitted.q_gains[is_new]
+        return replace(fitted, t2_gains=t2_gains, q_gains=q_gains, sole_changes=sole_changes)
+
+    def gains(self, squares: Matrix, shares: Vector) -> tuple[Matrix, Matrix]:
+        """The gains of `Statistics` in T² and in Q, with the columns scaled as they were in the fit."""
+        nodes, weights, resolvents, inverses = self._contour
+        removed = squares * self._downdate(shares)
+        # No row has a leverage over 1, but rounding or the assumed spread of its residual can give it one.
+        leverage = removed[:, :-1] @ inverses[:-1]
+        removed[:, :-1] *= _MOST_LEVERAGE / np.maximum(leverage, _MOST_LEVERAGE)[:, np.newaxis]
+        removed[:, -1] = np.minimum(removed[:, -1], np.maximum(1 - leverage, 0) / max(inverses[-1], 1e-300))
+
+        # Complex arrays are viewed as pairs of reals, so that BLAS computes only the real parts that are wanted.
+        terms = (weights / (1 + (removed @ resolvents.view(np.float64)).view(np.complex128))).view(np.float64)
+        t2, q = (terms @ np.conj(factor * resolvents).view(np.float64).T for factor in (-1, nodes))
+        shift = (1 - shares[:, np.newaxis] * self.pca.center) ** -2.0  # the mean of the other rows is further away
+        return t2 * (shift * self._remaining(shares)), q * shift
+
+    def _rescaling(self, standardised: Matrix, shares: Vector) -> tuple[Matrix | None, Mask]:
+        """(n, d): each column's squared scale over what it would be without the row; and where it is then constant."""
+        pca, numeric = self.pca, len(self.pca.mean) - self.recipe.indicators
+        own = np.square(standardised)
+        own *= (pca.scale / np.where(pca.varies, pca.std, np.inf)) ** 2
+        own *= self._downdate(shares)  # each cell's share of its column's sum of squares
+        sole_changes = own > 1 - _CONSTANT
+        if not pca.center or self.recipe.scaling == "none" or not (own > _SLIGHT).any():
+            return None, sole_changes
+        left = np.subtract(1, own, out=own)
+        rescaling = np.divide(self._remaining(shares), np.maximum(left, _CONSTANT, out=left), out=left)
+        if self.recipe.scaling == "pareto":
+            np.sqrt(rescaling, out=rescaling)
+        np.copyto(rescaling, pca.scale**2, where=sole_changes)  # a constant column is left in its own units
+        rescaling[:, numeric:] = 1
+        return rescaling, sole_changes
+
+    def _downdate(self, shares: Vector) -> Matrix:
+        """(n, 1): γ."""
+        return (shares / (1 - shares * self.pca.center) / (1 - 1 / self.pca.effective_count))[:, np.newaxis]
+
+    def _remaining(self, shares: Vector) -> Matrix:
+        """(n, 1): the share of the degrees of freedom that the other rows have."""
+        return np.maximum(1 - shares / (1 - 1 / self.pca.effective_count), 1e-3)[:, np.newaxis]
+
+    @cached_property
+    def _contour(self) -> tuple[NDArray[Any], Vector, NDArray[Any], Vector]:
+        """ζ and its weights; then 1 ÷ (ζ − λ) and 1 ÷ λ for each kept λ, and last their means over the others."""
+        others, shares = self._left_out()
+        if len(others):  # just outside λₖ₊₁, which a light row hardly moves
+            radius = others.max() * min(1.001, np.sqrt(self.kept[-1] / others.max()))
+        else:
+            radius = self.kept[-1] * (1e-3 if has_q(self.pca) else 1e-9)
+        angles, weights = _quadrature()
+        nodes = radius * np.exp(1j * angles)
+        resolvents = np.vstack([1 / (nodes - self.kept[:, np.newaxis]), shares @ (1 / (nodes - others[:, np.newaxis]))])
+        return nodes, weights, resolvents, np.append(1 / self.kept, shares @ (1 / others))
+
+    def _left_out(self) -> tuple[Vector, Vector]:
+        """The eigenvalues after the kept ones, and each one's share of their sum."""
+        if self.residual_eigenvalue:
+            # For noise those shares lie on a semicircle, by Marchenko and Pastur's law. It must end by the last kept.
+            pca, centre = self.pca, min(self.residual_eigenvalue, self.kept[-1])
+            count = min(pca.n_samples - pca.center, int(pca.varies.sum())) - len(self.kept)
+            mean = np.clip((pca.total_variance - self.kept.sum()) / max(count, 1), 0, centre)
+            radius, angles = min(2 * np.sqrt(mean * (centre - mean)), self.kept[-1] - centre), np.arange(1, 33) / 33
+            values, shares = centre + radius * np.cos(np.pi * angles), np.sin(np.pi * angles) ** 2
+        else:
+            values = shares = self.pca.eigenvalues[len(self.kept) : np.count_nonzero(self.pca.eigenvalues)]
+        return values, shares / shares.sum()
+
+
+@cache
+def _quadrature() -> tuple[Vector, Vector]:
+    """Angles in (0, π) and weights that sum to 1: Gauss and Legendre's in log θ, since poles crowd towards θ = 0."""
+    points, weights = np.polynomial.legendre.leggauss(_NODES)
+    half_span = np.log(np.pi / _LEAST_ANGLE) / 2
+    angles = np.pi * np.exp((points - 1) * half_span)
+    weights = weights * angles * half_span / np.pi
+    weights[0] += _LEAST_ANGLE / np.pi
+    return angles, weights
