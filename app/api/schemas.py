@@ -137,6 +137,9 @@ class ModelExport:
     deviation: Numbers
     eigenvalues: Numbers
     components: NumberRows
+    rotation: NumberRows = None
+    coefficients: NumberRows = None
+    intercepts: Numbers = None
     origin: Numbers = None
     offset: Numbers = None
     spread: NumberRows = None

@@ -1,6 +1,7 @@
 """Whether a PCA that came from elsewhere really is the decomposition of its summary."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from app.core.arrays import EPSILON
 from app.core.decomposition import cell_noise, decompose
 from app.core.fitting import SINGLE_ROUNDING, Recipe, check_usable
 from app.core.pca import PCA, signs_of
+from app.core.regression import Regression, regress
 from app.core.summary import Summary
 from app.errors import InvalidInput
 
@@ -20,7 +22,31 @@ def inconsistency(pca: PCA, summary: Summary | None, recipe: Recipe) -> str | No
     """The first thing found wrong, or None. Without a summary, the PCA can only be checked against itself."""
     with np.errstate(all="ignore"):
         checks = _partial_checks(pca) if summary is None else _checks(pca, summary, recipe)
-        return next((fault for holds, fault in checks if not holds), None)
+        return next((fault for holds, fault in chain(checks, _rotation_checks(pca)) if not holds), None)
+
+
+def regression_inconsistency(regression: Regression, pca: PCA, joint: Summary) -> str | None:
+    """The outputs that each score, at one sd, and the intercepts give must be those that the summary gives."""
+    with np.errstate(all="ignore"):
+        if not (joint.varies[len(pca.mean) :].all() and (joint.is_wide or _is_scatter(joint))):
+            return "spread gives the target no usable variance"
+        sds = np.ones(pca.n_components) if pca.whiten else np.sqrt(pca.explained_variance)
+        sent, expected = (
+            np.vstack([each.coefficients * sds[:, np.newaxis], each.intercepts])
+            for each in (regression, regress(joint, pca, has_classes=regression.has_classes))
+        )
+    return (
+        None
+        if _near(sent, expected, SINGLE_TOLERANCE * np.abs(expected).max())
+        else "coefficients do not follow from spread"
+    )
+
+
+def _rotation_checks(pca: PCA) -> Iterator[tuple[bool, str]]:
+    if pca.rotation is not None:
+        yield bool(pca.explained_variance.all()), "a rotated component has no variance"
+        yield _near((pca.rotation**2).sum(axis=0), 1, _TOLERANCE), "rotation does not give scores of variance 1"
+        yield np.linalg.matrix_rank(pca.rotation) == pca.n_components, "rotation cannot be undone"
 
 
 def _partial_checks(pca: PCA) -> Iterator[tuple[bool, str]]:

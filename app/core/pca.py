@@ -1,6 +1,6 @@
 """A fitted PCA, and what it does to rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ class PCA:
     center: bool = True  # if not, the mean is 0, deviations are about 0, and there are min(n, d) eigenvalues
     n_effective: float | None = None  # (Σw)² ÷ Σw², if the rows were weighted
     total: float | None = None  # the sum of all the eigenvalues, where only those kept are known
+    rotation: Matrix | None = None  # (k, k): from whitened scores to rotated ones
 
     def __post_init__(self) -> None:
         count, width = self.components.shape
@@ -38,6 +39,14 @@ class PCA:
     @property
     def n_components(self) -> int:
         return len(self.components)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return component_names(self.n_components, "PC" if self.rotation is None else "RC")
+
+    @property
+    def unrotated(self) -> "PCA":
+        return self if self.rotation is None else self._unrotated
 
     @property
     def is_partial(self) -> bool:
@@ -107,20 +116,44 @@ class PCA:
 
     def inverse_transform(self, scores: Matrix) -> Matrix:
         """(n, j) to (n, d), from the first j ≤ k scores."""
+        if self.rotation is not None:  # with j < k, the whitened scores' expectation given these
+            scores = scores @ np.linalg.pinv(self.rotation[:, : scores.shape[1]])
         count = scores.shape[1]
         return (scores * self._score_units[:count]) @ self.components[:count] * self.scale + self.mean
 
     def reconstruct(self, rows: Rows | SparseRows, n_components: int | None = None) -> Matrix:
-        return self.inverse_transform(self.transform(rows, n_components))
+        return self.unrotated.inverse_transform(self.unrotated.transform(rows, n_components))
+
+    def squared_cosines(self, rows: Rows) -> Matrix:
+        """(n, k): of the angle between each scaled row and each component's axis. 0 for a row at the centre."""
+        axes = self.components
+        if self.rotation is not None:
+            axes = np.linalg.inv(self.rotation) * self._score_units @ axes
+            axes = axes / np.linalg.norm(axes, axis=1, keepdims=True)
+        scaled = self.standardise(rows) * self.varies
+        lengths = np.einsum("ij,ij->i", scaled, scaled)[:, np.newaxis]
+        return np.asarray((scaled @ axes.T) ** 2 / np.where(lengths == 0, 1, lengths))
+
+    def contributions(self, rows: Rows | SparseRows) -> Matrix:
+        """(n, k): the share of each score's sum of squares in the fit that a row of mean weight accounts for."""
+        variances = self.explained_variance / self._score_units**2
+        squares = variances * (self.n_samples - self.n_samples / self.effective_count)
+        return np.asarray(self.transform(rows) ** 2 / np.where(squares == 0, np.inf, squares))
+
+    @cached_property
+    def _unrotated(self) -> "PCA":
+        return replace(self, rotation=None)
 
     @cached_property
     def _score_units(self) -> Vector:
-        return np.sqrt(self.explained_variance) if self.whiten else np.ones(self.n_components)
+        is_whitened = self.whiten or self.rotation is not None
+        return np.sqrt(self.explained_variance) if is_whitened else np.ones(self.n_components)
 
     @cached_property
     def projection(self) -> Matrix:
         """(d, k): from centred rows to scores."""
-        return (self.components / self.scale).T / self._score_units
+        projection = (self.components / self.scale).T / self._score_units
+        return projection if self.rotation is None else projection @ self.rotation
 
     @cached_property
     def _projection(self) -> tuple[Matrix, Vector]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from app.core.pca import PCA
+from app.core.regression import Regression
 from app.core.summary import Summary
 from app.model.encoder import Encoder
 from app.model.metadata import EARLIER_VALUES, Metadata, StoredWarning, upgraded
@@ -21,6 +22,8 @@ PCA_ARRAYS = {
     "eigenvalues": "eigenvalues",
     "components": "components",
 }
+ROTATION = {"rotation": "rotation"}
+REGRESSION_ARRAYS = {"coefficients": "coefficients", "intercepts": "intercepts"}
 _PCA_NUMBERS = {"effective_count": "n_effective", "total_variance": "total"}
 MARGINALS = ("column_mean", "column_deviation")
 SUMMARY_ARRAYS = {"origin": "origin", "offset": "offset", "spread": "scatter_or_factor"}
@@ -29,12 +32,20 @@ SUMMARY_NUMBERS = {"weight_sum": "weight_sum", "weight_squares": "weight_squares
 
 def to_document(model: Model) -> Document:
     """`format_version`, the metadata as `facts`, and the `pca`'s arrays."""
-    pca = model.pca
+    pca, encoder, regression = model.pca, model.encoder, model.regression
     members = dict(model.record) | dict(model.spec) | _picked(pca, _PCA_NUMBERS)
     members["requested_components"] = members.pop("n_components")
     members["warnings"] = list(map(StoredWarning.of, model.record.warnings))
-    metadata = Metadata(**members, n_samples=pca.n_samples, columns=model.columns, levels=model.encoder.levels)
-    arrays = _picked(pca, PCA_ARRAYS) | dict(zip(MARGINALS, model.marginals or (), strict=False))
+    metadata = Metadata(
+        **members,
+        n_samples=pca.n_samples,
+        columns=model.columns,
+        read_columns=encoder.whole_row or [],
+        levels=encoder.all_levels,
+        cv_rmse=list(regression.cv_rmse) if regression else [],
+    )
+    arrays = _picked(pca, PCA_ARRAYS | ROTATION) | dict(zip(MARGINALS, model.marginals or (), strict=False))
+    arrays |= _picked(regression, REGRESSION_ARRAYS) if regression else {}
     return {"format_version": FORMAT_VERSION, "facts": metadata.model_dump(), "pca": arrays}
 
 
@@ -47,16 +58,20 @@ def model_of(metadata: Metadata, arrays: Document) -> Model:
     members["warnings"] = [warning.notice for warning in metadata.warnings]
     record = Record.model_construct(**{name: members[name] for name in Record.model_fields})
     spec = Spec.model_construct(**{name: members[name] for name in Spec.model_fields})
-    numeric = metadata.columns[: len(metadata.columns) - sum(map(len, metadata.levels.values()))]
+    numeric = metadata.columns[: len(metadata.columns) - sum(len(metadata.levels[name]) for name in spec.categories)]
+    encoder = Encoder.of(spec, numeric, metadata.levels, metadata.read_columns or None)
     pca = PCA(
         n_samples=metadata.n_samples,
         whiten=spec.whiten,
         center=spec.center,
-        **_attributes(arrays, PCA_ARRAYS),
+        **_attributes(arrays, PCA_ARRAYS | ROTATION),
         **_attributes(members, _PCA_NUMBERS),
     )
     marginals = None if spec.center else (arrays[MARGINALS[0]], arrays[MARGINALS[1]])
-    return Model(record, spec, Encoder.of(spec, numeric, metadata.levels), pca, marginals)
+    regression = None
+    if target := encoder.target:
+        regression = Regression(arrays["coefficients"], arrays["intercepts"], bool(target.classes), metadata.cv_rmse)
+    return Model(record, spec, encoder, pca, marginals, regression)
 
 
 def summary_to_document(summary: Summary) -> Document:

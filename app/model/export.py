@@ -14,6 +14,8 @@ from app.errors import InvalidInput, clip
 from app.model.document import (
     MARGINALS,
     PCA_ARRAYS,
+    REGRESSION_ARRAYS,
+    ROTATION,
     SUMMARY_ARRAYS,
     SUMMARY_NUMBERS,
     Document,
@@ -28,7 +30,7 @@ from app.model.roles import ROLES
 from app.model.spec import clashes
 
 FORMAT = "pca-service-model"
-MATRICES = ("components", "spread")
+MATRICES = ("components", "rotation", "coefficients", "spread")
 
 _CODE = re.compile(r"[a-z][a-z0-9_]{0,39}")
 _MOST_CODES = 40
@@ -38,7 +40,7 @@ def to_export(model: Model, summary: Summary | None) -> Document:
     document = to_document(model)
     members = document["pca"] | (summary_to_document(summary) if summary else {})
     head = {"format": FORMAT, "format_version": document["format_version"], "model": document["facts"]}
-    names = *PCA_ARRAYS, *MARGINALS, *SUMMARY_NUMBERS, *SUMMARY_ARRAYS
+    names = *PCA_ARRAYS, *ROTATION, *REGRESSION_ARRAYS, *MARGINALS, *SUMMARY_NUMBERS, *SUMMARY_ARRAYS
     return head | {name: members[name] for name in names if name in members}
 
 
@@ -59,6 +61,12 @@ def from_export(export: Document) -> tuple[Model, Summary | None]:
         raise invalid_export("components must have a row for each that is kept")
     if is_partial != (metadata.solver == "truncated"):
         raise invalid_export("total_variance is for the truncated solver, which needs it")
+    if metadata.rotation != "none":
+        arrays["rotation"] = _array(export, "rotation", kept, rows=kept)
+    if metadata.target_column:
+        outputs = len(metadata.levels.get(metadata.target_column, [metadata.target_column]))
+        arrays["coefficients"] = _array(export, "coefficients", outputs, rows=kept)
+        arrays["intercepts"] = _array(export, "intercepts", outputs)
     model = model_of(metadata, arrays)
     _check_names(model, metadata)
     return model, None if is_partial else _summary(export, model)
@@ -100,6 +108,11 @@ def _check_names(model: Model, metadata: Metadata) -> None:
     names, spec = [*model.columns, *model.spec.label_columns], model.spec
     if model.columns != metadata.columns or not all(model.columns) or len(set(names)) < len(names):
         raise invalid_export("it needs columns with distinct names, and last among them one for each level")
+    read = model.encoder.read
+    if len({*read}) < len(read) or not {*model.encoder.numeric} <= {*read}:
+        raise invalid_export("model.read_columns must hold the columns of numbers, each once")
+    for step in model.encoder.preprocessing.steps if read else ():
+        step.check_width(len(read))
     for role in ROLES:
         if not {*role.columns(spec)} <= {*spec.label_columns}:
             raise invalid_export(f"model.label_columns must hold the {role.option}")
@@ -108,10 +121,8 @@ def _check_names(model: Model, metadata: Metadata) -> None:
 
 
 def _summary(export: Document, model: Model) -> Summary:
-    count, width = model.pca.n_samples, len(model.columns)
-    members: dict[str, Any] = {name: _array(export, name, width) for name in SUMMARY_ARRAYS}
-    if len(members["spread"]) != min(count - 1, width):
-        raise invalid_export(f"spread must have {min(count - 1, width)} rows")
+    count, width = model.pca.n_samples, model.encoder.joint_width
+    members: dict[str, Any] = {name: _array(export, name, width, min(count - 1, width)) for name in SUMMARY_ARRAYS}
     for name in SUMMARY_NUMBERS if model.spec.weight_column else ():
         if not (_is_number(export.get(name)) and export[name] > 0):
             raise invalid_export(f"{name} must be a positive number")
@@ -119,19 +130,24 @@ def _summary(export: Document, model: Model) -> Summary:
     return summary_from_document(members | {"count": count})
 
 
-def _array(export: Document, name: str, width: int) -> Matrix:
+def _array(export: Document, name: str, width: int, rows: int | None = None) -> Matrix:
     """A vector or matrix of numbers, which JSON cannot make anything but finite."""
     value = export.get(name)
-    if isinstance(value, np.ndarray) and value.shape[1:] == (width,) and np.isfinite(value).all():
-        return value
-    rows = value if name in MATRICES else [value]
-    if not (
-        isinstance(rows, list)
-        and rows
-        and all(isinstance(row, list) and len(row) == width and all(map(_is_number, row)) for row in rows)
-    ):
+    lists = value if name in MATRICES else [value]
+    if isinstance(value, np.ndarray):
+        is_sound = value.shape[1:] == (width,) and bool(np.isfinite(value).all())
+    else:
+        is_sound = isinstance(lists, list) and bool(lists) and all(_is_row(row, width) for row in lists)
+    if not is_sound:
         raise invalid_export(f"{name} must hold {'rows of ' * (name in MATRICES)}{width} numbers")
-    return np.array(value, dtype=np.float64)
+    array = np.asarray(value, dtype=np.float64)
+    if name in MATRICES and rows not in (None, len(array)):
+        raise invalid_export(f"{name} must have {rows} rows")
+    return array
+
+
+def _is_row(value: object, width: int) -> bool:
+    return isinstance(value, list) and len(value) == width and all(map(_is_number, value))
 
 
 def _is_number(value: object) -> bool:

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from app.core.selection import DEFAULT_THRESHOLD
 from app.errors import MAX_COLUMNS, InvalidInput, Notice, listing, quote, remedy
 from app.model.encoder import Encoder
 from app.model.levels import lookalikes
@@ -44,7 +45,7 @@ def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
     if len(set(columns)) < len(columns):
         raise InvalidInput("repeated_name", "feature_columns names a column twice. Name it once.")
     numeric = [name for name in columns if name not in first.encoder.levels]
-    if not (numeric or spec.categorical_columns) or labels.keys() & {*columns, spec.vector_column}:
+    if not (numeric or spec.categories) or labels.keys() & {*columns, spec.vector_column}:
         detail = "label_columns names a column that must be analysed. Choose one role for each."
         raise InvalidInput("conflicting_options", detail)
     if labels.keys() & (first.encoder.levels.keys() - {*map(known.spelling, options.categorical_columns)}):
@@ -59,20 +60,46 @@ def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
     update: dict[str, object] = {
         "label_columns": [n for n in dict.fromkeys([*inherited, *labels]) if n not in analysed]
     }
-    if numeric != first.encoder.numeric:
+    if numeric != first.encoder.numeric and not first.encoder.whole_row:
         update["vector_column"] = None
+    if spec.selection == "cross_validation":  # which needs the rows
+        update |= {"selection": None, "n_components": first.pca.n_components}
     spec = spec.model_copy(update=update)
     record = Record.model_construct(
         parents=[parent.id for parent in parents],
         n_rows_dropped=sum(parent.record.n_rows_dropped for parent in parents),
         n_values_filled=sum(parent.record.n_values_filled for parent in parents),
         unnamed_width=first.record.unnamed_width,
+        count_chosen=options.chooses_count or first.record.count_chosen,
     )
-    return Draft(record, spec, Encoder.of(spec, numeric, first.encoder.levels))
+    if options.selection == "cross_validation":
+        message = "Cross-validation needs all the rows, so the parent's count stays."
+        record = record.warned(Notice("count_chosen", message))
+    reads_all = first.encoder.whole_row or first.encoder.preprocessing.needs_order
+    encoder = Encoder.of(spec, numeric, first.encoder.all_levels, first.encoder.read if reads_all else None)
+    return with_count_for_rotation(Draft(record, spec, encoder))
+
+
+def with_count_for_rotation(draft: Draft) -> Draft:
+    """95% of the variance is far too many components to rotate, so where nobody chose, a rule does."""
+    spec = draft.spec
+    if spec.rotation == "none" or draft.record.count_chosen or spec.variance_threshold != DEFAULT_THRESHOLD:
+        return draft
+    # Parallel analysis simulates centred, independent columns.
+    rule = "parallel" if spec.center and not spec.categories else "broken_stick"
+    message = f"No count was chosen for the rotation, so it is that of selection={rule}."
+    spec = spec.model_copy(update={"variance_threshold": None, "selection": rule})
+    return replace(draft, spec=spec).warned(Notice("count_chosen", message))
 
 
 def check_same_columns(parent: Model, merged: Draft, *, narrowed: bool) -> None:
-    own, needs_all = parent.encoder.numeric, merged.encoder.preprocessing.needs_whole_row
+    steps, read = merged.encoder.preprocessing, list(map(NameIndex(parent.encoder.read).spelling, merged.encoder.read))
+    if (merged.encoder.whole_row and steps.needs_whole_row and {*read} != {*parent.encoder.read}) or (
+        steps.needs_order and {*read} == {*parent.encoder.read} and read != parent.encoder.read
+    ):
+        detail = f"Models {merged.record.parents[0]} and {parent.id} put different rows of columns through preprocess."
+        raise InvalidInput("different_columns", detail)
+    own, needs_all = parent.encoder.numeric, steps.needs_whole_row
     wanted = list(map(NameIndex(own).spelling, merged.encoder.numeric))
     lacking, extra = _without(wanted, own), _without(own, wanted)
     if not needs_all:
@@ -91,10 +118,12 @@ def check_same_columns(parent: Model, merged: Draft, *, narrowed: bool) -> None:
 
 
 def places_in(parent: Model, child: Draft) -> list[int | None]:
-    """For each of the child's columns, its place among the parent's; None for a level that the parent lacks."""
+    """For each column of the child's summary, its place in the parent's; None for a level that the parent lacks."""
     places = {name: place for place, name in enumerate(parent.columns)}
     numeric = list(map(NameIndex(parent.encoder.numeric).spelling, child.encoder.numeric))
-    return [places.get(name) for name in (*numeric, *child.columns[len(numeric) :])]
+    old, new = (model.encoder.target.outputs if model.encoder.target else [] for model in (parent, child))
+    outputs = {name: place for place, name in enumerate(old, len(places))}
+    return [*map(places.get, (*numeric, *child.columns[len(numeric) :])), *map(outputs.get, new)]
 
 
 def caveats(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Notice]:
@@ -113,7 +142,7 @@ def caveats(parents: Sequence[Model], child: Draft, *, grown: bool) -> list[Noti
 
 
 def _split_levels(parent: Model, child: Draft) -> Iterator[Notice]:
-    for name, new, old in islice(lookalikes(parent.encoder.levels, child.encoder.levels), 1):
+    for name, new, old in islice(lookalikes(parent.encoder.all_levels, child.encoder.all_levels), 1):
         message = f"{quote(new)} became a new level of {quote(name)}, beside {quote(old)}."
         yield Notice("similar_levels", f"{message} If they mean the same, spell them alike in every table.", [name])
 
@@ -146,6 +175,12 @@ def _inexactness(parents: Sequence[Model], child: Draft, *, grown: bool) -> list
     return [Notice(_NOT_EXACT, f"{reason}, so this model may differ from one fit of all the rows.")]
 
 
+def errors_that_hold(parent: Model, child: Draft) -> Sequence[float]:
+    """The parent's cross-validated errors, if a child of the same rows has the same components."""
+    is_same = all(getattr(parent.spec, name) == getattr(child.spec, name) for name in ("center", "scaling"))
+    return parent.regression.cv_rmse if parent.regression and is_same and parent.columns == child.columns else ()
+
+
 def with_limits(child: Model, parents: Sequence[Model]) -> Model:
     """Calibrated limits hold only for the very components that they were set for."""
     for parent in (calibrated := [parent for parent in parents if parent.record.limits]):
@@ -164,9 +199,10 @@ def with_limits(child: Model, parents: Sequence[Model]) -> Model:
 
 
 def _dropped_gaps(model: Model) -> bool:
-    """Whether it may have dropped rows for their gaps, and not only as weightless, as outliers or as wholly blank."""
-    other_reasons = model.spec.weight_column or model.spec.outliers == "drop" or model.spec.missing == "estimate"
-    return bool(model.record.n_rows_dropped) and (model.spec.missing == "drop" or not other_reasons)
+    """Whether it may have dropped rows for their gaps, and not only for their weight or target, as outliers or as blank."""
+    spec = model.spec
+    other_reasons = spec.weight_column or spec.target_column or spec.outliers == "drop" or spec.missing == "estimate"
+    return bool(model.record.n_rows_dropped) and (spec.missing == "drop" or not other_reasons)
 
 
 def _without(names: Iterable[str], others: Iterable[str]) -> list[str]:

@@ -29,7 +29,15 @@ _ADDED: dict[int, dict[str, Any]] = {
         **dict.fromkeys(["vector_column", "weight_column", "ttl_seconds", "expires_at", "limits"]),
         **dict.fromkeys(["effective_count", "total_variance"]),
     },
-    3: {"roots": []},
+    3: {
+        "roots": [],
+        "count_chosen": False,  # so a threshold of 0.95 is taken for the default
+        "read_columns": [],
+        "cv_rmse": [],
+        "rotation": "none",
+        "checks": "warn",
+        **dict.fromkeys(["most_variable", "target_column", "match_case"]),
+    },
 }
 EARLIER_VALUES = _ADDED[2] | _ADDED[3]
 
@@ -91,23 +99,31 @@ class Metadata(_Members):
     n_rows_dropped: Count
     n_values_filled: Count
     columns: list[str]
+    read_columns: list[str]  # the numbers that a table must have, if `columns` is chosen from them
     levels: dict[str, list[str]]
     unnamed_width: Count | None = None
     total_variance: Positive | None = None
+    cv_rmse: list[Annotated[float, Field(ge=0)]]
     limits: CalibratedLimits | None = None
     warnings: list[StoredWarning]
 
     requested_components: Annotated[int, Field(ge=1, le=2**31)] | None = None
     variance_threshold: Annotated[float, Field(gt=0, le=1)] | None = None
-    selection: Literal["kaiser", "elbow", "broken_stick", "parallel", "mle"] | None = None
+    selection: Literal["kaiser", "elbow", "broken_stick", "parallel", "mle", "cross_validation"] | None = None
+    count_chosen: bool
     center: bool
     scaling: Literal["standard", "standard_sample", "pareto", "none"]
     whiten: bool
+    rotation: Literal["none", "varimax", "promax", "oblimin"]
     preprocess: Preprocess
+    most_variable: Annotated[int, Field(ge=1, le=2**31)] | None = None
     label_columns: list[str]
     categorical_columns: list[str]
     vector_column: str | None = None
     weight_column: str | None = None
+    target_column: str | None = None
+    match_case: bool | None = None
+    checks: Literal["strict", "warn"]
     na_values: list[str]
     missing: Literal["error", "drop", "mean", "estimate"]
     outliers: Literal["keep", "drop"]

@@ -7,7 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from app.core.arrays import Vector
 from app.core.pca import PCA
+from app.core.regression import Regression
 from app.core.selection import count_by_threshold, elbow
+from app.core.summary import Summary
 from app.errors import Notice
 from app.model.encoder import Encoder
 from app.model.spec import Spec
@@ -47,6 +49,7 @@ class Record(BaseModel):
     expires_at: str | None = None
     parents: list[str] = []
     roots: list[str] = []  # its ancestors that were fitted from rows alone; empty for those, and before format 3
+    count_chosen: bool = False  # by a request, its own or an ancestor's, and not by a default
     n_rows_dropped: int = 0
     n_values_filled: int = 0
     unnamed_width: int | None = None  # the training table's width, if it had no names
@@ -72,6 +75,10 @@ class Draft:
     def columns(self) -> list[str]:
         return self.encoder.columns
 
+    def analysed_part(self, joint: Summary) -> Summary:
+        """A summary without the target's columns."""
+        return joint.select(range(len(self.columns))) if self.encoder.target else joint
+
     def warned(self, *notices: Notice) -> Self:
         return replace(self, record=self.record.warned(*notices))
 
@@ -81,6 +88,7 @@ class Model(Draft):
     pca: PCA
     # The columns' means and sds, where the PCA's own are not those because it is uncentred.
     marginals: tuple[Vector, Vector] | None = None
+    regression: Regression | None = None
 
     @property
     def id(self) -> str:

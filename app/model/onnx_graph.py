@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from app import __version__
 from app.core.pca import PCA
+from app.core.regression import Regression
 from app.errors import Conflict, remedy
 
 # Runtimes since 2021 load these. The onnx package's own defaults are newer than onnxruntime reads.
@@ -64,13 +65,13 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
-def add_scores(graph: Graph, rows: str, pca: PCA) -> str:
+def add_scores(graph: Graph, rows: str, pca: PCA, count: int | None = None) -> str:
     """(rows − centre) @ projection + bias.
 
     The centre is the mean rounded to the graph's type, and the bias makes up for that rounding. Folding the whole mean
     into the bias would cost values that are far from zero most of their digits.
     """
-    dtype, projection = graph.dtype, pca.projection
+    dtype, projection = graph.dtype, pca.projection[:, :count]
     with np.errstate(all="ignore"):
         centre = pca.mean.astype(dtype)
         bias, rounded = ((centre - pca.mean - pca.mean_remainder) @ projection).astype(dtype), projection.astype(dtype)
@@ -83,3 +84,14 @@ def add_scores(graph: Graph, rows: str, pca: PCA) -> str:
         detail = f"The model's values overflow or vanish in {dtype}."
         raise Conflict("not_exportable", detail, remedies=[remedy("Use double precision", dtype="float64")])
     return graph.node("Add", graph.node("MatMul", graph.node("Sub", rows, centre), rounded), bias)
+
+
+def add_unit_length(graph: Graph, scores: str) -> str:
+    length = graph.node("Sqrt", graph.node("ReduceSumSquare", scores, axes=[1]))
+    return graph.node("Div", scores, graph.node("Max", length, np.finfo(graph.dtype).tiny))  # zeros stay zeros
+
+
+def add_prediction(graph: Graph, rows: str, pca: PCA, regression: Regression) -> str:
+    products = graph.node("MatMul", add_scores(graph, rows, pca.unrotated), regression.coefficients)
+    outputs = graph.node("Add", products, regression.intercepts)
+    return graph.node("Softmax", outputs, axis=1) if regression.has_classes else outputs

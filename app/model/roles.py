@@ -29,11 +29,13 @@ ROLES = (
     LABEL,
     Role("category", "categorical_columns", in_fit=True, in_use=True),
     Role("weight", "weight_column", in_fit=True, is_number=True),
+    Role("target", "target_column", in_fit=True, is_number=True),  # or text, if it is a category too
 )
 
 
 def needed_columns(options: Options, *, for_fit: bool) -> tuple[list[str], list[str]]:
     """The columns that a table must have besides the analysed numbers: those read as text, and as numbers."""
     roles = [role for role in ROLES if (role.in_fit if for_fit else role.in_use)]
-    text = [name for role in roles if not role.is_number for name in role.columns(options)]
+    unused = [name for role in ROLES if role.in_fit and role not in roles for name in role.columns(options)]
+    text = [name for role in roles if not role.is_number for name in role.columns(options) if name not in unused]
     return text, [name for role in roles if role.is_number for name in role.columns(options) if name not in text]

@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from app.core.decomposition import Scaling
+from app.core.rotation import Rotation
 from app.core.selection import DEFAULT_THRESHOLD, Rule
 from app.errors import InvalidInput, Remedy, clip, remedy
-from app.model.steps import Preprocessing
+from app.model.steps import USAGE, Preprocessing
 from app.names import folded
 from app.options import AS_TEXT, NA_VALUES, Marker, Name, Options
 
@@ -20,12 +21,13 @@ MISSING_REMEDIES = {
     "mean": remedy("Fill missing values with the column's mean", missing="mean"),
     "drop": remedy("Leave out the rows that have missing values", missing="drop"),
 }
+Selection = Literal[Rule, "cross_validation"]
 Tag = Annotated[str, Field(min_length=1, max_length=100), AS_TEXT]
 
 
 def _steps(text: str) -> str:
     Preprocessing.parse(text)
-    return text
+    return "".join(text.split())
 
 
 Preprocess = Annotated[str, AfterValidator(_steps)]
@@ -61,6 +63,14 @@ def unchangeable(name: str, inherited: list[Any], sent: Any) -> Any:
     return first
 
 
+def same_levels(name: str, inherited: list[Any], sent: Any) -> Any:
+    """Levels that were joined cannot be parted, and those that were kept apart cannot be joined."""
+    if len({value is False for value in (inherited if sent is None else [*inherited, sent])}) > 1:
+        detail = f"{name}=false joins levels for good, so a model has it only if all its parents do."
+        raise InvalidInput("conflicting_options", f"{detail} To change it, fit the rows again.")
+    return from_first(name, inherited, sent)
+
+
 def least_precise(name: str, inherited: list[Any], sent: Any) -> Any:
     return unchangeable(name, ["single"], sent) if "single" in inherited else from_first(name, inherited, sent)
 
@@ -86,7 +96,11 @@ class Spec(Options):
         description="Keep the fewest components that hold this share of the variance. "
         "0.95 if none of n_components, variance_threshold and selection is given.",
     )
-    selection: Rule | None = Field(default=None, description="Let this rule choose how many components to keep.")
+    selection: Selection | None = Field(
+        default=None,
+        description="Let this rule choose how many components to keep. With no other choice, a target_column takes "
+        "cross_validation, and a rotation parallel.",
+    )
     scaling: Scaling = Field(
         default="standard",
         description="After centring, divide by: standard, the sd over n; standard_sample, the sd over n − 1; pareto, "
@@ -104,7 +118,8 @@ class Spec(Options):
     description: str | None = Field(default=None, max_length=1000, description="Free text to keep with the model.")
     center: bool = Field(
         default=True,
-        description="False keeps the origin and scales nothing, which suits a search of embeddings. True if not given.",
+        description="False keeps the origin and scales nothing, which suits a search of embeddings. If not "
+        "given: false for a vector column, unless another option needs centring, and otherwise true.",
     )
     vector_column: Annotated[Name | None, Inherited(unchangeable)] = Field(
         default=None,
@@ -119,7 +134,34 @@ class Spec(Options):
     )
     preprocess: Annotated[Preprocess, Inherited(unchangeable)] = Field(
         default="none",
-        description="Before all else: log1p of each value, or snv, each row to mean 0 and sd 1. none if not given.",
+        description=f"Steps to put each row through first, in order and separated by commas: {USAGE}. "
+        "none if not given.",
+    )
+    most_variable: Annotated[int | None, Inherited(unchangeable)] = Field(
+        default=None,
+        ge=1,
+        le=2**31,
+        description="Analyse only this many columns of numbers: those of greatest variance after preprocess.",
+    )
+    target_column: Annotated[Name | None, Inherited(unchangeable)] = Field(
+        default=None,
+        description="A column to predict from the components: numbers by regression, and text, or a column also in "
+        "categorical_columns, by discriminant analysis.",
+    )
+    rotation: Rotation = Field(
+        default="none",
+        description="Rotate the components, so that each has a few columns of its own. The scores are then RC1, RC2 "
+        "and so on, of variance 1. none if not given.",
+    )
+    match_case: Annotated[bool | None, Inherited(same_levels)] = Field(
+        default=None,
+        description="For levels that differ only in case: true keeps them apart, and false joins them, in lower case. "
+        "They are refused if not given.",
+    )
+    checks: Literal["strict", "warn"] = Field(
+        default="strict",
+        description="warn fits the table as it stands, even with rows of totals, a row counter or codes such as -999. "
+        "strict if not given, which leaves those out or refuses.",
     )
     outliers: Literal["keep", "drop"] = Field(
         default="keep", description="drop leaves out rows that lie far from the rest. keep if not given."
@@ -142,6 +184,15 @@ class Spec(Options):
         description="Delete the model after this long, as soon as no alias names it. Never if not given.",
     )
 
+    @property
+    def chooses_count(self) -> bool:
+        return any(getattr(self, name) for name in _WAYS_TO_COUNT)
+
+    @property
+    def categories(self) -> list[str]:
+        """The categorical columns that are analysed."""
+        return [name for name in self.categorical_columns if name != self.target_column]
+
     @model_validator(mode="after")
     def _one_way_to_count(self) -> Self:
         if len(given := [name for name in _WAYS_TO_COUNT if getattr(self, name)]) > 1:
@@ -160,15 +211,19 @@ class FitOptions(Spec):
 def settle(options: Spec, parents: Sequence[Spec] = ()) -> Spec:
     """A new model's options: those that were sent, then its parents', then the defaults."""
     sent = {name: getattr(options, name) for name in options.model_fields_set & Spec.model_fields.keys()}
+    if parents and parents[0].target_column in parents[0].categorical_columns and "categorical_columns" in sent:
+        sent["categorical_columns"] = [*sent["categorical_columns"], parents[0].target_column]  # as its text implied
     values = {
         name: _inheritance_of(name)(name, [getattr(parent, name) for parent in parents], sent.get(name))
         for name in Spec.model_fields
         if parents
     } or sent.copy()
-    if any(map(sent.get, _WAYS_TO_COUNT)):  # they are one choice, so any of them replaces all three
+    if options.chooses_count:  # they are one choice, so any of them replaces all three
         values |= {name: sent.get(name) for name in _WAYS_TO_COUNT}
     elif not parents:
-        values["variance_threshold"] = DEFAULT_THRESHOLD
+        values |= (
+            {"selection": "cross_validation"} if options.target_column else {"variance_threshold": DEFAULT_THRESHOLD}
+        )
     if values.get("center") is False and "scaling" not in sent:
         values["scaling"] = "none"
     spec = Spec.model_construct(**values)
@@ -188,7 +243,7 @@ def clashes(spec: Spec) -> Iterator[tuple[str, str, list[Remedy]]]:
         centre = remedy("Centre the columns", center=True)
         if spec.scaling != "none":
             yield "center", "scaling", [remedy("Leave the columns unscaled", scaling="none"), centre]
-        if spec.categorical_columns:
+        if spec.categories:
             yield "center", "categorical_columns", [centre]
         if spec.selection in ("parallel", "mle"):
             yield "center", "selection", [centre]
@@ -199,12 +254,18 @@ def clashes(spec: Spec) -> Iterator[tuple[str, str, list[Remedy]]]:
             yield "solver", "outliers", [remedy("Keep every row", outliers="keep")]
         if spec.missing == "estimate":
             yield "solver", "missing", [MISSING_REMEDIES["mean"]]
+        if spec.target_column:
+            yield "solver", "target_column", [remedy("Use the exact solver", solver="exact")]
         if spec.variance_threshold == DEFAULT_THRESHOLD:
             yield "solver", "n_components", [remedy("Find 10 components", n_components=10)]
         elif not spec.n_components:
             yield "solver", "selection" if spec.selection else "variance_threshold", []
     if spec.weight_column in spec.categorical_columns:
         yield "weight_column", "categorical_columns", []
+    if spec.target_column and spec.target_column == spec.weight_column:
+        yield "weight_column", "target_column", []
+    if spec.selection == "cross_validation" and not spec.target_column:
+        yield "selection", "target_column", []
 
 
 def _inheritance_of(name: str) -> Inheritance:

@@ -1,5 +1,6 @@
 """Preprocessing: the steps that a row goes through before it is centred and scaled."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +9,18 @@ from typing import Any, ClassVar
 import numpy as np
 
 from app.core.arrays import EPSILON, Matrix
-from app.errors import BadCells, clip, remedy
+from app.errors import BadCells, InvalidInput, quote, remedy
 from app.model.onnx_graph import Graph
 
 
 class Step(ABC):
     name: ClassVar[str]
+    arguments: ClassVar[tuple[str, ...]] = ()  # the whole numbers that follow the name, each after a colon
     description: str  # what it does, for a report
     units: str | None = None  # what its values are, if it cannot be undone
     keeps_zeros = False  # so `apply` also takes a sparse block, and leaves it sparse
     needs_whole_row = True  # so no missing value can be filled, and no child can leave a column out
+    needs_order = False  # of the columns
 
     @abstractmethod
     def apply(self, rows: Matrix, names: Sequence[str]) -> Matrix:
@@ -30,6 +33,9 @@ class Step(ABC):
     def invert(self, cells: Matrix, rows: Matrix | None) -> Matrix | None:
         """Some of each row's cells as they were, or None if that is unknown. `rows` went into the step."""
         return None
+
+    def check_width(self, width: int) -> None:  # noqa: B027
+        """Refuse rows of this many numbers, if the step cannot take them."""
 
 
 class Log1p(Step):
@@ -86,7 +92,81 @@ class StandardNormalVariate(Step):
         return graph.node("Div", rows, graph.node("Sqrt", variance))
 
 
-STEPS: dict[str, type[Step]] = {step.name: step for step in (Log1p, StandardNormalVariate)}
+class CountsPerMillion(Step):
+    name = "cpm"
+    description = "each row scaled to a total of a million"
+    units = "counts per million"
+    keeps_zeros = True
+
+    def apply(self, rows: Any, names: Sequence[str]) -> Any:
+        totals = np.asarray(rows.sum(axis=1, dtype=np.float64)).reshape(-1, 1)
+        if (empty := totals <= 0).any():
+            complaint = "sums to 0 or less, so cpm cannot scale it to a million. Remove that row"
+            raise BadCells.where(empty, names, "cannot_preprocess", complaint)
+        if isinstance(rows, np.ndarray):
+            return rows / (totals / 1e6)
+        return type(rows)((rows.data / (totals[rows.indices, 0] / 1e6), rows.indices, rows.indptr), rows.shape)
+
+    def invert(self, cells: Matrix, rows: Matrix | None) -> Matrix | None:
+        return None if rows is None else np.asarray(cells * rows.sum(axis=1, keepdims=True) / 1e6)
+
+    def onnx(self, graph: Graph, rows: str, width: int) -> str:
+        totals = graph.node("ReduceSum", rows, graph.constant([1], "int64"))
+        return graph.node("Div", rows, graph.node("Div", totals, 1e6))
+
+
+class SavitzkyGolay(Step):
+    """Savitzky and Golay (1964): each value from a polynomial fitted to a window around it."""
+
+    name = "savgol"
+    arguments = ("WINDOW", "ORDER", "DERIVATIVE")
+    needs_order = True
+
+    def __init__(self, window: int, order: int, derivative: int) -> None:
+        if not derivative <= order < window <= 1001 or order > 8:
+            raise ValueError("savgol needs DERIVATIVE ≤ ORDER < WINDOW, an ORDER of at most 8 and a WINDOW of 1001")
+        self.window, self.order, self.derivative = window, order, derivative
+        self.units = f"derivative {derivative} of the row, per column" if derivative else "smoothed values"
+        result = f"replaced by its derivative {derivative}" if derivative else "smoothed"
+        self.description = f"each row {result} (Savitzky–Golay, {window} points, order {order})"
+
+    def check_width(self, width: int) -> None:
+        if width < self.window:
+            detail = f"savgol's window of {self.window} is wider than the rows, which have {width} numbers."
+            raise InvalidInput("cannot_preprocess", f"{detail} Use a smaller window.")
+
+    def apply(self, rows: Matrix, names: Sequence[str]) -> Matrix:
+        from scipy.signal import savgol_filter  # slow to load
+
+        is_complete = np.isfinite(rows).all(axis=1, keepdims=True)
+        complete = np.where(is_complete, rows, np.float64(0))
+        return np.where(is_complete, savgol_filter(complete, self.window, self.order, self.derivative), np.nan)
+
+    def onnx(self, graph: Graph, rows: str, width: int) -> str:
+        # The filter is linear, and a window holds one column for each remainder r. So a row that is 1 in the columns
+        # of remainder r gives that column's weight in every result.
+        places, remainders = np.arange(width)[:, np.newaxis], np.arange(self.window)
+        weights = self.apply((places % self.window == remainders).T.astype(np.float64), ()).T
+        starts = np.clip(places - (self.window - 1) // 2, 0, width - self.window)
+        windows = graph.node(
+            "Gather", rows, graph.constant(starts + (remainders - starts) % self.window, "int64"), axis=1
+        )
+        return graph.node("ReduceSum", graph.node("Mul", windows, weights), graph.constant([2], "int64"), keepdims=0)
+
+
+STEPS: dict[str, type[Step]] = {
+    step.name: step for step in (Log1p, StandardNormalVariate, CountsPerMillion, SavitzkyGolay)
+}
+USAGE = ", ".join(":".join([name, *step.arguments]) for name, step in STEPS.items())
+_MOST_STEPS = 10
+
+
+def _step(text: str) -> Step:
+    name, *numbers = text.strip().split(":")
+    kind = STEPS.get(name)
+    if not kind or len(numbers) != len(kind.arguments) or not all(re.fullmatch("[0-9]{1,6}", n) for n in numbers):
+        raise ValueError(f"{quote(text)} is not a step. The steps are {USAGE}")
+    return kind(*map(int, numbers))
 
 
 @dataclass(frozen=True)
@@ -97,9 +177,9 @@ class Preprocessing:
 
     @classmethod
     def parse(cls, text: str) -> "Preprocessing":
-        if text != "none" and text not in STEPS:
-            raise ValueError(f"{clip(text)} is not a step. The steps are {', '.join(STEPS)}")
-        return cls(() if text == "none" else (STEPS[text](),))
+        if text.count(",") >= _MOST_STEPS:
+            raise ValueError(f"It may have at most {_MOST_STEPS} steps")
+        return cls(() if text == "none" else tuple(map(_step, text.split(","))))
 
     @property
     def keeps_zeros(self) -> bool:
@@ -108,6 +188,10 @@ class Preprocessing:
     @property
     def needs_whole_row(self) -> bool:
         return any(step.needs_whole_row for step in self.steps)
+
+    @property
+    def needs_order(self) -> bool:
+        return any(step.needs_order for step in self.steps)
 
     @property
     def description(self) -> str:

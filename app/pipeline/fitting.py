@@ -1,6 +1,6 @@
 """From rows, or from their summary, to a model that is ready to store."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +10,9 @@ import numpy as np
 from app.core import fitting as core
 from app.core.arrays import Matrix, Vector
 from app.core.decomposition import Rescan
+from app.core.loadings import rotation_of
 from app.core.moments import ColumnStats
+from app.core.regression import FOLDS, best_count, regress
 from app.core.summary import Summary
 from app.core.truncated import EXTRA_VECTORS, fit_truncated, scatter_product
 from app.errors import InvalidInput, Notice, Remedy, RowError, TooLarge, listing
@@ -22,6 +24,9 @@ from app.model.model import Draft, Model
 from app.model.spec import check_compatible
 from app.pipeline.checks import suspicions
 from app.pipeline.dataset import Dataset, count_rows
+from app.pipeline.hints import hints
+from app.pipeline.most_variable import Choice, most_variable
+from app.pipeline.prediction import check_target, errors_by_count, joint_places
 from app.pipeline.refusals import check_enough, with_all_gaps
 from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser, Totals, check_shape
@@ -36,7 +41,7 @@ _BASIS_BLOCKS = 4  # of vectors, which the truncated solver holds at the least
 @dataclass(frozen=True)
 class Fitted:
     model: Model
-    summary: Summary | None
+    summary: Summary | None  # with the target's columns, if there is one
 
 
 @dataclass(frozen=True)
@@ -66,15 +71,26 @@ def fit_rows(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) ->
 
 
 def _fit(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits, *, may_lack_levels: bool = False) -> Fitted:
+    spec, encoder = draft.spec, replace(training_encoder(draft), may_lack_levels=may_lack_levels)
+    n_folds = FOLDS if spec.selection == "cross_validation" else 1
+    summariser, choice = Summariser(encoder, limits, single=spec.precision == "single", n_folds=n_folds), None
+    if spec.most_variable and spec.most_variable < len(encoder.numeric):
+        dataset = dataset.for_many_passes()
+        choice = most_variable(dataset, draft, summariser)
+        draft = replace(draft, encoder=draft.encoder.analysing(choice.union(encoder.numeric)))
+        summariser = replace(summariser, encoder=encoder.analysing(draft.encoder.numeric))
     dataset, draft = _with_solver(dataset, draft, info, limits)
-    encoder = replace(training_encoder(draft), may_lack_levels=may_lack_levels)
-    solve = _fit_exact if draft.spec.solver == "exact" else _fit_truncated
-    fitted, totals = solve(dataset, draft, Summariser(encoder, limits, single=draft.spec.precision == "single"))
-    found = data_warnings(totals, draft, info, fitted.model.pca.scale if draft.spec.center else None)
-    return replace(fitted, model=fitted.model.warned(*found))
+    if draft.spec.solver == "exact":
+        fitted, totals = _fit_exact(dataset, draft, summariser, choice)
+    else:
+        fitted, totals = _fit_truncated(dataset, draft, summariser)
+    model = fitted.model
+    is_whole = spec.center and model.columns == draft.columns
+    found = data_warnings(totals, draft, info, model.pca.scale if is_whole else None)
+    return replace(fitted, model=model.warned(*found, *hints(model, totals.summary, totals.row_totals)))
 
 
-def _fit_exact(dataset: Dataset, draft: Draft, summariser: Summariser) -> tuple[Fitted, Totals]:
+def _fit_exact(dataset: Dataset, draft: Draft, summariser: Summariser, choice: Choice | None) -> tuple[Fitted, Totals]:
     """Summarise the rows, and decompose the summary."""
     if summariser.single and not summariser.encoder.levels:
         # Twice the rows take the same bytes in float32, and halve the d × d work between blocks.
@@ -85,9 +101,20 @@ def _fit_exact(dataset: Dataset, draft: Draft, summariser: Summariser) -> tuple[
     def rescan(centre: Vector, rotation: Matrix) -> Summary:
         again = replace(summariser, rotation=(centre, rotation)).run(dataset)
         again.uncertainty = None if totals.uncertainty is None else rotation.T @ totals.uncertainty @ rotation
-        return with_imputation_scatter(again)
+        return with_imputation_scatter(again, again.summary)
 
-    return fit_summary(with_imputation_scatter(totals), with_totals(draft, totals), summariser.limits, rescan), totals
+    draft, limits = with_totals(draft, totals), summariser.limits
+    summary = with_imputation_scatter(totals, totals.joint)
+    if draft.spec.selection != "cross_validation" or not totals.folds or not draft.encoder.target:
+        return fit_summary(summary, draft, limits, rescan), totals
+    check_target(draft.encoder.target, summary)
+    errors = errors_by_count(
+        totals.folds.summaries(), draft.encoder, recipe_of(draft), choice.by_fold if choice else []
+    )
+    if choice:  # the summary also has the columns that only a fold chose
+        summary = summary.select(joint_places(draft.encoder, choice.overall))
+        draft = replace(draft, encoder=draft.encoder.analysing(choice.overall))
+    return fit_summary(summary, draft, limits, None if choice else rescan, errors), totals
 
 
 def _fit_truncated(dataset: Dataset, draft: Draft, summariser: Summariser) -> tuple[Fitted, Totals]:
@@ -105,18 +132,29 @@ def _fit_truncated(dataset: Dataset, draft: Draft, summariser: Summariser) -> tu
     return Fitted(_model_of(with_totals(draft, totals), fit, totals.summary), None), totals
 
 
-def fit_summary(summary: Summary, draft: Draft, limits: Limits, rescan: Rescan | None = None) -> Fitted:
-    check_shape(summary.count, summary.width, limits)
+def fit_summary(
+    joint: Summary, draft: Draft, limits: Limits, rescan: Rescan | None = None, cv_rmse: Sequence[float] = ()
+) -> Fitted:
+    """`joint` has the target's columns after the analysed ones, if there is a target."""
+    check_shape(joint.count, joint.width, limits)
+    summary, recipe, target = draft.analysed_part(joint), recipe_of(draft), draft.encoder.target
+    if draft.spec.selection == "cross_validation":
+        recipe = replace(recipe, n_components=best_count(cv_rmse))
     with np.errstate(over="ignore", invalid="ignore"):
-        return Fitted(_model_of(draft, core.fit(summary, recipe_of(draft), rescan), summary), summary)
+        model = _model_of(draft, core.fit(summary, recipe, rescan), summary)
+        if target:
+            check_target(target, joint)
+            regression = regress(joint, model.pca, has_classes=target.classes is not None)
+            model = replace(model, regression=replace(regression, cv_rmse=cv_rmse))
+    return Fitted(model, joint)
 
 
-def with_imputation_scatter(totals: Totals, summary: Summary | None = None) -> Summary:
+def with_imputation_scatter(totals: Totals, summary: Summary) -> Summary:
     """The summary with the scatter that estimated values lack. A wide one is a factor of its rows, with no room."""
-    summary = summary or totals.summary
     if totals.uncertainty is None or summary.is_wide:
         return summary
-    return replace(summary, scatter_or_factor=summary.scatter_or_factor + totals.uncertainty)
+    uncertainty = np.pad(totals.uncertainty, (0, summary.width - len(totals.uncertainty)))  # targets have none
+    return replace(summary, scatter_or_factor=summary.scatter_or_factor + uncertainty)
 
 
 def data_warnings(totals: Totals, draft: Draft, info: TableInfo, scale: Vector | None = None) -> list[Notice]:
@@ -142,7 +180,7 @@ def recipe_of(draft: Draft) -> core.Recipe:
     spec, levels = draft.spec, draft.encoder.levels
     return core.Recipe(
         n_components=spec.n_components,
-        selection=spec.selection,
+        selection=None if spec.selection == "cross_validation" else spec.selection,
         variance_threshold=spec.variance_threshold,
         scaling=spec.scaling,
         whiten=spec.whiten,
@@ -223,4 +261,6 @@ def _model_of(draft: Draft, fit: core.Fit, columns: ColumnStats) -> Model:
         )
         notices.append(Notice("not_converged", f"{message} Keep fewer."))
     marginals = None if draft.spec.center else (columns.mean, columns.std)
-    return Model(issued(draft.record.warned(*notices), draft.spec), draft.spec, draft.encoder, fit.pca, marginals)
+    pca, method = fit.pca, draft.spec.rotation
+    pca = pca if method == "none" else replace(pca, rotation=rotation_of(pca, method))
+    return Model(issued(draft.record.warned(*notices), draft.spec), draft.spec, draft.encoder, pca, marginals)

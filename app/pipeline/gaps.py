@@ -24,13 +24,14 @@ class Gaps:
 
     @classmethod
     def of(cls, encoded: Encoded) -> Self:
-        return cls.of_mask(encoded.gaps, encoded.matrix.shape[0])
+        blank = None if encoded.gaps is None else np.asarray(encoded.gaps.all(axis=1))
+        return cls.of_mask(encoded.gaps_read, encoded.matrix.shape[0], blank)
 
     @classmethod
-    def of_mask(cls, mask: Mask | None, count: int) -> Self:
+    def of_mask(cls, mask: Mask | None, count: int, blank: Mask | None = None) -> Self:
         if mask is None:
             return cls(count)
-        blank = np.asarray(mask.all(axis=1))
+        blank = np.asarray(mask.all(axis=1)) if blank is None else blank
         return cls(count, int(mask.any(axis=1).sum()), mask.sum(axis=0), int(blank.sum()), int(blank.argmax()) + 1)
 
     def __add__(self, later: "Gaps") -> "Gaps":
@@ -48,9 +49,9 @@ class Gaps:
     def notices(self, encoder: Encoder, verb: str = "Gave nulls for", mean: str = "the training mean") -> list[Notice]:
         left_out, filled = self.outcome(encoder)
         rows, notices = counted(left_out, "row"), []
-        where = f"Most gaps: {self.worst(encoder.inputs)}." if self.rows else ""
-        columns = self.columns(encoder.inputs)
-        if self.rows and not encoder.for_fit and np.asarray(self.by_column)[len(encoder.numeric) :].any():
+        where = f"Most gaps: {self.worst(encoder.needed)}." if self.rows else ""
+        columns = self.columns(encoder.needed)
+        if self.rows and not encoder.for_fit and np.asarray(self.by_column)[len(encoder.read) :].any():
             where += " A level that the model never saw counts as a gap."
         if left_out and encoder.missing == "drop":
             fills = encoder.missing_remedies[:1] if left_out > _MOST_DROPPED * self.scanned else []

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from app.errors import Notice, remedy
+from app.errors import InvalidInput
 from app.model.encoder import Encoder
+from app.model.inheritance import with_count_for_rotation
 from app.model.markers import Markers
 from app.model.model import Draft, Record
 from app.model.roles import needed_columns
@@ -15,6 +16,7 @@ from app.options import Name
 from app.pipeline.scan import Scan
 from app.settings import Limits
 from app.tables.matching import Schema, match_features
+from app.tables.names import Names
 from app.tables.options import ReadOptions
 from app.tables.roles import assign_roles
 from app.tables.table import ReadContext, Table
@@ -39,18 +41,22 @@ class ApplyOptions(ReadOptions):
 
 def open_for_fit(open_table: Opener, options: FitTableOptions, limits: Limits) -> tuple[Scan, Draft]:
     """Open a training table, and settle all that is known of its model before the rows are read."""
-    spec = settle(options)
-    context = ReadContext(options, limits, Markers(spec.na_values), expected=options.feature_columns)
+    context = ReadContext(options, limits, Markers(settle(options).na_values), expected=options.feature_columns)
     table = open_table(context)
+    options = _with_target_kind(options, table)
     roles = assign_roles(table.columns, options)
-    vector, notices = roles.selected.vector, [*table.notices, *roles.notices]
     limits.check("max_columns", len(roles.numeric), "The number of columns to analyse", "Leave some out")
-    if vector and spec.center:
-        message = "The vectors were centred, which changes the angles between them and so what a search finds."
-        notices.append(Notice("centered_vectors", message, [vector.name], [remedy("Keep the origin", center=False)]))
-    spec = spec.model_copy(update=roles.as_spelt)
-    record = Record(unnamed_width=roles.unnamed_width, warnings=notices)
-    return Scan(table, roles.selected, context, notices), Draft(record, spec, Encoder.of(spec, roles.numeric))
+    options = options.model_copy(update=roles.as_spelt)
+    if roles.selected.vector and not _needs_centring(options):
+        options = options.model_copy(update={"center": False})
+    spec, notices = settle(options), [*table.notices, *roles.notices]
+    encoder = Encoder.of(spec, roles.numeric)
+    if not encoder.inputs:
+        raise InvalidInput("no_numeric_columns", "No column is left to predict the target_column from.")
+    for step in encoder.preprocessing.steps if roles.numeric else ():
+        step.check_width(len(roles.numeric))
+    record = Record(unnamed_width=roles.unnamed_width, count_chosen=options.chooses_count, warnings=notices)
+    return Scan(table, roles.selected, context, notices), with_count_for_rotation(Draft(record, spec, encoder))
 
 
 def open_for_model(
@@ -63,10 +69,10 @@ def open_for_model(
     owner: str = "the model",
 ) -> Scan:
     """Open a table and find a model's columns in it. Under fit options, that is all that a fit reads."""
-    spec, numeric = model.spec, model.encoder.numeric
+    spec, numeric = model.spec, model.encoder.read
     as_text, as_numbers = needed_columns(spec, for_fit=isinstance(options, FitTableOptions))
     markers = Markers([*spec.na_values, *options.na_values]) if options.na_values else model.encoder.markers
-    expected: Sequence[str] = [spec.vector_column] if spec.vector_column else model.encoder.inputs
+    expected: Sequence[str] = [spec.vector_column] if spec.vector_column else model.encoder.needed
     context = ReadContext(options, limits, markers, expected, for_model=True, every_row=every_row)
     table = open_table(context)
     schema = Schema(
@@ -74,3 +80,22 @@ def open_for_model(
     )
     selected, notices = match_features(table.columns, schema, options.label_columns)
     return Scan(table, replace(selected, growth=model.encoder.growth), context, [*table.notices, *notices])
+
+
+def _with_target_kind(options: FitTableOptions, table: Table) -> FitTableOptions:
+    """A target of text is a categorical column."""
+    if not options.target_column:
+        return options
+    names = Names(table.columns)
+    [(name, index)] = names.require([options.target_column], "target_column").items()
+    if table.columns[index].kind != "text" or name in map(names.spelling, options.categorical_columns):
+        return options
+    return options.model_copy(update={"categorical_columns": [*options.categorical_columns, name]})
+
+
+def _needs_centring(options: FitTableOptions) -> bool:
+    if "center" in options.model_fields_set:
+        return options.center
+    is_scaled = "scaling" in options.model_fields_set and options.scaling != "none"
+    needs_variances = options.whiten or options.rotation != "none" or options.selection in ("parallel", "mle")
+    return bool(is_scaled or needs_variances or options.categories)

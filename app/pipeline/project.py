@@ -8,7 +8,7 @@ import numpy as np
 
 from app.core.arrays import Mask, Matrix
 from app.core.pca import PCA
-from app.errors import MAX_PLACES, BadCells, Notice, remedy
+from app.errors import MAX_PLACES, BadCells, InvalidInput, Notice, quote, remedy
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
 from app.pipeline.gaps import Gaps
@@ -59,6 +59,7 @@ class Projection:
     heading: Heading
     notices: Sequence[Notice] = ()
     takes_sparse: bool = False
+    is_vector: bool = True  # its numbers go back as one column, if a vector was sent
 
 
 def write_rows(
@@ -95,6 +96,15 @@ def scores(pca: PCA, count: int, single: bool, unit_length: bool, encoded: Encod
     return Rows(labels, values)
 
 
+def squared_cosines(pca: PCA, count: int, encoded: Encoded, labels: Labels) -> Rows:
+    return Rows(labels, pca.squared_cosines(encoded.matrix)[:, :count])
+
+
+def contributions(pca: PCA, count: int, mean_weight: float, encoded: Encoded, labels: Labels) -> Rows:
+    weights = 1 if encoded.weights is None else encoded.weights[:, np.newaxis] / mean_weight
+    return Rows(labels, pca.contributions(encoded.matrix)[:, :count] * weights)
+
+
 def decoded(model: Model, matrix: Matrix, labels: Labels) -> Rows:
     """Rows of the model's matrix in the table's own units, with the likeliest level of each category as a label."""
     values, levels = model.encoder.decode(matrix)
@@ -105,6 +115,10 @@ def _headed(scan: Scan, projection: Projection, answer_format: AnswerFormat) -> 
     """The whole heading, and the scan that reads the table as the answer needs it."""
     heading, labels, vector = projection.heading, scan.selected.labels, scan.selected.vector
     is_exact, types = bool(scan.context.options.exact_labels), {}
+    if weight := projection.step.encoder.weight_column:
+        if weight not in labels:
+            raise InvalidInput("missing_column", f"The table lacks {quote(weight)}, the weights.", columns=[weight])
+        scan = scan.selecting(supplementary={weight: labels[weight]})
     if projection.takes_sparse and scan.table.is_sparse:
         scan = scan.selecting(sparse=True)
     if is_exact and WRITTEN[answer_format].keeps_types:
@@ -114,7 +128,7 @@ def _headed(scan: Scan, projection: Projection, answer_format: AnswerFormat) -> 
     return scan, replace(
         heading,
         labels=list(dict.fromkeys([*labels, *scan.constants, *heading.labels])),
-        vector=vector.name if vector and not (heading.labels or heading.extras) else None,
+        vector=vector.name if vector and projection.is_vector and not (heading.labels or heading.extras) else None,
         dtype=projection.step.dtype,
         exact_labels=is_exact,
         label_types=types,

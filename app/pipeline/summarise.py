@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from app.core.arrays import Matrix, Vector
-from app.core.moments import merge_moments, moments_of
+from app.core.moments import Moments, merge_moments, moments_of
 from app.core.outliers import Screen
 from app.core.summary import Summary, merge, summarise
 from app.errors import remedy
@@ -17,7 +17,9 @@ from app.memory import reserve
 from app.model.encoder import Encoded, Encoder
 from app.pipeline.checks import Edges
 from app.pipeline.dataset import Dataset
+from app.pipeline.folds import Folds, merged
 from app.pipeline.gaps import Gaps
+from app.pipeline.hints import totals_if_counts
 from app.settings import Limits
 from app.tables.table import Block
 
@@ -31,6 +33,7 @@ class Totals:
     rows: int = 0
     gaps: Gaps = field(default_factory=Gaps)
     weightless: int = 0
+    untargeted: int = 0  # rows that have weight, but no target
     outliers: int = 0
     first_outliers: list[int] = field(default_factory=list)  # row numbers, from 1
     edges: Edges | None = None
@@ -38,7 +41,14 @@ class Totals:
     means: Vector | float = 0.0
     present: Vector | float = 0.0
     uncertainty: Matrix | None = None
+    row_totals: Moments | None = None  # of the blocks that hold counts
+    folds: Folds | None = None  # joint summaries of the matrix and the target, if there is one
     summary: Any = None  # a Summary, or Moments on a pass without cross-products; None if no row is kept
+
+    @property
+    def joint(self) -> Any:
+        """The summary, with the target's columns if there is one."""
+        return merged(self.folds.summaries()) if self.folds else self.summary
 
     def add(self, later: "Totals") -> None:
         """All but the summary, since summaries merge far more cheaply many at a time."""
@@ -47,7 +57,13 @@ class Totals:
         self.rows += later.rows
         self.gaps += later.gaps
         self.weightless += later.weightless
+        self.untargeted += later.untargeted
         self.outliers += later.outliers
+        if later.row_totals:
+            self.row_totals = merge_moments(filter(None, (self.row_totals, later.row_totals)))
+        if self.folds and later.folds:
+            self.folds.add(later.folds)
+        self.folds = self.folds or later.folds
         if later.edges:
             self.edges = self.edges.then(later.edges) if self.edges else later.edges
         self.present = self.present + later.present
@@ -65,10 +81,15 @@ class Summariser:
     screen: Screen | None = None
     single: bool = False
     cross_products: bool = True
+    n_folds: int = 1
     rotation: tuple[Vector, Matrix] | None = None  # summarise (rows − centre) @ matrix in place of the rows
 
     def run(self, dataset: Dataset) -> Totals:
         totals: Totals = dataset.reduce(self._totals_of, partial(_merged, self.limits))
+        if totals.folds:
+            with np.errstate(all="ignore"):
+                joint = totals.joint
+                totals.summary = joint.select(range(len(self.encoder.columns))) if self.cross_products else joint
         return totals
 
     def _totals_of(self, block: Block) -> Totals:
@@ -78,6 +99,8 @@ class Summariser:
             totals.edges = Edges.of(encoded.values)
         if encoded.weights is not None:
             totals.weightless = int(np.count_nonzero(encoded.weights == 0))
+        if encoded.excluded is not None:
+            totals.untargeted = int(encoded.excluded.sum()) - totals.weightless
         if self.encoder.missing == "mean" and self.encoder.fill is None:
             totals.means, totals.present = _means_of(encoded)
         kept = encoded.usable
@@ -89,9 +112,16 @@ class Summariser:
         rows, weights = encoded.rows(kept)
         if self.rotation:
             rows = (rows - self.rotation[0]) @ self.rotation[1]
-        if rows.shape[0]:
-            totals.summary = (
-                summarise(rows, weights, single=self.single) if self.cross_products else moments_of(rows, weights)
+        if not rows.shape[0]:
+            return totals
+        totals.row_totals = totals_if_counts(self.encoder, encoded, rows, weights)
+        summary_of: Callable[..., Any] = partial(summarise, single=self.single) if self.cross_products else moments_of
+        if encoded.targets is None or self.rotation:
+            totals.summary = summary_of(rows, weights)
+        else:
+            targets = encoded.targets if kept is None else encoded.targets[kept]
+            totals.folds = Folds.of(
+                np.hstack([rows, targets]) if self.cross_products else rows, weights, self.n_folds, summary_of
             )
         return totals
 
@@ -105,9 +135,9 @@ def check_shape(rows: int, columns: int, limits: Limits) -> None:
     _reserve_for(rows, columns)
 
 
-def _reserve_for(rows: int, columns: int) -> None:
+def _reserve_for(rows: int, columns: int, n_folds: int = 1) -> None:
     what = f"A table of {rows:,} or more rows and {columns:,} columns"
-    reserve(_COPIES * 8 * min(rows, columns) * columns, what, [_TRUNCATE])
+    reserve(_COPIES * 8 * min(rows, columns * n_folds) * columns, what, [_TRUNCATE])
 
 
 def _merged(limits: Limits, parts: Iterable[Totals]) -> Totals:
@@ -117,14 +147,15 @@ def _merged(limits: Limits, parts: Iterable[Totals]) -> Totals:
     def summaries() -> Iterator[Any]:
         count = 0
         for part in parts:
+            first, n_folds = (part.folds.piles[0][0], len(part.folds.piles)) if part.folds else (part.summary, 1)
+            if isinstance(first, Summary):
+                count += part.folds.count if part.folds else first.count
+                if first.width > limits.max_rank:  # so more rows cannot help
+                    check_shape(count, first.width, limits)
+                _reserve_for(count, first.width, n_folds)
             totals.add(part)
-            if summary := part.summary:
-                count += summary.count
-                if isinstance(summary, Summary) and summary.width > limits.max_rank:  # so more rows cannot help
-                    check_shape(count, summary.width, limits)
-                elif isinstance(summary, Summary):
-                    _reserve_for(count, summary.width)
-                yield summary
+            if part.summary:
+                yield part.summary
 
     with np.errstate(all="ignore"):  # an overflow is refused by the fit
         stream = summaries()

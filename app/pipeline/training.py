@@ -10,7 +10,7 @@ from app.core.imputation import fit_imputer, sample_size
 from app.core.outliers import fit_screen
 from app.errors import BadCells, InvalidInput, Notice, TooLarge, counted, listing, quote, remedy
 from app.model.encoder import Encoder
-from app.model.levels import Levels, joined
+from app.model.levels import Levels, differing_in_case, joined
 from app.model.model import Draft
 from app.model.spec import MISSING_REMEDIES
 from app.pipeline.dataset import Dataset
@@ -29,15 +29,17 @@ def training_encoder(draft: Draft) -> Encoder:
 
 def with_levels(dataset: Dataset, draft: Draft, limits: Limits) -> tuple[Dataset, Draft]:
     """The draft with the rows' levels added to its own, and the rows in blocks that leave room for the indicators."""
-    if not draft.encoder.levels:
+    if not draft.encoder.all_levels:
         return dataset, draft
     work = partial(_levels_in, training_encoder(draft), limits)
-    return _widened(dataset, draft, dataset.reduce(work, partial(_all_levels, draft.encoder.levels, limits)), limits)
+    return _widened(
+        dataset, draft, dataset.reduce(work, partial(_all_levels, draft.encoder.all_levels, limits)), limits
+    )
 
 
 def with_first_levels(dataset: Dataset, draft: Draft, limits: Limits) -> tuple[Dataset, Draft] | None:
     """As `with_levels`, but going by the first block alone, which as a rule shows them all."""
-    if not draft.encoder.levels:
+    if not draft.encoder.all_levels:
         return None
     dataset, block = dataset.peek()
     try:
@@ -54,9 +56,16 @@ def _widened(dataset: Dataset, draft: Draft, levels: Levels, limits: Limits) -> 
 
 
 def adding_levels(draft: Draft, levels: Levels, limits: Limits) -> Draft:
-    encoder = replace(draft.encoder, levels=_all_levels(draft.encoder.levels, limits, [levels]))
+    encoder = draft.encoder.with_levels(_all_levels(draft.encoder.all_levels, limits, [levels]))
+    if draft.spec.match_case is None:
+        for name, spellings in differing_in_case(draft.encoder.all_levels, encoder.all_levels):
+            detail = f"{quote(name)} has levels that differ only in case: {listing(spellings)}."
+            remedies = [remedy("Count them as one", match_case=False), remedy("Keep them apart", match_case=True)]
+            raise InvalidInput(
+                "ambiguous_levels", detail, columns=[name], remedies=remedies[bool(draft.record.parents) :]
+            )
     limits.check("max_columns", len(encoder.columns), "The number of columns and levels", "Use fewer categories")
-    if empty := [name for name, levels in encoder.levels.items() if not levels]:
+    if empty := [name for name, levels in encoder.all_levels.items() if not levels]:
         detail = f"No row that is kept has a value in {listing(empty)}. Leave it out of categorical_columns."
         raise InvalidInput("missing_value", detail, columns=empty)
     names = [*encoder.columns, *draft.spec.label_columns]
@@ -69,6 +78,8 @@ def adding_levels(draft: Draft, levels: Levels, limits: Limits) -> Draft:
 def summarise_rows(dataset: Dataset, draft: Draft, summariser: Summariser) -> tuple[Totals, Summariser]:
     """The rows' totals, and what gave them. Without gaps to fill or outliers to drop, it takes one pass."""
     encoder, totals = summariser.encoder, None
+    if encoder.missing in ("mean", "estimate") or draft.spec.outliers == "drop":
+        dataset = dataset.for_many_passes()
     size = sample_size(len(encoder.columns))
     if encoder.missing == "mean":
         if (first := summariser.run(dataset)).gaps.rows:
@@ -92,9 +103,9 @@ def summarise_rows(dataset: Dataset, draft: Draft, summariser: Summariser) -> tu
 
 def with_totals(draft: Draft, totals: Totals, mean: str = "the column's mean") -> Draft:
     """The draft with the counts and the warnings of the rows that were dropped, and of the gaps that were filled."""
-    record, gaps, names = draft.record, totals.gaps, draft.encoder.inputs
+    record, gaps, names = draft.record, totals.gaps, draft.encoder.needed
     dropped, filled = gaps.outcome(draft.encoder)
-    dropped += totals.weightless + totals.outliers
+    dropped += totals.weightless + totals.untargeted + totals.outliers
     notices = gaps.notices(training_encoder(draft), "Dropped", mean)
     if draft.spec.missing == "mean" and filled >= _MANY_GAPS * totals.rows * len(names) and len(names) > 1:
         message = (
@@ -104,6 +115,9 @@ def with_totals(draft: Draft, totals: Totals, mean: str = "the column's mean") -
         notices.append(Notice("shares_understated", message, gaps.columns(names), [MISSING_REMEDIES["estimate"]]))
     if totals.weightless:
         notices.append(Notice("rows_dropped", f"Dropped {counted(totals.weightless, 'row')} with a weight of 0."))
+    if totals.untargeted:
+        message = f"Dropped {counted(totals.untargeted, 'row')} with no value in the target_column."
+        notices.append(Notice("rows_dropped", message, [draft.spec.target_column or ""]))
     if totals.outliers:
         first = ", ".join(f"{row}" for row in totals.first_outliers)
         message = f"Dropped {counted(totals.outliers, 'row')} far from the rest, starting with row {first}."

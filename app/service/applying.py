@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from app.core.imputation import Imputer, imputer_of_pca, imputer_of_summary
-from app.core.pca import component_names
 from app.core.summary import Summary
 from app.errors import Conflict, InvalidInput, Notice, quote, remedy
 from app.model.encoder import Encoded, Encoder
@@ -19,13 +18,15 @@ from app.model.model import Model
 from app.model.spec import Missing, check_compatible
 from app.options import Options
 from app.pipeline.opening import ApplyOptions, open_for_model
-from app.pipeline.project import Projection, Step, decoded, scores, write_rows
+from app.pipeline.project import Projection, Step, contributions, decoded, scores, squared_cosines, write_rows
 from app.pipeline.scan import Scan
 from app.service.context import Service
 from app.tables.matching import match_scores
 from app.tables.table import Labels, ReadContext
 from app.tables.upload import Upload
 from app.tables.writers import AnswerFormat, Dtype, Heading, Rows, Writer
+
+Values = Literal["scores", "cos2", "contributions"]
 
 _IMPUTERS_KEPT = 4
 _imputers: WeakKeyDictionary[Model, Imputer] = WeakKeyDictionary()
@@ -59,7 +60,17 @@ class ReconstructOptions(RowOptions, FirstComponents):
 
 
 class TransformOptions(ScoreOptions, ReconstructOptions):
-    pass
+    values: Values = Field(
+        default="scores",
+        description="scores; or cos2, how well each component shows the row; or contributions, the row's share of "
+        "each component's variance in the fit. scores if not given.",
+    )
+
+    @model_validator(mode="after")
+    def _only_scores_have_a_length(self) -> Self:
+        if self.unit_length and self.values != "scores":
+            raise ValueError(f"unit_length is for scores, and not for values={self.values}. Send only one")
+        return self
 
 
 @dataclass(frozen=True)
@@ -75,9 +86,28 @@ class Result:
 def transform(
     service: Service, model: Model, upload: Upload, options: TransformOptions, answer_format: AnswerFormat
 ) -> Result:
-    projection = scoring(model, requested_encoder(service, model, options), options.n_components, options)
+    projection = transformation(service, model, options)
     scan = open_for_model(upload.open, model, options, service.settings)
     return write_table(service, projection, scan, upload, answer_format)
+
+
+def transformation(service: Service, model: Model, options: TransformOptions) -> Projection:
+    encoder = requested_encoder(service, model, options)
+    projection = scoring(model, encoder, options.n_components, options)
+    if options.values == "scores":
+        return projection
+    count = len(projection.heading.numbers)
+    if options.values == "cos2":
+        return replace(
+            projection,
+            step=Step(encoder, partial(squared_cosines, model.pca, count), options.dtype),
+            takes_sparse=False,
+        )
+    summary = service.models.summary_if_any(model) if model.spec.weight_column else None
+    mean_weight = summary.total_weight / summary.count if summary else 1
+    encoder = replace(encoder, weight_column=model.spec.weight_column) if summary else encoder
+    step = Step(encoder, partial(contributions, model.pca, count, mean_weight), options.dtype)
+    return replace(projection, step=step, takes_sparse=encoder.keeps_zeros)
 
 
 def reconstruct(
@@ -113,12 +143,11 @@ def inverse_transform(
     service: Service, model: Model, upload: Upload, options: RowOptions, answer_format: AnswerFormat
 ) -> Result:
     markers = Markers(options.na_values)  # the model's own are for its features, not for scores
-    context = ReadContext(options, service.settings, markers, ["PC1"], for_model=True, every_row=True)
+    context = ReadContext(options, service.settings, markers, model.pca.names[:1], for_model=True, every_row=True)
     if (source := upload.members.get("model_id")) not in (None, "", model.id):
         raise Conflict("wrong_model", _from_another(str(source), model))
     table = upload.open(context)
-    count, vector_name = model.pca.n_components, model.spec.vector_column
-    selected, notices = match_scores(table.columns, count, options.label_columns, vector_name)
+    selected, notices = match_scores(table.columns, model.pca.names, options.label_columns, model.spec.vector_column)
     if table.model_id not in (None, model.id):
         notices.append(Notice("wrong_model", _from_another(table.model_id or "", model)))
     selected = replace(selected, growth=max(len(model.columns) / selected.width, 1))
@@ -138,7 +167,7 @@ def inverse_transform(
 def scoring(model: Model, encoder: Encoder, n_components: int | None, options: ScoreOptions) -> Projection:
     count = first_components(model, n_components)
     compute = partial(scores, model.pca, count, options.dtype != "float64", options.unit_length)
-    heading = Heading([], component_names(count), model_id=model.id)
+    heading = Heading([], model.pca.names[:count], model_id=model.id)
     return Projection(model, Step(encoder, compute, options.dtype), heading, takes_sparse=encoder.keeps_zeros)
 
 

@@ -74,7 +74,7 @@ def _own_scores(
     scan = replace(scan, table=upload.open(context), context=context)
     scan = scan.selecting(supplementary={}, empty={}, growth=model.encoder.growth)
     missing = "drop" if model.spec.missing == "error" else model.spec.missing
-    encoder = encoder_for(service, model, missing, summary=fitted.summary)
+    encoder = encoder_for(service, model, missing, summary=fitted.summary and model.analysed_part(fitted.summary))
     result = write_table(service, scoring(model, encoder, None, options), scan, upload, answer_format)
     unsaid = {"rows_dropped", "values_filled"} - {notice.code for notice in model.record.warnings}
     of_gaps = [notice for notice in result.warnings if notice.code in unsaid]

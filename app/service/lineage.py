@@ -11,7 +11,7 @@ from app.core.imputation import imputer_of_summary
 from app.core.outliers import screen_of
 from app.core.summary import Summary, merge
 from app.errors import Damaged, InvalidInput, NotFound, Notice, listing
-from app.model.inheritance import caveats, check_same_columns, child_of, places_in, with_limits
+from app.model.inheritance import caveats, check_same_columns, child_of, errors_that_hold, places_in, with_limits
 from app.model.levels import joined
 from app.model.model import Draft, Model
 from app.model.spec import FitOptions
@@ -31,11 +31,12 @@ _MOST_ROWS = 2**53 - 1  # beyond this, JSON readers lose count
 
 
 def append_rows(service: Service, parent: Model, upload: Upload, options: FitTableOptions) -> Model:
-    old, limits = service.models.summary(parent.id), service.settings
+    joint, limits = service.models.joint_summary(parent.id), service.settings
     draft = _child_of(service, [parent], options)
     scan = _scan_new_rows(service, upload, parent, draft, options)
     dataset, draft = with_levels(Uploaded(scan, service.workers, upload.scratch), draft.warned(*scan.notices), limits)
-    old = _aligned(old, parent, draft)
+    joint = _aligned(joint, parent, draft)
+    old = draft.analysed_part(joint)
     check_shape(old.count + (0 if draft.spec.missing == "drop" else dataset.row_count or 0), old.width, limits)
 
     encoder, screen = training_encoder(draft), None
@@ -46,13 +47,13 @@ def append_rows(service: Service, parent: Model, upload: Upload, options: FitTab
     totals = Summariser(encoder, limits, screen, single=draft.spec.precision == "single").run(dataset)
     draft = with_totals(draft, totals, "the parent's mean")
     draft = draft.warned(*data_warnings(totals, draft, TableInfo.of(scan)))
-    new = [totals.summary] if totals.summary else []
+    new = [totals.joint] if totals.summary else []
     check_shape(old.count + sum(summary.count for summary in new), old.width, limits)
-    return _fit_merged(service, [parent], [old, *new], draft, totals)
+    return _fit_merged(service, [parent], [joint, *new], draft, totals)
 
 
 def derive_model(service: Service, parent: Model, options: FitOptions) -> Model:
-    summary = service.models.summary(parent.id)
+    summary = service.models.joint_summary(parent.id)
     draft = _with_unread_options(_child_of(service, [parent], options), [parent], options)
     return _fit_merged(service, [parent], [_aligned(summary, parent, draft)], draft)
 
@@ -66,9 +67,9 @@ def merge_models(service: Service, names: Sequence[str], options: FitOptions) ->
     draft = _with_unread_options(_child_of(service, parents, options), parents, options)
     for parent in parents[1:]:
         check_same_columns(parent, draft, narrowed=bool(options.feature_columns))
-    draft = adding_levels(draft, reduce(joined, (parent.encoder.levels for parent in parents)), service.settings)
+    draft = adding_levels(draft, reduce(joined, (parent.encoder.all_levels for parent in parents)), service.settings)
     check_shape(sum(parent.pca.n_samples for parent in parents), len(draft.columns), service.settings)
-    summaries = (_aligned(service.models.summary(parent.id), parent, draft) for parent in parents)
+    summaries = (_aligned(service.models.joint_summary(parent.id), parent, draft) for parent in parents)
     return _fit_merged(service, parents, summaries, draft)
 
 
@@ -116,8 +117,8 @@ def _scan_new_rows(service: Service, upload: Upload, parent: Model, draft: Draft
         message = f"Left out {listing(unused)}, which the parent was not fitted on. A new model cannot add a column."
         scan = replace(scan, notices=[*scan.notices, Notice("unused_columns", message, unused)])
     if not scan.selected.vector:
-        scan = scan.selecting(features={name: scan.selected.features[name] for name in draft.encoder.numeric})
-    elif draft.encoder.numeric != parent.encoder.numeric:
+        scan = scan.selecting(features={name: scan.selected.features[name] for name in draft.encoder.read})
+    elif draft.encoder.read != parent.encoder.read:
         detail = "Vectors are read whole, so feature_columns cannot choose among their elements. Append, then derive."
         raise InvalidInput("conflicting_options", detail)
     return analysed_only(scan, draft.spec.categorical_columns)
@@ -125,7 +126,7 @@ def _scan_new_rows(service: Service, upload: Upload, parent: Model, draft: Draft
 
 def _with_unread_options(draft: Draft, parents: Sequence[Model], options: FitOptions) -> Draft:
     """Without rows, some options can only be kept for later tables. Say so, in case that is not what was meant."""
-    known = {name for parent in parents for name in (*parent.encoder.inputs, *parent.spec.label_columns)}
+    known = {name for parent in parents for name in (*parent.encoder.needed, *parent.spec.label_columns)}
     if unknown := [name for name in draft.spec.label_columns if name not in known]:
         message = f"label_columns names {listing(unknown)}, which no parent has, so no column was left out."
         draft = draft.warned(Notice("unknown_labels", f"{message} Such a label is only sought later on.", unknown))
@@ -138,7 +139,7 @@ def _with_unread_options(draft: Draft, parents: Sequence[Model], options: FitOpt
 def _aligned(summary: Summary, parent: Model, draft: Draft) -> Summary:
     """The parent's summary in the child's columns. Its rows are 0 in the indicators of levels that it never saw."""
     check_cancelled()
-    if draft.columns == parent.columns:
+    if draft.columns == parent.columns and draft.encoder.target == parent.encoder.target:
         return summary
     places = places_in(parent, draft)
     known = [place for place, old in enumerate(places) if old is not None]
@@ -153,6 +154,10 @@ def _fit_merged(
         summary = merge(summaries)
     if max(summary.count, draft.record.n_rows_dropped, draft.record.n_values_filled) > _MOST_ROWS:
         raise InvalidInput("too_many_rows", f"A model can count at most {_MOST_ROWS:,} rows. Join fewer.")
-    draft = draft.warned(*caveats(parents, draft, grown=bool(new) or len(parents) > 1))
-    fitted = fit_summary(with_imputation_scatter(new, summary) if new else summary, draft, service.settings)
+    is_grown = bool(new) or len(parents) > 1
+    draft = draft.warned(*caveats(parents, draft, grown=is_grown))
+    summary = with_imputation_scatter(new, summary) if new else summary
+    fitted = fit_summary(
+        summary, draft, service.settings, cv_rmse=() if is_grown else errors_that_hold(parents[0], draft)
+    )
     return save(service, Fitted(with_limits(fitted.model, parents), fitted.summary))

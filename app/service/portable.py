@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from app.core.consistency import inconsistency
+from app.core.consistency import inconsistency, regression_inconsistency
 from app.core.parameters import pca_from_parameters
 from app.core.selection import count_by_threshold
 from app.core.summary import Summary
@@ -18,11 +18,12 @@ from app.model.encoder import Encoder
 from app.model.export import MATRICES, from_export, invalid_export, to_export
 from app.model.identity import expiry, has_passed, issued
 from app.model.model import Model, Record
-from app.model.onnx_graph import Graph, add_scores
+from app.model.onnx_graph import Graph, add_prediction, add_scores, add_unit_length
 from app.model.spec import Spec, Tag
 from app.options import Name, Options
 from app.pipeline.fitting import recipe_of
 from app.pipeline.summarise import check_shape
+from app.service.applying import FirstComponents, ScoreOptions, first_components
 from app.service.catalog import find_model, save_model
 from app.service.context import Service
 from app.tables.readers.json_document import JsonMatrix
@@ -34,7 +35,8 @@ def _as_in_a_fit(name: str) -> Any:
     return Spec.model_fields[name]
 
 
-class OnnxOptions(Options):
+class OnnxOptions(FirstComponents):
+    unit_length: bool = ScoreOptions.model_fields["unit_length"]  # type: ignore[assignment]
     dtype: Literal["float32", "float64"] = Field(
         default="float32", description="The type of the graph's rows and scores. float32 if not given."
     )
@@ -55,7 +57,7 @@ class Parameters(Options):
 
 
 def export_model(service: Service, model: Model, spool: Spool) -> Answer:
-    document = to_export(model, service.models.summary_if_any(model))
+    document = to_export(model, _summary_of(service, model))
     spool.write(to_json({name: value for name, value in document.items() if name not in MATRICES})[:-1])
     for name in filter(document.__contains__, MATRICES):
         spool.write(b',"%s":[' % name.encode())
@@ -78,7 +80,7 @@ def import_model(service: Service, document: dict[str, Any]) -> tuple[Model, boo
     if save_model(service, model, summary, imported=True):
         return model, True
     present = find_model(service, model.id, fresh=True)
-    stored = to_export(present, service.models.summary_if_any(present))
+    stored = to_export(present, _summary_of(service, present))
     sent = to_export(replace(model, record=model.record.changed(expires_at=present.record.expires_at)), summary)
     if sent.keys() != stored.keys() or not all(np.array_equal(sent[name], stored[name]) for name in sent):
         raise Conflict("id_taken", f"The id {model.id} holds another model here. Delete that one first.")
@@ -126,9 +128,9 @@ def import_parameters(service: Service, given: Parameters, components: Any) -> M
 
 def onnx_of(model: Model, options: OnnxOptions) -> tuple[bytes, list[Notice]]:
     spec = model.spec
-    if spec.categorical_columns:
+    if spec.categories:
         detail = "An ONNX graph takes a matrix of numbers, and cannot hold categorical_columns."
-        raise Conflict("not_exportable", detail, columns=spec.categorical_columns)
+        raise Conflict("not_exportable", detail, columns=spec.categories)
     if spec.na_values and model.encoder.markers.numbers:
         detail = "An ONNX graph cannot hold na_values, and would score those numbers as real."
         raise Conflict("not_exportable", detail)
@@ -136,11 +138,24 @@ def onnx_of(model: Model, options: OnnxOptions) -> tuple[bytes, list[Notice]]:
     if spec.missing in ("mean", "estimate"):
         message = f"The graph does not apply missing={spec.missing}: a row with NaN gets NaN scores. Impute them first."
         warnings.append(Notice("gaps_not_filled", message))
-    metadata = {"pca_model_id": model.id, "pca_columns": to_json(model.columns).decode()}
-    graph = Graph(options.dtype, len(model.columns))
-    prepared = model.encoder.preprocessing.onnx(graph, "rows", len(model.columns))
-    graph.output("scores", add_scores(graph, prepared, model.pca), model.pca.n_components)
+    encoder, count = model.encoder, first_components(model, options.n_components)
+    metadata = {"pca_model_id": model.id, "pca_columns": to_json(encoder.read).decode()}
+    graph = Graph(options.dtype, len(encoder.read))
+    rows = encoder.preprocessing.onnx(graph, "rows", len(encoder.read))
+    if encoder.whole_row:
+        rows = graph.node("Gather", rows, graph.constant(encoder.places, "int64"), axis=1)
+    scores = add_scores(graph, rows, model.pca, count)
+    graph.output("scores", add_unit_length(graph, scores) if options.unit_length else scores, count)
+    if model.regression and encoder.target:
+        graph.output(
+            "prediction", add_prediction(graph, rows, model.pca, model.regression), len(encoder.target.outputs)
+        )
+        metadata["pca_outputs"] = to_json(encoder.target.outputs).decode()
     return graph.to_bytes(metadata), warnings
+
+
+def _summary_of(service: Service, model: Model) -> Summary | None:
+    return service.models.joint_summary(model.id) if model.growable else None
 
 
 def _check_sound(service: Service, model: Model, summary: Summary | None) -> None:
@@ -148,7 +163,10 @@ def _check_sound(service: Service, model: Model, summary: Summary | None) -> Non
     service.settings.check("max_columns", len(model.columns), "The number of columns", "Derive a model with fewer")
     if summary:
         check_shape(summary.count, summary.width, service.settings)
-    if reason := inconsistency(pca, summary, recipe_of(model)):
+    reason = inconsistency(pca, summary and model.analysed_part(summary), recipe_of(model))
+    if summary and model.regression:
+        reason = reason or regression_inconsistency(model.regression, pca, summary)
+    if reason:
         raise invalid_export(reason)
     if threshold and count_by_threshold(pca.eigenvalues, threshold) != pca.n_components:
         raise invalid_export("the number of components does not follow from variance_threshold")

@@ -1,54 +1,59 @@
-"""The commonest request of all, a few rows of plain numbers to transform, answered without the general machinery."""
+"""The commonest request of all, a few rows of plain numbers to transform or predict, answered directly."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from app.core.pca import component_names
+from app.core.arrays import Matrix
 from app.errors import BadCells, InvalidInput, Place
 from app.model.model import Model
+from app.service.predicting import predictions
 from app.tables.matching import takes_in_order
 from app.tables.readers.json_document import JsonMatrix, parse_object
 from app.tables.table import Block
-from app.tables.writers import to_json
+from app.tables.writers import Rows, to_json
 
 _MOST_PRODUCTS = 1_000_000
 
 
 def plain_scores(model: Model, body: bytes) -> bytes | None:
     """The very bytes that `transform` would give for this JSON body, or None if anything about it is unusual."""
-    encoder, pca = model.encoder, model.pca
+    return _answer(model, body, to_json(model.pca.names), lambda matrix: Rows({}, model.pca.transform(matrix)))
+
+
+def plain_predictions(model: Model, body: bytes) -> bytes | None:
+    """The same for `predict`."""
+    target = model.encoder.target
+    return _answer(model, body, to_json(target.outputs), partial(predictions, model)) if target else None
+
+
+def _answer(model: Model, body: bytes, columns: bytes, compute: Callable[[Matrix], Rows]) -> bytes | None:
+    values = _plain_rows(model, body)
+    if values is None or values.size * model.pca.n_components > _MOST_PRODUCTS:
+        return None
+    with np.errstate(all="ignore"):
+        try:
+            rows = compute(model.encoder.encode(Block(values, {}, _nowhere)).matrix)
+        except BadCells:
+            return None
+    if b"null" in (data := to_json(rows.values)):  # which is how a gap or an overflow is written
+        return None
+    members = model.id.encode(), columns, data, to_json(rows.labels)
+    return b'{"model_id":"%b","columns":%b,"data":%b,"labels":%b,"warnings":[]}' % members
+
+
+def _plain_rows(model: Model, body: bytes) -> Matrix | None:
     try:
         members = parse_object(body, ("data",), bare="data")
     except InvalidInput:
         return None
-    rows, names = members.pop("data", None), members.pop("columns", None)
-    if members or encoder.levels or not isinstance(rows, JsonMatrix) or rows.values.shape[1] != len(encoder.numeric):
+    rows, names, read = members.pop("data", None), members.pop("columns", None), model.encoder.read
+    if members or model.encoder.levels or not isinstance(rows, JsonMatrix) or rows.values.shape[1] != len(read):
         return None
-    if not (
-        names == encoder.numeric or (names is None and takes_in_order(encoder.numeric, model.record.unnamed_width))
-    ):
-        return None
-    if rows.values.size * pca.n_components > _MOST_PRODUCTS:
-        return None
-    with np.errstate(all="ignore"):
-        try:
-            scores = to_json(pca.transform(encoder.encode(Block(rows.values, {}, _nowhere)).matrix))
-        except BadCells:
-            return None
-    if b"null" in scores:  # which is how a gap or an overflow is written
-        return None
-    return b'{"model_id":"%b","columns":%b,"data":%b,"labels":{},"warnings":[]}' % (
-        model.id.encode(),
-        _score_names(pca.n_components),
-        scores,
-    )
+    is_in_order = names == read or (names is None and takes_in_order(read, model.record.unnamed_width))
+    return rows.values if is_in_order else None
 
 
 def _nowhere(*cell: object) -> Place:
     return Place()
-
-
-@lru_cache(maxsize=256)
-def _score_names(count: int) -> bytes:
-    return to_json(component_names(count))

@@ -12,6 +12,7 @@ NUMBERS = np.exp(RANDOM.normal(size=(300, 2)) @ RANDOM.normal(size=(2, 6)) / 4 +
 NUMBERS[7] *= [9, 1, 9, 1, 9, 1]
 FRAME = pl.DataFrame(NUMBERS, schema=list("abcdef")).with_columns(
     kind=pl.Series(RANDOM.choice(["p", "q"], 300)),
+    case=pl.Series(RANDOM.choice(["r", "R", "s"], 300)),
     v=pl.Series([str(row) for row in NUMBERS[:, :3].tolist()]),
 )
 TABLE = FRAME.write_csv()
@@ -25,13 +26,18 @@ TRIALS = {
     "selection": ("broken_stick", {}),
     "scaling": ("pareto", {}),
     "whiten": (True, {}),
-    "label_columns": (["a", "kind", "v"], {}),
+    "label_columns": (["a", "kind", "case", "v"], {}),
     "missing": ("estimate", MARKED),
     "center": (False, {}),
     "vector_column": ("v", {}),
     "categorical_columns": (["kind"], {}),
     "weight_column": ("f", {"label_columns": "f"}),
     "preprocess": ("log1p", {}),
+    "most_variable": (3, {}),
+    "target_column": ("f", {}),
+    "rotation": ("promax", {"n_components": 2}),
+    "match_case": (False, {"categorical_columns": "case", "match_case": True}),
+    "checks": ("warn", {}),
     "outliers": ("drop", {}),
     "solver": ("truncated", {"n_components": 2}),
     "precision": ("single", {}),
@@ -106,6 +112,19 @@ def test_what_shaped_the_summary_cannot_change(client, name):
         client.post("/v1/models/merge", json={"models": [plain, other]}),
     ):
         assert name in problem(response, 422, "conflicting_options")["detail"]
+
+
+def test_levels_that_differ_only_in_case_need_a_choice(client):
+    refusal = problem(client.try_fit(TABLE, categorical_columns="case"), 422, "ambiguous_levels")
+    assert [remedy["query"] for remedy in refusal["remedies"]] == ["match_case=false", "match_case=true"]
+    lower = client.fit(FRAME.filter(pl.col("case") != "R").write_csv(), categorical_columns="case")
+    problem(client.apply(lower, "append", TABLE), 422, "ambiguous_levels")
+    assert answer(client.apply(lower, "append", TABLE, match_case=True), 201)["columns"][-3:] == [
+        "case=R",
+        "case=r",
+        "case=s",
+    ]
+    assert client.fit(TABLE, categorical_columns="case", match_case=False)["columns"][-2:] == ["case=r", "case=s"]
 
 
 def test_a_model_that_is_not_stored_cannot_expire(client):

@@ -5,11 +5,12 @@ from functools import partial
 from fastapi import Response
 
 from app.api import schemas
-from app.api.http.answers import TABLE_FORMATS, respond_with_rows
+from app.api.http.answers import TABLE_FORMATS, respond, respond_with_rows
 from app.api.http.operations import Call, Router
-from app.service import applying
+from app.options import Options
+from app.service import applying, predicting
 from app.service.applying import ReconstructOptions, RowOptions, TransformOptions
-from app.service.shortcut import plain_scores
+from app.service.shortcut import plain_predictions, plain_scores
 
 router = Router("models")
 rows_route = partial(
@@ -50,3 +51,20 @@ def impute(call: Call[RowOptions]) -> Response:
     """
     result = applying.impute(call.service, call.model, call.upload, call.options, call.format)
     return respond_with_rows(result, call.format)
+
+
+@rows_route("/v1/models/{model}/predict", "predict", options=RowOptions, shortcut=plain_predictions)
+def predict(call: Call[RowOptions]) -> Response:
+    """Predict the target of rows.
+
+    For numbers the one column is `prediction`. For classes the columns are their probabilities, and the likeliest is
+    the label `prediction`. A 409 if the model has no `target_column`.
+    """
+    result = predicting.predict(call.service, call.model, call.upload, call.options, call.format)
+    return respond_with_rows(result, call.format)
+
+
+@router.route("GET", "/v1/models/{model}/regression", "getRegression", answer=predicting.Regression, access="read")
+def get_regression(call: Call[Options]) -> Response:
+    """Give the coefficients that predict the target, and the cross-validated errors."""
+    return respond(predicting.regression_of(call.model), model=call.model)

@@ -114,7 +114,7 @@ def import_parameters(call: Call[Parameters]) -> Response:
     work="heavy",
 )
 def get_onnx(call: Call[OnnxOptions]) -> Response:
-    """Give the transform as an ONNX graph, from `rows` [n, d] to `scores` [n, k].
+    """Give the transform as an ONNX graph, from `rows` [n, d] to `scores` [n, k], and any `prediction`.
 
     A 409 if the model does something that a graph cannot.
     """
