@@ -104,6 +104,10 @@ class Models:
         return self.summary(model.id) if model.growable else None
 
     def summary(self, model_id: str) -> Summary:
+        """Of the analysed columns."""
+        return self.get(model_id).analysed_part(self.joint_summary(model_id))
+
+    def joint_summary(self, model_id: str) -> Summary:
         """Whatever needs a model's summary gets it here, and so is refused in one way if there is none."""
         if not isinstance(digest := self._record(model_id)["sha256"].get("summary"), str):
             raise Conflict(

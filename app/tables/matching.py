@@ -11,7 +11,7 @@ from app.tables.names import Names
 from app.tables.roles import as_labels, guesses_in
 from app.tables.table import Column, ColumnSelection, VectorColumn
 
-_SCORE = re.compile(r"pc[1-9][0-9]{0,8}", re.IGNORECASE)
+_SCORE = re.compile(r"[pr]c[1-9][0-9]{0,8}", re.IGNORECASE)
 
 Match = tuple[ColumnSelection, list[Notice]]
 
@@ -63,28 +63,29 @@ def unused_numbers(columns: Sequence[Column], selected: ColumnSelection) -> list
 
 
 def match_scores(
-    columns: Sequence[Column], n_components: int, labels: Sequence[str] | None = None, vector_name: str | None = None
+    columns: Sequence[Column], scores: list[str], labels: Sequence[str] | None = None, vector_name: str | None = None
 ) -> Match:
     """The first j ≤ k scores, as columns or as one vector. Every other column is a label."""
-    names = Names(columns)
+    names, n_components, prefix = Names(columns), len(scores), scores[0][:2]
     carried = names.require(labels or (), "label_columns")
     asked = set(carried.values())
-    if names.find("PC1") is None and (vector := _only_vector(names, range(1, n_components + 1), carried, vector_name)):
+    lengths = range(1, n_components + 1)
+    if names.find(scores[0]) is None and (vector := _only_vector(names, lengths, carried, vector_name)):
         return ColumnSelection({}, _others(names, {vector.index}), vector=vector), []
     if names.unnamed:
         places = [index for index in names.plain if index not in asked and columns[index].kind != "text"]
         places = places if len(places) <= n_components else names.without_trailing_blanks(places)
     else:
         count = sum(bool(_SCORE.fullmatch(names.all[index])) for index in names.plain if index not in asked)
-        found = {name: names.find(name) for name in component_names(max(count, 1))}
+        found = {name: names.find(name) for name in component_names(max(count, 1), prefix)}
         if absent := _absent(names, found):
-            detail = f"The table lacks {listing(absent)}. The scores must run PC1, PC2 and so on, with none skipped."
+            detail = f"The table lacks {listing(absent)}. The scores must run from {scores[0]}, with none skipped."
             raise InvalidInput("missing_column", detail, columns=absent)
         places = [index for index in found.values() if index is not None]
     if not 1 <= len(places) <= n_components:
         detail = f"The table has {counted(len(places), 'score')} in a row, but the model takes 1 to {n_components}."
         raise InvalidInput("wrong_column_count", detail)
-    features = dict(zip(component_names(len(places)), places, strict=True))
+    features = dict(zip(scores, places, strict=False))
     return ColumnSelection(features, _others(names, set(places))), guesses_in(columns, features)
 
 

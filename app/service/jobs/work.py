@@ -16,7 +16,7 @@ from app.pipeline.fitting import fit_rows
 from app.pipeline.gaps import Gaps
 from app.pipeline.opening import FitTableOptions
 from app.pipeline.scan import no_rows
-from app.service.applying import TransformOptions, requested_encoder, scoring
+from app.service.applying import TransformOptions, transformation
 from app.service.catalog import delete_model, find_model
 from app.service.context import Service
 from app.service.fitting import save
@@ -95,7 +95,7 @@ def start_fit(service: Service, options: FitJobOptions) -> Job:
 def start_transform(service: Service, options: TransformJobOptions) -> Job:
     files, output = service.roots.sources(options.source), service.roots.destination(options.destination, new_id("j"))
     model = find_model(service, options.model, fresh=True)
-    projection = scoring(model, requested_encoder(service, model, options), options.n_components, options)
+    projection = transformation(service, model, options)
     plan = parts.Plan(model, options, service.settings.limits)
 
     def work(run: Run) -> None:
