@@ -12,7 +12,7 @@ import numpy as np
 from app.core.arrays import Indexes, Mask, Matrix, Vector
 from app.core.imputation import Imputer
 from app.errors import BadCells, Remedy, remedy
-from app.model.levels import UNSEEN, Levels, NewLevel, codes_of, levels_of
+from app.model.levels import MISSING, UNSEEN, Levels, NewLevel, codes_of, levels_of
 from app.model.markers import Markers
 from app.model.spec import MISSING_REMEDIES, Missing, Spec
 from app.model.steps import Preprocessing
@@ -69,6 +69,7 @@ class Encoder:
     fill: Vector | Imputer | None = None  # without one, gaps stay in the matrix
     for_fit: bool = False
     may_lack_levels: bool = False  # then another level raises NewLevel, and is no gap
+    allows_new_levels: bool = False  # then another level is 0 in every indicator, and is no gap
     weight_column: str | None = None  # set only where the weights are read
     target: Target | None = None
     fold_case: bool = False  # of levels and classes
@@ -196,8 +197,8 @@ class Encoder:
             excluded = unknown if excluded is None else unknown | excluded
         values, gaps = self._marked(block.values, self.read)
         codes = [self._codes(block, name) for name in self.levels]
-        if any(column.min() < 0 for column in codes) or (codes and gaps is not None):
-            gaps = np.column_stack([np.isnan(values), *(column < 0 for column in codes)])
+        if any(self._is_missing(column).any() for column in codes) or (codes and gaps is not None):
+            gaps = np.column_stack([np.isnan(values), *map(self._is_missing, codes)])
         if excluded is not None:  # those rows are dropped, whatever they hold
             values = np.where(excluded[:, np.newaxis], np.nan, values)
             gaps = None if gaps is None else gaps & ~excluded[:, np.newaxis]
@@ -236,6 +237,9 @@ class Encoder:
         if self.may_lack_levels and (codes == UNSEEN).any():
             raise NewLevel
         return codes
+
+    def _is_missing(self, codes: Indexes) -> Mask:
+        return codes == MISSING if self.allows_new_levels else codes < 0
 
     def _targets(self, block: Cells, target: Target) -> Matrix | None:
         """None where the rows are read without it."""
@@ -295,7 +299,7 @@ class Encoder:
         for column, span in zip(codes, self._spans, strict=True):
             known = np.flatnonzero(column >= 0)
             matrix[known, span.start + column[known]] = 1
-            matrix[column < 0, span] = np.nan
+            matrix[self._is_missing(column), span] = np.nan
         return matrix
 
     @cached_property

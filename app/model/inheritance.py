@@ -199,7 +199,7 @@ def with_limits(child: Model, parents: Sequence[Model]) -> Model:
 
 
 def _dropped_gaps(model: Model) -> bool:
-    """Whether it may have dropped rows for their gaps, and not only for their weight or target, as outliers or as blank."""
+    """Whether it may have dropped rows for their gaps, and not only for other reasons."""
     spec = model.spec
     other_reasons = spec.weight_column or spec.target_column or spec.outliers == "drop" or spec.missing == "estimate"
     return bool(model.record.n_rows_dropped) and (spec.missing == "drop" or not other_reasons)

@@ -123,7 +123,7 @@ class Metadata(_Members):
     weight_column: str | None = None
     target_column: str | None = None
     match_case: bool | None = None
-    checks: Literal["strict", "warn"]
+    checks: Literal["error", "warn"]
     na_values: list[str]
     missing: Literal["error", "drop", "mean", "estimate"]
     outliers: Literal["keep", "drop"]

@@ -158,10 +158,10 @@ class Spec(Options):
         description="For levels that differ only in case: true keeps them apart, and false joins them, in lower case. "
         "They are refused if not given.",
     )
-    checks: Literal["strict", "warn"] = Field(
-        default="strict",
+    checks: Literal["error", "warn"] = Field(
+        default="error",
         description="warn fits the table as it stands, even with rows of totals, a row counter or codes such as -999. "
-        "strict if not given, which leaves those out or refuses.",
+        "error if not given, which leaves those out or refuses.",
     )
     outliers: Literal["keep", "drop"] = Field(
         default="keep", description="drop leaves out rows that lie far from the rest. keep if not given."

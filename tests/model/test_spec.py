@@ -46,7 +46,7 @@ TRIALS = {
     "tags": (["a trial"], {}),
 }
 WIDER = pl.DataFrame(RANDOM.normal(size=(100, 64))).write_csv()  # narrower tables are always multiplied in float64
-ONLY_KEPT = {"description", "tags"}
+ONLY_KEPT = {"description", "tags", "checks"}  # on a clean table
 
 
 def test_every_option_has_a_trial():
