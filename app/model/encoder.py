@@ -69,7 +69,7 @@ class Encoder:
     fill: Vector | Imputer | None = None  # without one, gaps stay in the matrix
     for_fit: bool = False
     may_lack_levels: bool = False  # then another level raises NewLevel, and is no gap
-    allows_new_levels: bool = False  # then another level is 0 in every indicator, and is no gap
+    for_alarms: bool = False  # then another level is 0 in every indicator, and a row of weight 0 is read too
     weight_column: str | None = None  # set only where the weights are read
     target: Target | None = None
     fold_case: bool = False  # of levels and classes
@@ -159,7 +159,7 @@ class Encoder:
     def decode(self, matrix: Matrix) -> tuple[Matrix, dict[str, list[str | None]]]:
         """The matrix with its preprocessing undone where it can be, and the likeliest level of each category."""
         likeliest: dict[str, list[str | None]] = {}
-        for (name, levels), span in zip(self.levels.items(), self._spans, strict=True):
+        for (name, levels), span in zip(self.levels.items(), self.spans, strict=True):
             choices = np.where(np.isnan(matrix[:, span.start]), -1, matrix[:, span].argmax(axis=1))
             likeliest[name] = np.array([*levels, None], dtype=object)[choices].tolist()
         if self.preprocessing.steps:
@@ -190,7 +190,7 @@ class Encoder:
     def _inspect(self, block: Cells) -> tuple[Encoded, list[Indexes]]:
         """The numbers as they were read, with their weights, targets and gaps; and each category's codes."""
         weights = self._checked_weights(block.supplementary[self.weight_column]) if self.weight_column else None
-        excluded = None if weights is None or weights.all() else weights == 0
+        excluded = None if weights is None or weights.all() or self.for_alarms else weights == 0
         targets = self._targets(block, self.target) if self.for_fit and self.target else None
         if targets is not None and (unknown := np.isnan(targets[:, 0])).any():
             self._check_targets(unknown if excluded is None else unknown & ~excluded)
@@ -239,7 +239,7 @@ class Encoder:
         return codes
 
     def _is_missing(self, codes: Indexes) -> Mask:
-        return codes == MISSING if self.allows_new_levels else codes < 0
+        return np.asarray(codes == MISSING if self.for_alarms else codes < 0)
 
     def _targets(self, block: Cells, target: Target) -> Matrix | None:
         """None where the rows are read without it."""
@@ -296,14 +296,14 @@ class Encoder:
     def _with_indicators(self, values: Matrix, codes: list[Indexes]) -> Matrix:
         matrix = np.zeros((len(values), len(self.columns)))
         matrix[:, : len(self.numeric)] = values
-        for column, span in zip(codes, self._spans, strict=True):
+        for column, span in zip(codes, self.spans, strict=True):
             known = np.flatnonzero(column >= 0)
             matrix[known, span.start + column[known]] = 1
             matrix[self._is_missing(column), span] = np.nan
         return matrix
 
     @cached_property
-    def _spans(self) -> list[slice]:
+    def spans(self) -> list[slice]:
         """Each category's indicators among the matrix's columns."""
         starts = list(accumulate(map(len, self.levels.values()), initial=len(self.numeric)))
         return list(map(slice, starts, starts[1:]))

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.errors import Notice, Remedy
+from app.model.held_out import HeldOutLimits
 from app.model.model import CalibratedLimits, Count
 from app.model.spec import Preprocess
 
@@ -36,7 +37,7 @@ _ADDED: dict[int, dict[str, Any]] = {
         "cv_rmse": [],
         "rotation": "none",
         "checks": "warn",
-        **dict.fromkeys(["most_variable", "target_column", "match_case"]),
+        **dict.fromkeys(["most_variable", "target_column", "match_case", "held_out_limits"]),
     },
 }
 EARLIER_VALUES = _ADDED[2] | _ADDED[3]
@@ -105,6 +106,7 @@ class Metadata(_Members):
     total_variance: Positive | None = None
     cv_rmse: list[Annotated[float, Field(ge=0)]]
     limits: CalibratedLimits | None = None
+    held_out_limits: HeldOutLimits | None = None
     warnings: list[StoredWarning]
 
     requested_components: Annotated[int, Field(ge=1, le=2**31)] | None = None

@@ -6,12 +6,14 @@ from typing import Annotated, Any, Self, get_origin
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.core.arrays import Vector
+from app.core.fitting import Recipe
 from app.core.pca import PCA
 from app.core.regression import Regression
 from app.core.selection import count_by_threshold, elbow
 from app.core.summary import Summary
 from app.errors import Notice
 from app.model.encoder import Encoder
+from app.model.held_out import HeldOutLimits
 from app.model.spec import Spec
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
@@ -54,6 +56,7 @@ class Record(BaseModel):
     n_values_filled: int = 0
     unnamed_width: int | None = None  # the training table's width, if it had no names
     limits: CalibratedLimits | None = None
+    held_out_limits: HeldOutLimits | None = None  # None before format 3, and for a model imported from its parameters
     warnings: list[Notice] = []
 
     def changed(self, **changes: Any) -> Self:
@@ -74,6 +77,21 @@ class Draft:
     @property
     def columns(self) -> list[str]:
         return self.encoder.columns
+
+    @property
+    def recipe(self) -> Recipe:
+        spec, levels = self.spec, self.encoder.levels
+        return Recipe(
+            n_components=spec.n_components,
+            selection=None if spec.selection == "cross_validation" else spec.selection,
+            variance_threshold=spec.variance_threshold,
+            scaling=spec.scaling,
+            whiten=spec.whiten,
+            center=spec.center,
+            indicators=sum(map(len, levels.values())),
+            variables=len(levels),
+            single=spec.precision == "single",
+        )
 
     def analysed_part(self, joint: Summary) -> Summary:
         """A summary without the target's columns."""

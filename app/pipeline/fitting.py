@@ -23,10 +23,10 @@ from app.model.levels import NewLevel
 from app.model.model import Draft, Model
 from app.model.spec import check_compatible
 from app.pipeline.checks import suspicions
+from app.pipeline.choosing import check_target, errors_by_count, most_variable
 from app.pipeline.dataset import Dataset, count_rows
 from app.pipeline.hints import hints
-from app.pipeline.most_variable import Choice, most_variable
-from app.pipeline.prediction import check_target, errors_by_count, joint_places
+from app.pipeline.limits import with_held_out_limits
 from app.pipeline.refusals import check_enough, with_all_gaps
 from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser, Totals, check_shape
@@ -73,24 +73,24 @@ def fit_rows(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) ->
 def _fit(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits, *, may_lack_levels: bool = False) -> Fitted:
     spec, encoder = draft.spec, replace(training_encoder(draft), may_lack_levels=may_lack_levels)
     n_folds = FOLDS if spec.selection == "cross_validation" else 1
-    summariser, choice = Summariser(encoder, limits, single=spec.precision == "single", n_folds=n_folds), None
+    summariser = Summariser(encoder, limits, single=spec.precision == "single", n_folds=n_folds)
+    cv_rmse: list[float] = []
     if spec.most_variable and spec.most_variable < len(encoder.numeric):
         dataset = dataset.for_many_passes()
-        choice = most_variable(dataset, draft, summariser)
-        draft = replace(draft, encoder=draft.encoder.analysing(choice.union(encoder.numeric)))
-        summariser = replace(summariser, encoder=encoder.analysing(draft.encoder.numeric))
+        chosen, cv_rmse = most_variable(dataset, draft, summariser)
+        draft = replace(draft, encoder=draft.encoder.analysing(chosen))
+        summariser = replace(summariser, encoder=encoder.analysing(chosen), n_folds=1)
     dataset, draft = _with_solver(dataset, draft, info, limits)
     if draft.spec.solver == "exact":
-        fitted, totals = _fit_exact(dataset, draft, summariser, choice)
+        fitted, totals = _fit_exact(dataset, draft, summariser, cv_rmse)
     else:
         fitted, totals = _fit_truncated(dataset, draft, summariser)
-    model = fitted.model
-    is_whole = spec.center and model.columns == draft.columns
-    found = data_warnings(totals, draft, info, model.pca.scale if is_whole else None)
+    model = with_held_out_limits(fitted.model, totals.sample, totals.summary.total_weight)
+    found = data_warnings(totals, draft, info, model.pca.scale if spec.center else None)
     return replace(fitted, model=model.warned(*found, *hints(model, totals.summary, totals.row_totals)))
 
 
-def _fit_exact(dataset: Dataset, draft: Draft, summariser: Summariser, choice: Choice | None) -> tuple[Fitted, Totals]:
+def _fit_exact(dataset: Dataset, draft: Draft, summariser: Summariser, cv_rmse: list[float]) -> tuple[Fitted, Totals]:
     """Summarise the rows, and decompose the summary."""
     if summariser.single and not summariser.encoder.levels:
         # Twice the rows take the same bytes in float32, and halve the d × d work between blocks.
@@ -103,18 +103,10 @@ def _fit_exact(dataset: Dataset, draft: Draft, summariser: Summariser, choice: C
         again.uncertainty = None if totals.uncertainty is None else rotation.T @ totals.uncertainty @ rotation
         return with_imputation_scatter(again, again.summary)
 
-    draft, limits = with_totals(draft, totals), summariser.limits
-    summary = with_imputation_scatter(totals, totals.joint)
-    if draft.spec.selection != "cross_validation" or not totals.folds or not draft.encoder.target:
-        return fit_summary(summary, draft, limits, rescan), totals
-    check_target(draft.encoder.target, summary)
-    errors = errors_by_count(
-        totals.folds.summaries(), draft.encoder, recipe_of(draft), choice.by_fold if choice else []
-    )
-    if choice:  # the summary also has the columns that only a fold chose
-        summary = summary.select(joint_places(draft.encoder, choice.overall))
-        draft = replace(draft, encoder=draft.encoder.analysing(choice.overall))
-    return fit_summary(summary, draft, limits, None if choice else rescan, errors), totals
+    if summariser.n_folds > 1:
+        cv_rmse = errors_by_count(totals, draft)
+    joint = with_imputation_scatter(totals, totals.joint)
+    return fit_summary(joint, with_totals(draft, totals), summariser.limits, rescan, cv_rmse), totals
 
 
 def _fit_truncated(dataset: Dataset, draft: Draft, summariser: Summariser) -> tuple[Fitted, Totals]:
@@ -128,7 +120,7 @@ def _fit_truncated(dataset: Dataset, draft: Draft, summariser: Summariser) -> tu
         return dataset.reduce(partial(_product, summariser.encoder, summariser.single, centre, vectors), _summed)
 
     with np.errstate(over="ignore", invalid="ignore"):
-        fit = fit_truncated(totals.summary, recipe_of(draft), multiply)
+        fit = fit_truncated(totals.summary, draft.recipe, multiply)
     return Fitted(_model_of(with_totals(draft, totals), fit, totals.summary), None), totals
 
 
@@ -137,7 +129,7 @@ def fit_summary(
 ) -> Fitted:
     """`joint` has the target's columns after the analysed ones, if there is a target."""
     check_shape(joint.count, joint.width, limits)
-    summary, recipe, target = draft.analysed_part(joint), recipe_of(draft), draft.encoder.target
+    summary, recipe, target = draft.analysed_part(joint), draft.recipe, draft.encoder.target
     if draft.spec.selection == "cross_validation":
         recipe = replace(recipe, n_components=best_count(cv_rmse))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -173,21 +165,6 @@ def data_warnings(totals: Totals, draft: Draft, info: TableInfo, scale: Vector |
         columns=info.columns,
         end_remedies=info.end_remedies,
         allows_gaps=draft.spec.missing != "error",
-    )
-
-
-def recipe_of(draft: Draft) -> core.Recipe:
-    spec, levels = draft.spec, draft.encoder.levels
-    return core.Recipe(
-        n_components=spec.n_components,
-        selection=None if spec.selection == "cross_validation" else spec.selection,
-        variance_threshold=spec.variance_threshold,
-        scaling=spec.scaling,
-        whiten=spec.whiten,
-        center=spec.center,
-        indicators=sum(map(len, levels.values())),
-        variables=len(levels),
-        single=spec.precision == "single",
     )
 
 

@@ -20,6 +20,7 @@ from app.pipeline.dataset import Dataset
 from app.pipeline.folds import Folds, merged
 from app.pipeline.gaps import Gaps
 from app.pipeline.hints import totals_if_counts
+from app.pipeline.limits import Gathered, candidates, gathered
 from app.settings import Limits
 from app.tables.table import Block
 
@@ -41,6 +42,7 @@ class Totals:
     means: Vector | float = 0.0
     present: Vector | float = 0.0
     uncertainty: Matrix | None = None
+    sample: Gathered = None  # of the rows that are kept, for the alarm limits
     row_totals: Moments | None = None  # of the blocks that hold counts
     folds: Folds | None = None  # joint summaries of the matrix and the target, if there is one
     summary: Any = None  # a Summary, or Moments on a pass without cross-products; None if no row is kept
@@ -56,6 +58,7 @@ class Totals:
         del self.first_outliers[_OUTLIERS_NAMED:]
         self.rows += later.rows
         self.gaps += later.gaps
+        self.sample = gathered(self.sample, later.sample)
         self.weightless += later.weightless
         self.untargeted += later.untargeted
         self.outliers += later.outliers
@@ -82,6 +85,7 @@ class Summariser:
     single: bool = False
     cross_products: bool = True
     n_folds: int = 1
+    draws_sample: bool = True
     rotation: tuple[Vector, Matrix] | None = None  # summarise (rows − centre) @ matrix in place of the rows
 
     def run(self, dataset: Dataset) -> Totals:
@@ -112,6 +116,8 @@ class Summariser:
         rows, weights = encoded.rows(kept)
         if self.rotation:
             rows = (rows - self.rotation[0]) @ self.rotation[1]
+        elif self.draws_sample:
+            totals.sample = candidates(encoded, kept)
         if not rows.shape[0]:
             return totals
         totals.row_totals = totals_if_counts(self.encoder, encoded, rows, weights)

@@ -17,6 +17,7 @@ from app.model.model import Draft, Model
 from app.model.spec import FitOptions
 from app.pipeline.dataset import Uploaded, analysed_only
 from app.pipeline.fitting import Fitted, TableInfo, data_warnings, fit_summary, with_imputation_scatter
+from app.pipeline.limits import with_inherited_limits
 from app.pipeline.opening import FitTableOptions, open_for_model
 from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser, Totals, check_shape
@@ -160,4 +161,5 @@ def _fit_merged(
     fitted = fit_summary(
         summary, draft, service.settings, cv_rmse=() if is_grown else errors_that_hold(parents[0], draft)
     )
-    return save(service, Fitted(with_limits(fitted.model, parents), fitted.summary))
+    model = with_inherited_limits(fitted.model, parents, new.sample if new else None, summary.total_weight)
+    return save(service, Fitted(with_limits(model, parents), fitted.summary))

@@ -21,7 +21,6 @@ from app.model.model import Model, Record
 from app.model.onnx_graph import Graph, add_prediction, add_scores, add_unit_length
 from app.model.spec import Spec, Tag
 from app.options import Name, Options
-from app.pipeline.fitting import recipe_of
 from app.pipeline.summarise import check_shape
 from app.service.applying import FirstComponents, ScoreOptions, first_components
 from app.service.catalog import find_model, save_model
@@ -163,7 +162,7 @@ def _check_sound(service: Service, model: Model, summary: Summary | None) -> Non
     service.settings.check("max_columns", len(model.columns), "The number of columns", "Derive a model with fewer")
     if summary:
         check_shape(summary.count, summary.width, service.settings)
-    reason = inconsistency(pca, summary and model.analysed_part(summary), recipe_of(model))
+    reason = inconsistency(pca, summary and model.analysed_part(summary), model.recipe)
     if summary and model.regression:
         reason = reason or regression_inconsistency(model.regression, pca, summary)
     if reason:
