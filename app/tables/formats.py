@@ -129,10 +129,15 @@ FORMATS = (
     Format(
         "xlsx",
         "a workbook",
-        (".xlsx",),
-        ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",),
+        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+        (
+            "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+            "application/vnd.ms-excel.sheet.macroenabled.12",
+            "application/vnd.ms-excel.sheet.binary.macroenabled.12",
+            "application/vnd.oasis.opendocument.spreadsheet",
+        ),
         rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-        opener="readers.text.opening:open_workbook",
+        opener="readers.workbook:open_table",
         options=(*_LAYOUT, "sheet"),
         reshapes=("ignore_columns", "transpose"),
         overrides_type=True,

@@ -70,10 +70,18 @@ class ReadOptions(Options):
     transpose: bool | None = Field(
         default=None, description="The file has a variable in each row, so flip it first. False if not given."
     )
+    pivot_index: Name | None = Field(
+        default=None, description="For a long table, with a line for each cell: the column that names the cell's row."
+    )
+    pivot_columns: Name | None = Field(default=None, description="The column that names the cell's column.")
+    pivot_values: Name | None = Field(default=None, description="The column that holds the cell's value.")
+    pivot_fill: float | None = Field(
+        default=None, description="The value of an absent cell; 0 keeps the table sparse. Missing if not given."
+    )
     exact_labels: bool | None = Field(
         default=None,
-        description="Give labels back as sent: in CSV with no ' before what a spreadsheet would take for a formula, "
-        "and in Parquet and Arrow in their own types. False if not given.",
+        description="True gives labels back as sent: with their blanks, and in CSV with no ' before what a spreadsheet "
+        "would take for a formula. In Parquet and Arrow a typed table's labels keep their types, unless this is false.",
     )
 
     @model_validator(mode="after")
@@ -82,4 +90,7 @@ class ReadOptions(Options):
             raise ValueError("decimal and thousands must be different marks")
         if self.header is False and self.header_rows and not self.transpose:
             raise ValueError("header=false says that there is no header, but header_rows gives its size")
+        named = [self.pivot_index, self.pivot_columns, self.pivot_values]
+        if not all(named) and (any(named) or self.pivot_fill is not None):
+            raise ValueError("A pivot needs all of pivot_index, pivot_columns and pivot_values")
         return self

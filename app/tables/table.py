@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from app.core.arrays import Matrix, Vector
+from app.core.arrays import Mask, Matrix, Vector
 from app.errors import Notice, Place, Remedy, RowError
 from app.model.markers import Markers
 from app.settings import Limits
@@ -13,6 +13,7 @@ from app.tables.options import ReadOptions
 
 BLOCK_CELLS = 1 << 18
 SAMPLE_ROWS = 1000
+SPARK_MEMBERS = ["type", "size", "indices", "values"]  # of the struct that Spark saves a vector as
 
 Kind = Literal["number", "text", "empty", "vector"]
 Labels = dict[str, Sequence[str | None]]
@@ -43,7 +44,11 @@ class Column:
     length: int = 0  # of each cell, if the kind is vector
     arrow_type: Any = None  # what it can be given back as: an Arrow field, or from JSON int, float or bool
     zero_padded: bool = False  # its numbers are written like 007
-    percent: Literal["", "sign", "fraction"] = ""  # a percentage read as 34 from 34%, or as 0.34 from a workbook's cell
+    holds: str = ""  # if the kind is text but the cells are not words: "true or false", or "categories"
+    is_carried: bool = False  # a label that goes into every answer: a sample sheet's, or a pivot's index
+    is_feature: bool = False  # a pivot's column, whatever its name suggests
+    is_single: bool = False  # its vectors were sent in 32 bits or fewer
+    percent: bool = False  # its numbers are written like 34%
     doubt: Notice | None = None  # a strong sign that it is misread, if it is analysed
 
 
@@ -110,6 +115,7 @@ class Block:
         default_factory=dict
     )  # Arrow arrays or lists, for the columns with an `arrow_type`
     supplementary: dict[str, Vector] = field(default_factory=dict)  # which a scan takes from the end of `values`
+    bare: Mask | None = None  # the rows that hold nothing but separators
 
 
 @dataclass(frozen=True)
@@ -127,7 +133,6 @@ class Table(ABC):
     row_count: int | None = None  # where it is known before the rows are read
     model_id: str | None = None  # of the model that wrote it, where the format says so
     end_remedies: tuple[Remedy | None, Remedy | None] = (None, None)  # what leaves out its first row, and its last
-    doubts: Sequence[Notice] = ()  # strong signs of a misread layout
     sheet: str | None = None  # the one that was read, among a workbook's `sheets`
     sheets: Sequence[str] = ()
     has_lines: bool = False  # text or a sheet, whose header lines can be mistaken for rows

@@ -5,7 +5,7 @@ import io
 import re
 import zlib
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from app.errors import InvalidInput, Notice, UnsupportedFormat, quote, remedy
@@ -14,6 +14,7 @@ from app.tables.formats import CSV, FORMATS, READ, Format, load
 from app.tables.names import Names
 from app.tables.readers.ignoring import Ignoring
 from app.tables.readers.matrix import flipped
+from app.tables.readers.sample_sheet import WithSamples
 from app.tables.source import CHUNK_BYTES, Scratch, Source
 from app.tables.table import ReadContext, Table
 
@@ -53,8 +54,22 @@ class Upload:
     scratch: Scratch
     members: dict[str, Any] = field(default_factory=dict)  # of a JSON body, which may hold options too
     cache: dict[Hashable, Any] = field(default_factory=dict)  # for an opener, since a request may open its table twice
+    samples: "Upload | None" = None  # a sheet of labels for the table's rows
 
     def open(self, context: ReadContext) -> Table:
+        table = self._pivoted(context) if context.options.pivot_index else self._as_saved(context)
+        return WithSamples(table, self.samples.open, context) if self.samples else table
+
+    def _pivoted(self, context: ReadContext) -> Table:
+        from app.tables.readers.pivot import Pivot  # SciPy's sparse arrays are slow to load
+
+        if (key := ("pivot", context.for_model, *context.expected)) not in self.cache:
+            (pivot := Pivot(context)).add(replace(self, samples=None).open)
+            self.cache[key] = pivot.table()
+        table: Table = self.cache[key]
+        return table
+
+    def _as_saved(self, context: ReadContext) -> Table:
         notices = _unused_options(self.format, context)
         table = self._reshaped(context)
         table.notices = [*notices, *table.notices]

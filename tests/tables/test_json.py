@@ -79,7 +79,7 @@ def outcome(body, media_type):
         values, labels = read_columns(table, ColumnSelection(features, labels, vector=next(iter(vectors), None)))
     except ServiceError as error:
         return error.code, [place.row for place in error.places[:1] if place.row]
-    return table.columns, repr((values + 0.0).tolist()), labels
+    return [replace(column, arrow_type=None) for column in table.columns], repr((values + 0.0).tolist()), labels
 
 
 NUMBERS = [0, 1, -7, 2.5, -1e-7, 1e300, 5e-324, 0.1 + 0.2, 2**53 + 1, 2**63 - 1, None]

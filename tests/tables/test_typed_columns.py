@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import json
 import subprocess
 import sys
 
@@ -279,3 +280,67 @@ def test_later_text_columns_are_left_out_of_a_transposed_table(save):
         [[1, 3], [2, 5]],
         ["annotation_columns"],
     )
+
+
+SPARK = pa.struct(
+    {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+)
+
+
+def as_spark(cells, save):
+    if save is None:
+        return "\n".join(json.dumps({"v": cell}) for cell in cells).encode()
+    return save(pa.table({"v": pa.array(cells, SPARK)}))
+
+
+@pytest.mark.parametrize("save", [as_parquet, as_arrow, None])
+def test_sparks_vectors_are_read_dense_or_sparse(save):
+    sparse = {"type": 0, "size": 3, "indices": [0, 2], "values": [4.0, 5.0]}
+    cells = [sparse, None, {"type": 1, "values": [1.0, 2.0, 3.0]}, sparse | {"indices": [], "values": []}] * 2000
+    expected = [[4, 0, 5], [np.nan] * 3, [1, 2, 3], [0, 0, 0]] * 2000
+    np.testing.assert_array_equal(vectors(opened(as_spark(cells, save))), expected)
+    for fault in {"size": 4}, {"indices": [0, 3]}, {"indices": [0]}, {"type": 7}:
+        with pytest.raises(RowError, match="^Row 5 "):
+            vectors(opened(as_spark([*cells[:4], sparse | fault], save)))
+
+
+@pytest.mark.parametrize(("kind", "is_single"), [("f2", True), ("f4", True), ("i1", True), ("f8", False)])
+def test_a_vector_column_says_whether_it_was_sent_in_32_bits(kind, is_single):
+    assert opened(as_parquet(pa.table({"v": list(VECTORS[:3].astype(kind))}))).columns[0].is_single == is_single
+
+
+MIXED = pd.DataFrame(
+    {
+        "a": np.arange(20_000) / 4,
+        "flag": np.arange(20_000) % 3 == 0,
+        "batch": pd.Categorical(np.arange(20_000) % 4),
+        "nothing": np.nan,
+        "note": " padded ",
+    }
+)
+WITH_NANS = pa.table(MIXED).set_column(3, "nothing", pa.array(np.full(20_000, np.nan)))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        as_parquet(WITH_NANS),
+        as_parquet(WITH_NANS, use_dictionary=False),
+        as_parquet(WITH_NANS, use_dictionary=False, compression="none"),
+        as_arrow(WITH_NANS),
+        MIXED.astype({"batch": str}).to_json(orient="records", lines=True),
+    ],
+    ids=["parquet", "plain parquet", "uncompressed parquet", "arrow", "jsonl"],
+)
+def test_booleans_categoricals_and_nans_are_analysed_only_if_asked_for(body):
+    table = read(body)
+    assert table.names == ["a"]
+    assert [cells[1] for cells in table.labels.values()] == ["false", "1", None, "padded"]
+    assert read(body, exact_labels=True).labels["note"][1] == " padded "
+    np.testing.assert_array_equal(read(body, features=["flag", "a"]).values, MIXED[["flag", "a"]].astype(float))
+
+
+def test_a_column_of_nans_is_left_out_of_an_array_too():
+    rows = np.full((200_000, 3), np.nan)
+    rows[:, 0], rows[-1, 2] = 1, 2
+    assert read(as_npy(rows)).names == ["x1", "x3"]

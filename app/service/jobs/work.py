@@ -12,7 +12,7 @@ from app.errors import Notice
 from app.model.identity import new_id, now
 from app.model.spec import settle
 from app.options import Options
-from app.pipeline.fitting import fit_rows
+from app.pipeline.fitting import Fitted, fit_rows
 from app.pipeline.gaps import Gaps
 from app.pipeline.opening import FitTableOptions
 from app.pipeline.scan import no_rows
@@ -22,6 +22,7 @@ from app.service.context import Service
 from app.service.fitting import save
 from app.service.jobs import parts
 from app.service.jobs.locations import Location
+from app.service.jobs.long import fit_long, transform_long
 from app.service.jobs.runner import Run
 from app.store.jobs import Job
 from app.tables.table import Block
@@ -80,12 +81,14 @@ def start_fit(service: Service, options: FitJobOptions) -> Job:
     spec, files, limits = settle(options), service.roots.sources(options.source), service.settings.limits
     passes = 1 + bool(spec.categorical_columns) + (spec.missing == "estimate") + (spec.outliers == "drop")
 
-    def work(run: Run) -> None:
+    def fit_parts(run: Run) -> Fitted:
         plan, info = parts.settle_columns(options, limits, files)
         found, notices = _split(service, run, plan, files)
         draft = replace(plan.model, record=plan.model.record.changed(warnings=notices))
-        fitted = fit_rows(_Files(run, plan, found, 0.9 / passes), draft, info, limits)
-        model = save(service, fitted)
+        return fit_rows(_Files(run, plan, found, 0.9 / passes), draft, info, limits)
+
+    def work(run: Run) -> None:
+        model = save(service, fit_long(service, options, files) if options.pivot_index else fit_parts(run))
         run.undo = partial(delete_model, service, model.id)
         run.update(model_id=model.id, warnings=model.record.warnings)
 
@@ -98,13 +101,18 @@ def start_transform(service: Service, options: TransformJobOptions) -> Job:
     projection = transformation(service, model, options)
     plan = parts.Plan(model, options, service.settings.limits)
 
+    def write_parts(run: Run) -> list[Notice]:
+        found, notices = _split(service, run, plan, files)
+        write = partial(parts.transform_part, plan, projection, output)
+        gaps = run.reduce(write, list(enumerate(found)), partial(sum, start=Gaps()), share=0.99)
+        return notices + gaps.notices(projection.step.encoder)
+
     def work(run: Run) -> None:
         run.undo = output.discard
         with output.publishing():
-            found, notices = _split(service, run, plan, files)
-            write = partial(parts.transform_part, plan, projection, output)
-            gaps = run.reduce(write, list(enumerate(found)), partial(sum, start=Gaps()), share=0.99)
-        run.update(warnings=notices + gaps.notices(projection.step.encoder))
+            is_long = options.pivot_index
+            notices = transform_long(service, options, projection, files, output) if is_long else write_parts(run)
+        run.update(warnings=notices)
 
     job = Job(
         id=output.job_id,

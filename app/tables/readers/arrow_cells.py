@@ -1,21 +1,24 @@
 """Arrow columns as numbers, as vectors and as text."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.core.arrays import Matrix
-from app.errors import MAX_PLACES
+from app.errors import MAX_PLACES, RowError, quote
+from app.model.levels import Coded
 from app.model.markers import Markers
 from app.tables.readers.cells import Locate, wrong_length
 from app.tables.readers.text.vectors import vector_length
 from app.tables.readers.values import as_text
-from app.tables.table import VectorColumn
+from app.tables.table import SPARK_MEMBERS, VectorColumn
 
 Texts = list[str | None]
 
@@ -33,8 +36,17 @@ def is_numeric(kind: pa.DataType) -> bool:
 
 
 def is_vector(kind: pa.DataType) -> bool:
+    return is_numeric(element_type(kind))
+
+
+def element_type(kind: pa.DataType) -> pa.DataType:
+    """Of a list, or of Spark's vector struct; null for any other type."""
     kind = getattr(kind, "storage_type", kind)
-    return isinstance(kind, LISTS) and is_numeric(kind.value_type)
+    if pa.types.is_struct(kind) and [field.name for field in kind] == SPARK_MEMBERS:
+        flag, size, indices, values = (field.type for field in kind)
+        is_vector = all(map(pa.types.is_integer, (flag, size, element_type(indices)))) and isinstance(values, LISTS)
+        kind = values if is_vector else kind
+    return kind.value_type if isinstance(kind, LISTS) else pa.null()
 
 
 def fixed_length(kind: pa.DataType) -> int:
@@ -48,7 +60,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 def list_length(array: pa.Array) -> int:
     """The commonest length of the lists that are not empty, the first in a tie; 0 unless half of them have it."""
-    lengths = Counter(pc.list_value_length(storage_of(array)).drop_null().to_pylist())
+    lengths = Counter(_lengths(storage_of(array)).drop_null().to_pylist())
     del lengths[0]
     return next((length for length, count in lengths.most_common(1) if 2 * count >= lengths.total()), 0)
 
@@ -56,6 +68,12 @@ def list_length(array: pa.Array) -> int:
 def text_length(array: pa.Array, field: pa.Field, markers: Markers) -> int:
     """The length of the vectors in a column of text such as [1,2.5]; 0 for other text."""
     return vector_length([cell for cell in texts_of(array, field) if cell and not markers.says_nothing(cell)])
+
+
+def count_values(array: pa.Array) -> int:
+    """The cells that are neither null nor NaN."""
+    is_float = pa.types.is_floating(array.type)
+    return int(np.count_nonzero(~np.isnan(np.asarray(array))) if is_float else len(array) - array.null_count)
 
 
 def float_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
@@ -73,7 +91,9 @@ def vector_values(array: pa.Array, vector: VectorColumn, locate: Locate) -> Matr
     """(rows, length). A null vector is a row of NaN. Floats without nulls are not copied."""
     array = storage_of(array)
     if fixed_length(array.type) != vector.length:
-        _check_lengths(pc.list_value_length(array), vector, locate)
+        _check_lengths(_lengths(array), vector, locate)
+    if pa.types.is_struct(array.type):
+        return _spark_values(array, vector, locate)
     elements = array.flatten()
     elements = as_floats(elements, float_type([elements.type]))
     present: Matrix = elements.to_numpy(zero_copy_only=False).reshape(-1, vector.length)
@@ -81,6 +101,36 @@ def vector_values(array: pa.Array, vector: VectorColumn, locate: Locate) -> Matr
         return present
     values = np.full((len(array), vector.length), np.nan, present.dtype)
     values[array.is_valid().to_numpy(zero_copy_only=False)] = present
+    return values
+
+
+def _lengths(array: pa.Array) -> pa.Array:
+    if not pa.types.is_struct(array.type):
+        return pc.list_value_length(array)
+    flag, size, _, values = array.flatten()
+    return pc.if_else(pc.equal(flag, 0), size.cast(pa.int64()), pc.list_value_length(values).cast(pa.int64()))
+
+
+def _spark_values(array: pa.StructArray, vector: VectorColumn, locate: Locate) -> Matrix:
+    """Type 1 is dense. Type 0 is sparse: it has a size, and the indices of its values, which rise."""
+    flag, _, indices, elements = array.flatten()
+    is_sparse, is_dense = (np.asarray(pc.equal(flag, kind).fill_null(False)) for kind in (0, 1))
+    counts, index_counts = (np.asarray(pc.list_value_length(part).fill_null(0)) for part in (elements, indices))
+    is_sound = np.where(is_sparse, (counts == index_counts) & (counts <= vector.length), counts == vector.length)
+    faults = np.flatnonzero(np.asarray(array.is_valid()) & ~(is_sound & (is_sparse | is_dense)))
+    if not len(faults):
+        rows = np.repeat(np.flatnonzero(is_sparse), counts[is_sparse])
+        places = np.asarray(indices.filter(is_sparse).flatten().cast(pa.int64()).fill_null(-1))
+        is_rising = np.diff(rows * vector.length + places, prepend=-1) > 0
+        faults = rows[(places < 0) | (places >= vector.length) | ~is_rising]
+    if len(faults):
+        place = locate(int(faults[0]), vector.name, vector.index)
+        raise RowError("not_a_number", [place], f"has a vector in {quote(vector.name)} that Spark would not write")
+    kind = float_type([elements.type.value_type])
+    dense, sparse = (np.asarray(as_floats(elements.filter(part).flatten(), kind)) for part in (is_dense, is_sparse))
+    values = np.full((len(array), vector.length), np.nan, dense.dtype)
+    values[is_dense], values[is_sparse] = dense.reshape(-1, vector.length), 0
+    values[rows, places] = sparse
     return values
 
 
@@ -103,21 +153,28 @@ def storage_of(array: pa.Array) -> pa.Array:
     return array.storage if isinstance(array, pa.ExtensionArray) else array
 
 
-def texts_of(array: pa.Array, field: pa.Field) -> Texts:
+def texts_of(array: pa.Array, field: pa.Field, *, keep_blanks: bool = False, coded: bool = False) -> Sequence[Any]:
+    """With `coded`, a column of whole numbers or of a dictionary's entries comes as `Coded`."""
     name, parameters = extension_of(field)
-    convert: Callable[[pa.Array], Texts] = _plain
+    convert: Callable[[pa.Array], Texts] = partial(_plain, keep_blanks=keep_blanks)
+    if coded and (pa.types.is_integer(array.type) or array.type in (pa.string(), pa.large_string())):
+        array = array.dictionary_encode()
     if name in (PANDAS_PERIOD, PANDAS_INTERVAL):
         convert = partial(_periods if name == PANDAS_PERIOD else _intervals, parameters.decode())
     if not pa.types.is_dictionary(array.type):
         return convert(array)
     # Each entry once, so that a long one repeated costs no memory.
-    used, dictionary = pc.unique(array.indices.drop_null()), array.dictionary
+    used, dictionary = array.indices.dictionary_encode(null_encoding="encode"), array.dictionary
     dictionary = dictionary.cast(pa.large_string()) if dictionary.type == pa.string_view() else dictionary
-    entries = dict(zip(used.to_pylist(), convert(dictionary.take(used)), strict=True))
-    return list(map(entries.get, array.indices.to_pylist()))
+    entries, places = convert(dictionary.take(used.dictionary)), np.asarray(used.indices)
+    return Coded(entries, places) if coded else list(map(entries.__getitem__, places.tolist()))  # type: ignore[arg-type]
 
 
-def _plain(array: pa.Array) -> Texts:
+def _plain(array: pa.Array, *, keep_blanks: bool = False) -> Texts:
+    if pa.types.is_integer(array.type) or (keep_blanks and is_text(array.type)):
+        return list(array.cast(pa.large_string()).to_pylist())
+    if pa.types.is_floating(array.type):
+        return [None if cell is None or math.isnan(cell) else str(cell) for cell in array.to_pylist()]
     if pa.types.is_temporal(array.type) or pa.types.is_decimal(array.type):
         try:
             array = pc.cast(array, pa.string())

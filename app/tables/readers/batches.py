@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -15,7 +16,6 @@ from app import memory
 from app.cancellation import check_cancelled
 from app.core.arrays import Matrix
 from app.errors import Place, clip
-from app.model.markers import Markers
 from app.tables.readers import arrow_cells as cells
 from app.tables.readers.arrow_sizes import cell_bytes
 from app.tables.readers.cells import Locate, read_cells
@@ -27,7 +27,6 @@ from app.tables.table import (
     Block,
     Column,
     ColumnSelection,
-    Kind,
     Labels,
     ReadContext,
     Section,
@@ -53,16 +52,19 @@ class BatchTable(Table):
         self.schema, self.row_count, self._inflated_bytes, self.context = schema, rows, inflated_bytes, context
         self.model_id = (schema.metadata or {}).get(b"pca_model_id", b"").decode(errors="replace") or None
         doubtful = self.may_be_empty()
-        filled = self._first(doubtful, _MOST_CELLS // max(len(doubtful), 1) + 1, lambda a: len(a) - a.null_count)
+        filled = self._first(doubtful, _MOST_CELLS // max(len(doubtful), 1) + 1, cells.count_values)
         empty = set(doubtful) - filled.keys()
         lengths = self._vector_lengths({place: kind for place, kind in enumerate(schema.types) if place not in empty})
-        saved_index = _pandas_index(schema)
-        self.columns = []
-        for place, field in enumerate(schema):
-            kind: Kind = "vector" if place in lengths else "number" if _holds_numbers(field) else "text"
-            is_label = field.name in saved_index and not field.name.startswith("__index_level_")
-            name, kind = field.name.strip() or None, "empty" if place in empty else kind
-            self.columns.append(Column(name, kind, is_label, length=lengths.get(place, 0), arrow_type=field))
+        saved_index, categoricals = _pandas_columns(schema)
+        self.columns = [
+            replace(
+                Column(None, "empty") if place in empty else _column(field, lengths.get(place, 0), categoricals),
+                name=field.name.strip() or None,
+                is_label=field.name in saved_index and not field.name.startswith("__index_level_"),
+                arrow_type=field,
+            )
+            for place, field in enumerate(schema)
+        ]
 
     @abstractmethod
     def batches(self, places: Sequence[int], rows: int, section: Section | None = None) -> Iterator[pa.RecordBatch]:
@@ -89,13 +91,11 @@ class BatchTable(Table):
         rows = selected.block_rows(width)
         if width == len(places):  # each column's decoder costs least when it runs for long
             rows = max(selected.columnar_rows(width), int(min(_COLUMN_ROWS, _MOST_CELLS // width) / selected.growth))
-        make_block = BlockMaker(self.columns, places, selected, self.context.markers)
+        make_block = BlockMaker(self.columns, places, selected, self.context)
         kinds = {number: self.schema.field(place).type for number, place in enumerate(places)}
-        texts = [
-            n
-            for n, kind in kinds.items()
-            if not (cells.is_numeric(kind) or (vector and not n and cells.is_vector(kind)))
-        ]
+        if vector and cells.is_vector(kinds[0]):
+            del kinds[0]
+        texts = [number for number, kind in kinds.items() if not cells.is_numeric(kind)]
         with arrow_errors(self.title):
             for batch in self.batches(places, rows, section):
                 yield from (partial(make_block, part) for part in self._split(batch, texts))
@@ -142,9 +142,10 @@ class BlockMaker:
     """Turns batches into blocks. A batch has the table's columns at `places`, in that order."""
 
     def __init__(
-        self, columns: Sequence[Column], places: Iterable[int], selected: ColumnSelection, markers: Markers
+        self, columns: Sequence[Column], places: Iterable[int], selected: ColumnSelection, context: ReadContext
     ) -> None:
-        self._columns, self._selected, self._markers = columns, selected, markers
+        self._columns, self._selected, self._markers = columns, selected, context.markers
+        self._texts_of = partial(cells.texts_of, keep_blanks=bool(context.options.exact_labels))
         self._in_batch = {index: place for place, index in enumerate(places)}
         self._features = [self._in_batch[index] for index in selected.features.values()]
         fields = [columns[index].arrow_type for index in selected.features.values()]
@@ -167,15 +168,17 @@ class BlockMaker:
             if selected.features:
                 parts.append(self._feature_values(batch, locate))
             values: Matrix = parts[0] if len(parts) == 1 else np.hstack(parts or [np.empty((len(batch), 0))])
-            labels: Labels = {name: self._texts(batch, index) for name, index in selected.labels.items()}
+            labels: Labels = {
+                name: self._texts(batch, at, selected.coded_labels) for name, at in selected.labels.items()
+            }
         typed = selected.labels.items() if selected.exact_labels else ()
         return Block(values, labels, locate, {name: self._column(batch, index) for name, index in typed})
 
     def _column(self, batch: pa.RecordBatch, index: int) -> pa.Array:
         return batch.column(self._in_batch[index])
 
-    def _texts(self, batch: pa.RecordBatch, index: int) -> cells.Texts:
-        return cells.texts_of(self._column(batch, index), self._columns[index].arrow_type)
+    def _texts(self, batch: pa.RecordBatch, index: int, coded: bool = False) -> Sequence[str | None]:
+        return self._texts_of(self._column(batch, index), self._columns[index].arrow_type, coded=coded)
 
     def _vectors(self, batch: pa.RecordBatch, vector: VectorColumn, locate: Locate) -> Matrix:
         if cells.is_vector((array := self._column(batch, vector.index)).type):
@@ -190,9 +193,9 @@ class BlockMaker:
 
     def _numbers(self, batch: pa.RecordBatch, name: str, index: int, locate: Locate) -> pa.Array:
         array = self._column(batch, index)
-        if pa.types.is_dictionary(array.type) and cells.is_numeric(array.type.value_type):
-            return cells.as_floats(array.dictionary_decode(), self._float)
-        if _holds_numbers(self._columns[index].arrow_type):
+        kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if pa.types.is_boolean(kind) or _holds_numbers(self._columns[index].arrow_type.with_type(kind)):
+            array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
             return cells.as_floats(array, self._float)
         rows = [{index: cell} for cell in self._texts(batch, index)]
         return pa.array(read_cells(rows, {name: index}, [value_reader(self._markers)], locate)[:, 0])
@@ -207,8 +210,20 @@ def _holds_numbers(field: pa.Field) -> bool:
     return cells.is_numeric(field.type) and cells.extension_of(field)[0] != cells.PANDAS_PERIOD
 
 
-def _pandas_index(schema: pa.Schema) -> list[Any]:
+def _column(field: pa.Field, length: int, categoricals: set[str]) -> Column:
+    if length:
+        element = cells.element_type(field.type)
+        return Column(None, "vector", length=length, is_single=cells.is_numeric(element) and element.bit_width <= 32)
+    if field.name in categoricals or pa.types.is_boolean(field.type):
+        return Column(None, "text", holds="categories" if field.name in categoricals else "true or false")
+    return Column(None, "number" if _holds_numbers(field) else "text")
+
+
+def _pandas_columns(schema: pa.Schema) -> tuple[list[Any], set[str]]:
+    """The saved index, and the Categoricals, of which Parquet keeps only those of text as a dictionary."""
     try:
-        return list(orjson.loads(schema.metadata[b"pandas"])["index_columns"])
+        saved = orjson.loads(schema.metadata[b"pandas"])
+        categoricals = {column["field_name"] for column in saved["columns"] if column["pandas_type"] == "categorical"}
+        return list(saved["index_columns"]), categoricals
     except (TypeError, KeyError, ValueError):
-        return []
+        return [], set()

@@ -24,7 +24,8 @@ _SAMPLE_BYTES = 2 << 20
 _FEWEST_QUICK_BYTES, _MOST_QUICK_BYTES = 1 << 15, 8 << 20
 _MOST_QUICK_KEYS = 2000  # since pyarrow pays for each column of each block
 
-QuickRead = Callable[[bytes, int], tuple[Matrix, Labels] | None]  # from some lines and their number
+Found = tuple[Matrix, dict[str, list[Any]]] | None  # the values, and the labels as they were typed
+QuickRead = Callable[[bytes, int], Found]  # from some lines and their number
 
 
 class JsonLinesTable(RowTable):
@@ -68,12 +69,19 @@ class JsonLinesTable(RowTable):
 
     def _block(self, selected: ColumnSelection, read: QuickRead | None, start: int, text: bytes) -> Block:
         fallback = cache(partial(self._read_each_line, selected, start, text))
-        is_typed = selected.exact_labels and self.context.options.exact_labels
-        count = 0 if is_typed else _count_enclosed(text, b"{}" if self.keys else b"[]")
+        count = (
+            0
+            if selected.labels and self.context.options.exact_labels
+            else _count_enclosed(text, b"{}" if self.keys else b"[]")
+        )
         found = read(text, count) if read and count else None
-        return Block(*found, lambda *cell: fallback().locate(*cell)) if found else fallback()
+        if not found:
+            return fallback()
+        values, cells = found
+        labels: Labels = {name: self.texts_of(column) for name, column in cells.items()}
+        return Block(values, labels, lambda *cell: fallback().locate(*cell), cells)
 
-    def _read_arrays(self, selected: ColumnSelection, text: bytes, count: int) -> tuple[Matrix, Labels] | None:
+    def _read_arrays(self, selected: ColumnSelection, text: bytes, count: int) -> Found:
         """Lines of plain numbers in one call, which makes a fit 1.7 times as fast."""
         rows = None if selected.labels or selected.vector else matrix_of(b"[%b]" % text.rstrip().replace(b"\n", b","))
         if rows is None or rows.shape != (count, self.width) or selected.empty:

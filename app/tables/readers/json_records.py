@@ -12,11 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from app.core.arrays import Matrix
 from app.errors import Place, RowError
 from app.tables.readers.arrow_cells import vector_values
-from app.tables.readers.values import as_text
-from app.tables.table import ColumnSelection, Labels
+from app.tables.readers.json_lines import Found
+from app.tables.table import ColumnSelection
 
 _EXACT_TYPES = (pa.string(), pa.int64(), pa.bool_(), pa.null())  # whose values read back as they were typed
 _LENIENT = {b"N": rb"NaN", b"I": rb"Inf(inity)?\b", b"\0": rb"\0"}  # what pyarrow lets pass though it is not JSON
@@ -37,7 +36,7 @@ def reader_of(sample: Mapping[str, Sequence[Any]], selected: ColumnSelection) ->
     return partial(_read, pa.schema(zip(sample, types, strict=True)), selected) if is_exact else None
 
 
-def _read(schema: pa.Schema, selected: ColumnSelection, text: bytes, count: int) -> tuple[Matrix, Labels] | None:
+def _read(schema: pa.Schema, selected: ColumnSelection, text: bytes, count: int) -> Found:
     """The values and labels of `count` objects."""
     if any(letter in text and re.search(word, text) for letter, word in _LENIENT.items()):
         return None
@@ -54,5 +53,5 @@ def _read(schema: pa.Schema, selected: ColumnSelection, text: bytes, count: int)
         return None
     if selected.features:
         parts.append(batch.select(list(selected.features.values())).to_tensor(null_to_nan=True).to_numpy())
-    labels: Labels = {name: [*map(as_text, batch.column(at).to_pylist())] for name, at in selected.labels.items()}
+    labels = {name: batch.column(at).to_pylist() for name, at in selected.labels.items()}
     return parts[0] if len(parts) == 1 else np.hstack([np.empty((count, 0)), *parts]), labels

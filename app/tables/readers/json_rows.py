@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from app.tables.readers.cells import read_cells
 from app.tables.readers.json_array import JsonArray
 from app.tables.readers.json_document import JsonMatrix, parse_object
 from app.tables.readers.json_numbers import as_matrix
-from app.tables.readers.matrix import UNNAMED, MatrixTable
+from app.tables.readers.matrix import MatrixTable
 from app.tables.readers.text.vectors import check_still_empty, read_vectors, vector_length
 from app.tables.readers.values import as_text, is_number, value_reader
 from app.tables.source import Source
@@ -35,7 +35,8 @@ from app.tables.upload import Upload
 TABLE_MEMBERS = ("data", "columns", "labels", "index", "model_id", "model", "warnings")
 BLOCK_BYTES = 1 << 18  # of text, so that a block is a short turn at the interpreter
 
-_SAMPLE_BYTES = 4 << 20
+_SAMPLE_BYTES, _SAMPLE_VECTORS = 4 << 20, 20
+_FLOATS = Column(None, "number", arrow_type=float)
 
 LineOf = Callable[[int], int | None]
 
@@ -82,9 +83,12 @@ class RowTable(Table):
         is_run = places == list(range(span.start, span.stop))
         values = as_matrix([row[span] if is_run else [row[place] for place in places] for row in rows])
         if values is None:
-            values = read_cells(rows, selected.features, [value_reader(markers)] * len(places), locate)
+            read = value_reader(markers)
+            readers = [partial(_read_boolean, read) if self.columns[at].arrow_type is bool else read for at in places]
+            values = read_cells(rows, selected.features, readers, locate)
         if vector := selected.vector:
-            values = np.hstack([read_vectors([row[vector.index] for row in rows], vector, markers, locate), values])
+            vectors = [self._as_list(row[vector.index]) for row in rows]
+            values = np.hstack([read_vectors(vectors, vector, markers, locate), values])
         check_still_empty(rows, selected, is_number, locate)
         labels = {name: [row[index] for row in rows] for name, index in selected.labels.items()}
         kinds = {name: self.columns[index].arrow_type for name, index in selected.labels.items()}
@@ -95,21 +99,36 @@ class RowTable(Table):
                 complaint = f"has {quote(place.value or '')} in {quote(name)}, whose first values are of another type"
                 remedies = [remedy("Give labels back as text", exact_labels=False)]
                 raise RowError("mixed_label", [place], complaint, remedies=remedies)
-        return Block(values, {name: list(map(as_text, cells)) for name, cells in labels.items()}, locate, typed)
+        return Block(values, {name: self.texts_of(cells) for name, cells in labels.items()}, locate, typed)
 
-    def label_type(self, cells: Sequence[Any]) -> type | None:
-        """Under `exact_labels`, a label whose first values are all numbers, or all booleans, keeps that type."""
-        if not self.context.options.exact_labels or all(cell is None for cell in cells):
-            return None
-        return next((kind for kind in (bool, int, float) if all(_fits(cell, kind) for cell in cells)), None)
+    def needs_exact_labels(self, selected: ColumnSelection) -> bool:
+        is_typed = selected.exact_labels and any(self.columns[at].arrow_type for at in selected.labels.values())
+        return bool(is_typed or (selected.labels and self.context.options.exact_labels))
+
+    def texts_of(self, cells: Sequence[Any]) -> list[str | None]:
+        keeps_blanks = self.context.options.exact_labels
+        return [cell if keeps_blanks and isinstance(cell, str) else as_text(cell) for cell in cells]
 
     def _column(self, name: str, cells: Sequence[Any]) -> Column:
-        numbers = sum(map({int, float}.__contains__, map(type, cells)))
-        others = [cell for cell in cells if not (cell is None or is_number(cell))] if numbers < len(cells) else []
-        others = [cell for cell in others if not (isinstance(cell, str) and self.context.markers.says_nothing(cell))]
-        length = vector_length(others) if len(others) > numbers else 0
-        kind = "vector" if length else kind_of(numbers, len(others))
-        return Column(name.strip() or None, kind, length=length, arrow_type=self.label_type(cells))
+        if (types := set(map(type, cells)) - {type(None)}) <= {int, float}:
+            return Column(name.strip() or None, "number" if types else "empty", arrow_type=_label_type(cells, types))
+        numbers, says_nothing = sum(map(is_number, cells)), self.context.markers.says_nothing
+        others = [cell for cell in cells if not (cell is None or is_number(cell))]
+        others = [cell for cell in others if not (isinstance(cell, str) and says_nothing(cell))]
+        length = vector_length(list(map(self._as_list, others[:_SAMPLE_VECTORS]))) if len(others) > numbers else 0
+        column = Column(name.strip() or None, "vector" if length else kind_of(numbers, len(others)), length=length)
+        return replace(column, holds="true or false", arrow_type=bool) if types == {bool} else column
+
+    def _as_list(self, cell: Any) -> Any:
+        """Spark's vector struct as a list. Any other cell, or a struct that Spark would not write, stays as it is."""
+        match cell:
+            case {"type": 1, "values": list(values)}:
+                return values
+            case {"type": 0, "size": int(size), "indices": list(places), "values": list(values)}:
+                is_sound = len(places) == len(values) and all(type(at) is int and 0 <= at < size for at in places)
+                if is_sound and size <= self.context.limits.max_columns:
+                    return list(map(dict(zip(places, values, strict=True)).get, range(size), repeat(0)))
+        return cell
 
 
 class JsonTable(RowTable):
@@ -122,7 +141,7 @@ class JsonTable(RowTable):
         self._rows = data.cells if isinstance(data, JsonMatrix) else data
         self._matrix = data.values if isinstance(data, JsonMatrix) else None
         self.row_count = len(self._rows)
-        if isinstance(data, JsonMatrix) and not context.options.exact_labels:
+        if isinstance(data, JsonMatrix):
             self.context, self.keys, self.is_text, self.width = context, None, False, data.values.shape[1]
             self.columns = _columns_of_matrix(data, names, context)
         elif isinstance(rows := self._rows, JsonArray):
@@ -134,7 +153,8 @@ class JsonTable(RowTable):
         labels = _labels(upload.members, self.row_count)
         self._labels = [cells for _, cells in labels]
         for name, cells in labels:
-            kind = self.label_type(cells[: _sample_rows(self.width)])
+            first = cells[: _sample_rows(self.width)]
+            kind = _label_type(first, set(map(type, first)) - {type(None)})
             self.columns.append(Column(name.strip() or None, "text", is_label=True, arrow_type=kind))
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
@@ -142,7 +162,7 @@ class JsonTable(RowTable):
         self.context.limits.check("max_upload_bytes", self.row_count * width * 8, "The table as float64")
         # A label among the numbers needs the rows, since the matrix no longer knows how it was typed.
         inner = [place for place in (*selected.labels.values(), *selected.empty.values()) if place < self.width]
-        needs_rows = selected.vector or (selected.exact_labels and self.context.options.exact_labels)
+        needs_rows = selected.vector or self.needs_exact_labels(selected)
         if matrix is not None and not needs_rows and (not inner or np.isnan(matrix[:, inner]).all()):
             return MatrixTable(self.columns, len(matrix), lambda i, j: matrix[i:j], self._labels).blocks(selected)
         step = replace(selected, growth=selected.growth * 8).block_rows(width)
@@ -168,10 +188,25 @@ def _sample_rows(width: int) -> int:
     return min(SAMPLE_ROWS, max(BLOCK_CELLS // max(width, 1), 8))
 
 
+def _read_boolean(read_number: Callable[[Any], float], cell: Any) -> float:
+    return float(cell) if type(cell) is bool else read_number(cell)
+
+
+def _label_type(cells: Sequence[Any], types: set[type]) -> type | None:
+    """A label whose first values are all numbers, or all booleans, can keep that type."""
+    kind = next((kind for kind in (bool, int) if types == {kind}), float if types <= {int, float} else None)
+    largest = int(max(map(abs, filter(None, cells)), default=0)) if kind and int in types else None
+    return kind if types and kind and _fits(largest, kind) else None
+
+
+def _is_exact(number: float) -> bool:
+    return number.is_integer() and abs(number) <= 2**53
+
+
 def _fits(cell: Any, kind: type) -> bool:
     if type(cell) is int and kind is not bool:
         return -(2**63) <= cell < 2**63 if kind is int else abs(cell) <= 2**53
-    return cell is None or type(cell) is kind
+    return cell is None or type(cell) is kind or (kind is int and type(cell) is float and _is_exact(cell))
 
 
 def _columns_of_matrix(matrix: JsonMatrix, names: list[str], context: ReadContext) -> list[Column]:
@@ -181,9 +216,13 @@ def _columns_of_matrix(matrix: JsonMatrix, names: list[str], context: ReadContex
         raise InvalidInput("wrong_column_count", detail)
     if not context.options.transpose:
         context.limits.check("max_columns", width, "The number of columns", "Use fewer")
-    columns = [Column(name.strip() or None, "number") for name in names] or [UNNAMED] * width
-    for index in np.flatnonzero(np.isnan(matrix.values[: _sample_rows(width)]).all(axis=0)):
-        columns[index] = replace(columns[index], kind="empty")
+    columns = [Column(name.strip() or None, "number", arrow_type=float) for name in names] or [_FLOATS] * width
+    sample = matrix.values[: _sample_rows(width)]
+    is_empty = np.asarray(np.isnan(sample).all(axis=0))
+    is_whole = ~((sample > np.floor(sample)) | (np.abs(sample) >= 2**63)).any(axis=0)
+    for index in np.flatnonzero(is_whole).tolist():
+        name = columns[index].name
+        columns[index] = Column(name, "empty") if is_empty[index] else Column(name, "number", arrow_type=int)
     return columns
 
 

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app import memory
-from app.core.arrays import Matrix
 from app.errors import InvalidInput, Notice, Place, clip, listing
 from app.tables.names import Names
 from app.tables.readers.values import as_text
-from app.tables.table import Block, Column, ColumnSelection, ReadContext, Section, Table
+from app.tables.table import Block, Column, ColumnSelection, Labels, ReadContext, Section, Table
 
 UNNAMED = Column(None, "number")
 
@@ -39,15 +38,16 @@ class MatrixTable(Table):
         self._rows = rows
         self._labels = labels
         self._wait_for = wait_for
+        self.typed_labels: dict[int, Sequence[Any]] = {}  # for the labels that have an `arrow_type`
         self._width = len(columns) - len(labels)
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        picked, step = self._picked(selected), selected.block_rows(self._width)
+        picked, step = self.picked_by(selected), selected.block_rows(self._width)
         for start in range(0, self.row_count, step):
             self._wait_for(start + step)
-            yield partial(self._block, selected, picked, start, min(start + step, self.row_count))
+            yield partial(self._read, selected, picked, start, min(start + step, self.row_count))
 
-    def _picked(self, selected: ColumnSelection) -> list[int] | None:
+    def picked_by(self, selected: ColumnSelection) -> list[int] | None:
         """The features' places, or None if they are all the columns in order."""
         places = list(selected.features.values())
         if names := [name for name, place in selected.features.items() if place >= self._width]:
@@ -55,22 +55,27 @@ class MatrixTable(Table):
             raise InvalidInput("not_a_number", detail, columns=names)
         return None if places == list(range(self._width)) else places
 
-    def _block(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
-        rows = self._rows(start, stop)
+    def block_of(self, selected: ColumnSelection, picked: list[int] | None, start: int, rows: Any) -> Block:
+        """`rows` are dense, or a CSC array of float64."""
+        span = slice(start, start + rows.shape[0])
 
         def cells(index: int) -> Sequence[Any]:
             if index >= self._width:
-                return self._labels[index - self._width][start:stop]  # type: ignore[no-any-return]
-            return [None if math.isnan(cell) else cell for cell in rows[:, index].tolist()]
+                return list(self._labels[index - self._width][span])
+            column = rows[:, index] if isinstance(rows, np.ndarray) else rows[:, [index]].toarray()[:, 0]
+            return [None if math.isnan(cell) else cell for cell in column.tolist()]
 
         def locate(row: int, name: str, index: int) -> Place:
-            return Place(row + 1, column=clip(name), value=as_text(cells(index)[row]) or "null")
+            return Place(row + 1, column=clip(name), value=clip(as_text(cells(index)[row]) or "null"))
 
-        dtype = "float32" if rows.dtype.kind == "f" and rows.itemsize <= 4 else "float64"
-        values: Matrix = np.asarray(rows if picked is None else rows[:, picked], dtype)
-        return Block(
-            values, {name: list(map(as_text, cells(index))) for name, index in selected.labels.items()}, locate
-        )
+        dtype = "float32" if rows.dtype.kind == "f" and rows.dtype.itemsize <= 4 else "float64"
+        values = (rows if picked is None else rows[:, picked]).astype(dtype, copy=False)
+        labels: Labels = {name: list(map(as_text, cells(index))) for name, index in selected.labels.items()}
+        typed = {name: self.typed_labels[at][span] for name, at in selected.labels.items() if at in self.typed_labels}
+        return Block(values, labels, locate, typed)
+
+    def _read(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
+        return self.block_of(selected, picked, start, self._rows(start, stop))
 
 
 def flipped(table: Table, context: ReadContext) -> Table:

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from app.cancellation import check_cancelled
 from app.errors import InvalidInput
 from app.tables.readers.damage import reading_errors
 from app.tables.readers.matrix import UNNAMED, MatrixTable
 from app.tables.source import Source
-from app.tables.table import ReadContext, Table
+from app.tables.table import BLOCK_CELLS, Column, ReadContext, Table
 from app.tables.upload import Upload
 
 
@@ -41,7 +42,14 @@ def open_table(upload: Upload, context: ReadContext) -> Table:
     def wait_for(stop: int) -> None:
         source.wait_for(source.size if by_columns else start + stop * width * dtype.itemsize)
 
-    return MatrixTable([UNNAMED] * width, count, rows, wait_for=wait_for)
+    empty, step = np.isnan(rows(0, 1)[0]), max(BLOCK_CELLS // width, 1)
+    for first in range(0, count, step):
+        if not empty.any():
+            break
+        check_cancelled()
+        empty &= np.isnan(rows(first, min(first + step, count))).all(axis=0)
+    columns = [Column(None, "empty") if is_empty else UNNAMED for is_empty in empty.tolist()]
+    return MatrixTable(columns, count, rows, wait_for=wait_for)
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

@@ -63,13 +63,11 @@ class ParquetTable(BatchTable):
                 raise ValueError("a column does not have the number of rows that the footer gives")
 
     def may_be_empty(self) -> list[int]:
-        """A null takes about a bit, so only columns of small chunks need to be read."""
+        """Nulls and NaNs take next to no room, unless left uncompressed, and then a first page is cheap to read."""
         places = list(range(len(self.schema)))
         for number, group in enumerate(self._groups):
-            most = group.num_rows // 4 + 1024
-            chunks = self._chunks(number, places)
-            large = {at for at, _, c in chunks if c.total_uncompressed_size > most or c.num_values > group.num_rows}
-            places = [place for place in places if place not in large]
+            filled = {place for place, _, chunk in self._chunks(number, places) if _is_filled(chunk, group.num_rows)}
+            places = [place for place in places if place not in filled]
         return places if self.row_count * len(places) * 8 <= self.context.limits.max_upload_bytes else []
 
     def unreadable_lists(self, places: Sequence[int]) -> dict[int, int]:
@@ -126,6 +124,13 @@ class ParquetTable(BatchTable):
 def _leaves(kind: pa.DataType) -> int:
     kind = getattr(kind, "storage_type", kind)
     return sum(_leaves(kind.field(index).type) for index in range(kind.num_fields)) or 1
+
+
+def _is_filled(chunk: pq.ColumnChunkMetaData, rows: int) -> bool:
+    if chunk.physical_type not in ("FLOAT", "DOUBLE"):
+        return bool(chunk.num_values > rows or chunk.total_uncompressed_size > rows // 4 + 1024)
+    is_packed = chunk.compression != "UNCOMPRESSED" or chunk.has_dictionary_page
+    return bool(chunk.num_values > rows or (is_packed and chunk.total_compressed_size > rows // 2 + 1024))
 
 
 def _unstored_values(chunk: pq.ColumnChunkMetaData, rows: int) -> int:

@@ -1,6 +1,6 @@
 """A table that is held as a sparse matrix."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,10 +8,11 @@ import numpy as np
 import scipy.sparse
 
 from app import memory
-from app.errors import InvalidInput, Place, clip
+from app.core.arrays import Matrix
+from app.errors import InvalidInput, Remedy
 from app.settings import Limits
 from app.tables.readers.matrix import UNNAMED, MatrixTable
-from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
+from app.tables.table import Block, Column, ColumnSelection, ReadContext, Section, Table
 
 _BLOCK_ENTRIES = 1 << 21
 # A product goes through a block by columns, and reaches into its rows' scores at random. The scores of the fewer rows
@@ -25,18 +26,26 @@ _ENTRY_BYTES = 40  # as read, and again by rows
 
 
 class SparseTable(MatrixTable):
-    def __init__(self, matrix: scipy.sparse.csr_array, limits: Limits) -> None:
-        self._matrix, self._limits, self.is_sparse = matrix, limits, bool(np.isfinite(matrix.data).all())
-        super().__init__([UNNAMED] * matrix.shape[1], matrix.shape[0], lambda i, j: matrix[i:j].toarray())
+    to_stay_sparse: Sequence[Remedy] = ()
+
+    def __init__(
+        self, matrix: scipy.sparse.csr_array, limits: Limits, columns: list[Column], labels: Sequence[Any] = ()
+    ) -> None:
+        self.matrix, self._limits, self.is_sparse = matrix, limits, bool(np.isfinite(matrix.data).all())
+        super().__init__(columns, matrix.shape[0], self.filled_out, labels)
+
+    def filled_out(self, start: int, stop: int) -> Matrix:
+        return np.asarray(self.matrix[start:stop].toarray())
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         if not (selected.sparse and self.is_sparse):
-            if (cells := self.row_count * len(self.columns)) > _CELLS_PER_ENTRY * self._matrix.nnz:
-                what = f"Filling out {self._matrix.nnz:,} stored entries to {cells:,} cells"
-                self._limits.check("max_cells", cells, what, "Use the truncated solver, which keeps them sparse")
+            if (cells := self.row_count * len(self.columns)) > _CELLS_PER_ENTRY * self.matrix.nnz:
+                what = f"Filling out {self.matrix.nnz:,} stored entries to {cells:,} cells"
+                advice = "Use the truncated solver, which keeps zeros sparse"
+                self._limits.check("max_cells", cells, what, advice, self.to_stay_sparse)
             yield from super().blocks(selected)
             return
-        picked, starts, start = self._picked(selected), self._matrix.indptr, 0
+        picked, starts, start = self.picked_by(selected), self.matrix.indptr, 0
         rows = int(np.clip(_COLUMN_ENTRIES * len(self.columns) * self.row_count / max(starts[-1], 1), *_BLOCK_ROWS))
         while start < self.row_count:
             stop = int(np.searchsorted(starts, min(int(starts[start]) + _BLOCK_ENTRIES, starts[-1]), "right")) - 1
@@ -45,15 +54,7 @@ class SparseTable(MatrixTable):
             start = stop
 
     def _sparse_block(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
-        rows = self._matrix[start:stop].tocsc()
-
-        def locate(row: int, name: str, index: int) -> Place:
-            return Place(row + 1, column=clip(name), value=str(rows[row, index]))
-
-        labels = {
-            name: rows[:, [index]].toarray()[:, 0].astype(str).tolist() for name, index in selected.labels.items()
-        }
-        return Block(rows if picked is None else rows[:, picked], labels, locate)
+        return self.block_of(selected, picked, start, self.matrix[start:stop].tocsc())
 
 
 def table_of(matrix: Any, context: ReadContext) -> Table:
@@ -64,7 +65,7 @@ def table_of(matrix: Any, context: ReadContext) -> Table:
     matrix.data = matrix.data.astype(np.float64, copy=False)  # first, so that a sum of small integers cannot overflow
     rows = scipy.sparse.csr_array(matrix)
     rows.sum_duplicates()
-    return SparseTable(rows, context.limits)
+    return SparseTable(rows, context.limits, [UNNAMED] * rows.shape[1])
 
 
 def check_size(shape: list[int], entries: int, context: ReadContext) -> None:
