@@ -5,8 +5,8 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import AsyncIterator
-from functools import cache, partial
+from collections.abc import AsyncIterator, Awaitable
+from functools import cache, lru_cache, partial
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -85,13 +85,19 @@ def _end_with_parent() -> None:
 def _directly(app: ASGIApp, routes: list[Route]) -> ASGIApp:
     """Middleware that spares the routes that can answer in microseconds the time of FastAPI's inner layers."""
 
-    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+    @lru_cache(maxsize=1024)
+    def find(method: str, path: str) -> tuple[ASGIApp, Scope]:
         for route in routes:
-            match, found = route.matches(scope)
+            match, found = route.matches({"type": "http", "method": method, "path": path})
             if match is Match.FULL:
-                scope.update(found)
-                return await route.app(scope, receive, send)
-        return await app(scope, receive, send)
+                return route.app, found
+        return app, {}
+
+    def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        path = scope.get("path", "").removeprefix(scope.get("root_path", ""))
+        target, found = find(scope.get("method"), path) if len(path) < 200 else (app, {})
+        scope.update(found)
+        return target(scope, receive, send)
 
     return dispatch
 

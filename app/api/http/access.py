@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import ipaddress
 import re
-from collections.abc import Collection
+from collections.abc import Awaitable, Collection
 from functools import lru_cache
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -34,7 +34,7 @@ class Access:
         kinds = (settings.read_only_api_keys, False), (settings.api_keys, True)
         self._keys = [(_digest(key.get_secret_value().encode()), full) for keys, full in kinds for key in keys]
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] == "http":
             headers = scope["state"]["headers"]
             if not self._keys:
@@ -45,7 +45,7 @@ class Access:
                 scope["state"]["has_full_key"] = True
             elif not self._is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
                 self._authenticate(scope, headers.get(b"authorization", b""))
-        await self._app(scope, receive, send)
+        return self._app(scope, receive, send)
 
     def _is_public(self, path: str) -> bool:
         return path in self._public_paths or path.startswith(self._public_folders)
@@ -105,6 +105,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+@lru_cache(maxsize=64)
 def _without_port(address: bytes) -> str:
     host = address.decode("latin-1").lower()
     if host.startswith("[") or host.count(":") == 1:  # and not a bare IPv6 address

@@ -1,6 +1,7 @@
 """Receiving a body into a spool."""
 
 import asyncio
+import contextlib
 import socket
 import time
 from collections import deque
@@ -11,6 +12,7 @@ from typing import Any
 
 from fastapi import Request
 from python_multipart.multipart import parse_options_header
+from starlette.types import Message, Receive, Scope
 
 from app.api.http import telemetry
 from app.api.http.operations import Call, Operation
@@ -54,17 +56,10 @@ async def receive_body(call: Call[Any], operation: Operation, when_large: Callab
 
     async def fill() -> None:
         started = time.perf_counter()
-        try:
-            await _receive(request, spool, declared, admit, settings.body_timeout_seconds)
-        except TimeoutError:
-            detail = "The body stalled for longer than PCA_BODY_TIMEOUT_SECONDS. Send it again."
-            raise Stalled("body_stalled", detail) from None
-        except ConnectionError:
-            raise Cancelled("client_gone", "The client went away.") from None
+        await _receive(request, spool, declared, admit, settings.body_timeout_seconds)
         telemetry.record_timing(request.scope, "receive", since=started)
 
-    declared = int(headers.get(b"content-length", b"").lstrip(b"0") or 0)  # int() refuses thousands of leading zeros
-    admit(declared)
+    admit(declared := declared_size(headers))
     if declared > MEMORY_BYTES:
         spool.move_to_disk()
         if operation.replay and operation.body == "table":
@@ -73,22 +68,49 @@ async def receive_body(call: Call[Any], operation: Operation, when_large: Callab
     return Body(spool)
 
 
+def declared_size(headers: dict[bytes, bytes]) -> int:
+    return int(headers.get(b"content-length", b"").lstrip(b"0") or 0)  # int() refuses thousands of leading zeros
+
+
+async def next_message(scope: Scope, receive: Receive) -> Message:
+    """The next piece of a body, under the deadline if it has not arrived yet."""
+    connection: Protocol | None = scope["state"].get("connection")  # None under any other server
+    if connection and connection.has_whole_body():
+        message = await receive()
+    else:
+        with _network_errors():
+            async with asyncio.timeout(scope["state"]["service"].settings.body_timeout_seconds):
+                message = await receive()
+    if message["type"] == "http.disconnect":
+        raise client_gone()
+    return message
+
+
+def client_gone() -> Cancelled:
+    return Cancelled("client_gone", "The client went away.")
+
+
+@contextlib.contextmanager
+def _network_errors() -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        detail = "The body stalled for longer than PCA_BODY_TIMEOUT_SECONDS. Send it again."
+        raise Stalled("body_stalled", detail) from None
+    except ConnectionError:
+        raise client_gone() from None
+
+
 async def _receive(request: Request, spool: Spool, declared: int, admit: Callable[[int], None], seconds: float) -> None:
-    connection: Protocol | None = request.scope["state"].get("connection")  # None under any other server
+    connection: Protocol | None = request.scope["state"].get("connection")
     size, batch = 0, []
     while True:
-        if connection and connection.has_whole_body():
-            message = await request.receive()
-        else:
-            async with asyncio.timeout(seconds):
-                message = await request.receive()
-        if message["type"] == "http.disconnect":
-            raise ConnectionError
+        message = await next_message(request.scope, request.receive)
         batch.append(message["body"])
         if (size := size + len(batch[-1])) > declared:
             admit(size)
         if connection and declared - size > CHUNK_BYTES:
-            with connection.lend_socket() as link:
+            with _network_errors(), connection.lend_socket() as link:
                 link.settimeout(seconds)
                 await asyncio.wrap_future(_receivers.submit(_read_socket, link, declared - size, batch, spool))
             return

@@ -10,11 +10,12 @@ from starlette.types import Message, Receive, Scope, Send
 
 from app.api import schemas
 from app.api.http.access import require_full_key
-from app.api.http.answers import respond, route_takes
+from app.api.http.answers import route_takes
 from app.api.http.body import Body, content_type, receive_body
 from app.api.http.idempotency import answer_once
-from app.api.http.intake import is_light_body, is_plain_json, take_in
+from app.api.http.intake import is_light_body, take_in
 from app.api.http.operations import Call, Handler, Operation
+from app.api.http.shortcut import try_shortcut
 from app.api.http.slots import Slot, load_model
 from app.errors import NotFound, ServiceError, Stalled
 from app.service.catalog import cached_model, find_light_model, find_model
@@ -41,6 +42,11 @@ class Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._operation.access == "full":
             require_full_key(scope)
+        shortcut = self._operation.shortcut
+        if unanswered := await try_shortcut(shortcut, scope, receive, send) if shortcut else receive:
+            await self._serve(scope, unanswered, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         route_takes.set(self._route_takes)
         call: Call[Any] = Call(scope["state"]["service"], scope["path_params"], Scratch(), Request(scope, receive))
         slot = Slot(call.service)
@@ -64,13 +70,8 @@ class Endpoint:
                 call.scratch.close()
 
     async def _answer(self, call: Call[Any], slot: Slot) -> Response:
-        operation, request = self._operation, call.request
         await self._before_the_body(call)
-        body = await receive_body(call, operation, slot.take)
-        if operation.shortcut and is_plain_json(request, body.source):
-            content = operation.shortcut(call.model, body.source.read(0, body.source.size))
-            if content:
-                return respond(content, model=call.model)
+        body = await receive_body(call, self._operation, slot.take)
         deadline = 0.0
         while True:
             try:

@@ -21,17 +21,6 @@ from app.tables.source import Source
 from app.tables.upload import Upload, inflated, is_known, is_light, recognise
 
 
-def is_plain_json(request: Request, body: Source) -> bool:
-    """A small JSON body, with no options beside it and no wish for another format."""
-    headers = request.scope["state"]["headers"]
-    return (
-        body.size <= LIGHT_BYTES
-        and not request.scope["query_string"]
-        and headers.get(b"content-type") == b"application/json"
-        and headers.get(b"accept") in (None, b"*/*", b"application/json")
-    )
-
-
 def is_light_body(request: Request, operation: Operation, body: Source) -> bool:
     media_type = content_type(request)[0] if operation.body == "table" else "application/json"
     return body.size <= LIGHT_BYTES and is_light(body.read(0, body.size), media_type)

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from fastapi import Request
 
 from app.api.http import telemetry
+from app.api.http.body import client_gone
 from app.cancellation import stop_signal
-from app.errors import Cancelled
 from app.model.model import Model
 from app.pipeline.threads import Capacity
 from app.service.catalog import find_light_model, find_model
@@ -66,7 +66,7 @@ class Slot:
         if not future.cancel():
             with contextlib.suppress(Exception):
                 await done  # its spools must outlive it
-        raise Cancelled("client_gone", "The client went away.")
+        raise client_gone()
 
 
 async def _disconnection(request: Request, receiving: asyncio.Future[None] | None) -> None:
