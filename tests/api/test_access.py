@@ -20,9 +20,10 @@ ORIGIN = "https://app.example"
 PUBLIC = re.compile(r"GET /(|health/live|health/ready|metrics|page/.*)")
 READ_ONLY = re.compile(
     r"GET /v1/(models|aliases|jobs)(/\{\w+\})?"
-    r"|GET /v1/models/\{model\}/(variance|components|loadings|diagnostics|plots/\{kind\}|report|onnx)"
-    r"|POST /v1/models/\{model\}/(transform|inverse-transform|reconstruct|impute)(/file)?"
-    r"|POST /v1/models/\{model\}/(anomalies|drift|plots/\{kind\}|report)(/file)?"
+    r"|GET /v1/models/\{model\}/(variance|components|loadings|diagnostics|plots/\{kind\}|report|onnx|regression)"
+    r"|POST /v1/models/\{model\}/(transform|inverse-transform|reconstruct|impute|predict|recommend|recall)(/file)?"
+    r"|POST /v1/models/\{model\}/(anomalies|contributions|drift|associations|plots/\{kind\}|report)(/file)?"
+    r"|POST /v1/tables/preview(/file)?"
 )
 ROUTES = [f"{route.method} {path}" for router in ROUTERS for route, _ in router.routes for path in route.paths]
 

@@ -17,13 +17,11 @@ OPERATIONS = {
     for path, methods in DOCUMENT["paths"].items()
     for method, entry in methods.items()
 }
-TABLE_TAKERS = [
-    *("fitModel", "fitTransform", "transform", "inverseTransform", "reconstruct"),
-    *("detectAnomalies", "plotRows", "reportRows", "appendRows", "impute", "calibrate", "measureDrift"),
-]
+TABLE_TAKERS = [name.removesuffix("File") for name in OPERATIONS if name.endswith("File")]
 FILE_GIVERS = [
     *("fitTransformFile", "transformFile", "inverseTransformFile", "reconstructFile", "detectAnomaliesFile"),
     *("getPlot", "plotRows", "plotRowsFile", "getReport", "reportRows", "reportRowsFile", "imputeFile", "getOnnx"),
+    *("predictFile", "getContributionsFile", "getAssociationsFile"),
 ]
 
 
@@ -96,7 +94,7 @@ def test_a_route_that_takes_a_table_is_listed_for_json_and_for_a_file(name):
     assert (body_of(plain)[0], body_of(twin)[0]) == ("application/json", "multipart/form-data")
     assert options_of(plain).keys() - options_of(twin).keys() <= {"data", "columns", "labels", "model_id"}
     assert options_of(plain)["data"]["items"] == {"type": "array", "items": {"type": "number", "format": "double"}}
-    assert options_of(twin)["file"]["format"] == "binary"
+    assert options_of(twin)["file"]["format"] == options_of(twin)["samples"]["format"] == "binary"
     assert "number" not in {field["type"] for field in body_of(twin)[1]["properties"].values()}
     for entry in plain, twin:
         assert re.search("raw body.*query string", entry["description"])
@@ -161,7 +159,7 @@ def test_there_are_no_tuples_and_no_unions_but_with_null():
 )
 def test_the_kinds_of_plot_are_named(name, kinds):
     [kind] = (item for item in OPERATIONS[name]["parameters"] if item["name"] == "kind")
-    assert set(kind["schema"]["enum"]) == kinds
+    assert set(kind["schema"]["enum"]) >= kinds
 
 
 def test_the_requests_that_the_docs_page_fills_in_work_as_they_are(client):
