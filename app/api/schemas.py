@@ -10,7 +10,7 @@ from app.errors import Notice, Place
 from app.model.metadata import Metadata
 from app.model.model import LISTED_OPTIONS, SHOWN_OPTIONS, CalibratedLimits
 from app.model.spec import Spec
-from app.service.arrays import CellRows, Cells, NumberRows, Numbers
+from app.service.arrays import CellRows, NumberRows, Numbers
 
 
 def _with_options(names: list[str]) -> Any:
@@ -85,31 +85,6 @@ class Table:
     labels: dict[str, list[str | None]]
     warnings: list[Notice]
     model: Model | None = None
-
-
-@dataclass
-class BlamedColumn:
-    """A column's share of the statistic further over its limit, and its signed sds from the mean."""
-
-    column: str
-    contribution: float
-    deviation: float | None
-
-
-@dataclass
-class Anomalies:
-    """A row is an anomaly when either statistic is over its limit. A row that was not scored has nulls."""
-
-    model_id: str
-    alpha: float
-    t2_limit: float
-    q_limit: float | None
-    t2: Cells
-    q: Cells
-    is_anomaly: list[bool | None]
-    top_columns: list[list[BlamedColumn]]
-    labels: dict[str, list[str | None]]
-    warnings: list[Notice]
 
 
 @dataclass

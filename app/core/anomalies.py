@@ -1,25 +1,23 @@
-"""Which rows are anomalous: far from the centre within the model (T²), or far from the model itself (Q)."""
+"""Which rows are anomalous and which columns are to blame; and limits by the textbook formulas or by calibration."""
 
 import math
 import sys
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
 
 from app.core.arrays import Indexes, Mask, Matrix, Vector
 from app.core.pca import PCA
+from app.core.statistics import ControlLimits as ControlLimits
+from app.core.statistics import Statistics
+from app.core.statistics import leaves_variance_out as leaves_variance_out
 from app.errors import InvalidInput, remedy
 
 DEFAULT_ALPHA = 0.01
 BLAMED_COLUMNS = 3
-
-
-@dataclass(frozen=True)
-class ControlLimits:
-    t2: float
-    q: float | None  # None when the model leaves no variance out, or does not know how that is spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +27,8 @@ class Anomalies:
     t2: Vector  # (n,)
     q: Vector  # (n,)
     flagged: Mask  # (n,)
-    blamed: Indexes  # (f, ≤ 3): the columns with the largest share of the statistic further over its limit
-    contributions: Matrix  # (f, ≤ 3): those shares
+    blamed: Indexes  # (f, ≤ 3): the columns with the largest parts in the statistics; from d on, those of `novel`
+    contributions: Matrix  # (f, ≤ 3): their shares of all the positive parts
     deviations: Matrix  # (f, ≤ 3): their signed sds from the mean; NaN for a column that was constant
     seen: Matrix  # (f, ≤ 3): their cells, in the columns' units
     expected: Matrix  # (f, ≤ 3): the cells' reconstruction where Q is to blame, and the mean where T² is
@@ -54,19 +52,24 @@ def own_row_limits(pca: PCA, alpha: float = DEFAULT_ALPHA) -> ControlLimits:
     return ControlLimits(t2, _q_limit(pca, alpha))
 
 
-def calibrated_limits(t2: Vector, q: Vector | None, false_alarm_rate: float) -> ControlLimits:
+def calibrated_limits(t2: Vector, q: Vector | None, weights: Vector, false_alarm_rate: float) -> ControlLimits:
     """From the statistics of n normal rows that were not fitted: the ⌈(n + 1)(1 − alpha)⌉-th smallest of each.
 
     A new row that is exchangeable with those passes such a limit with probability alpha at most, whatever their
-    distribution.
+    distribution. With weights, n is the effective sample size, and each row counts by its share of that.
     """
-    if len(t2) < (needed := rows_needed(false_alarm_rate, q is not None)):
-        detail = f"A false_alarm_rate of {false_alarm_rate} needs at least {needed} rows, and there are {len(t2)}."
-        rates = [rate for rate in (0.01, 0.02, 0.05, 0.1, 0.2) if rows_needed(rate, q is not None) <= len(t2)]
+    weights = weights / weights.max(initial=1e-300)
+    count, has_q = weights.sum() ** 2 / (weights @ weights) if len(weights) else 0, q is not None
+    if count < (needed := rows_needed(false_alarm_rate, has_q)):
+        detail = (
+            f"A false_alarm_rate of {false_alarm_rate} needs at least {needed} rows, and these count as {int(count)}."
+        )
+        rates = [rate for rate in (0.01, 0.02, 0.05, 0.1, 0.2) if rows_needed(rate, has_q) <= count]
         remedies = [remedy(f"Allow {rate:.0%} of false alarms", false_alarm_rate=rate) for rate in rates[:1]]
         raise InvalidInput("too_few_rows", detail, remedies=remedies)
-    place = math.ceil((len(t2) + 1) * (1 - _alpha(false_alarm_rate, q is not None))) - 1
-    return ControlLimits(float(np.sort(t2)[place]), None if q is None else float(np.sort(q)[place]))
+    level = min(float((Fraction(count) + 1) * (1 - _alpha(false_alarm_rate, has_q))) / count, 1) - 1e-12
+    limit = partial(np.quantile, q=level, weights=weights, method="inverted_cdf")
+    return ControlLimits(float(limit(t2)), None if q is None else float(limit(q)))
 
 
 def rows_needed(false_alarm_rate: float, has_q: bool) -> int:
@@ -74,34 +77,28 @@ def rows_needed(false_alarm_rate: float, has_q: bool) -> int:
     return math.ceil(1 / _alpha(false_alarm_rate, has_q)) - 1
 
 
-def leaves_variance_out(pca: PCA) -> bool:
-    """Whether Q measures anything but rounding."""
-    if pca.is_partial:
-        return pca.n_components < len(pca.mean) and pca.retained_ratio < 1 - 1e-9
-    return bool(pca.eigenvalues[pca.n_components :].any())
+def find_anomalies(
+    pca: PCA, rows: Matrix, limits: ControlLimits, statistics: Statistics | None = None, novel: Mask | None = None
+) -> Anomalies:
+    """A row is flagged if it is over either limit, or if `novel`, (n, d or more), marks any of its cells."""
+    statistics = statistics or Statistics.of(pca, rows)
+    novel = np.zeros(rows.shape, bool) if novel is None else novel
+    t2, q, q_limit = statistics.t2, statistics.q, np.inf if limits.q is None else limits.q
+    flagged = (t2 > limits.t2) | (q > q_limit) | novel.any(axis=1)
+    parts = np.maximum(statistics.parts(limits, novel, flagged), 0)
+    blamed = np.argsort(-parts, axis=1, kind="stable")[:, :BLAMED_COLUMNS]
+    shares = np.take_along_axis(parts, blamed, axis=1) / parts.sum(axis=1, keepdims=True)
 
+    def of_blamed(cells: Matrix) -> Matrix:
+        within = np.take_along_axis(cells, np.minimum(blamed, rows.shape[1] - 1), axis=1)
+        return np.where(blamed < rows.shape[1], within, np.nan)
 
-def find_anomalies(pca: PCA, rows: Matrix, limits: ControlLimits) -> Anomalies:
-    axes = pca.components[: np.count_nonzero(pca.explained_variance)]
-    standardised = pca.standardise(rows)
-    scores = standardised @ axes.T
-    residuals = standardised - scores @ axes
-    whitened = scores / np.sqrt(pca.eigenvalues[: len(axes)])
-    t2, q = np.einsum("ij,ij->i", whitened, whitened), np.einsum("ij,ij->i", residuals, residuals)
-
-    q_limit = np.inf if limits.q is None else limits.q
-    flagged = (t2 > limits.t2) | (q > q_limit)
     with np.errstate(divide="ignore", invalid="ignore"):  # a calibrated limit can be 0
         by_q = ((q / q_limit > t2 / limits.t2) | (t2 <= limits.t2))[flagged, np.newaxis]
-    # Turned back onto the columns, the whitened scores keep their length, so their squares share out T² in full.
-    parts = np.where(by_q, residuals[flagged], whitened[flagged] @ axes) ** 2
-    blamed = np.argsort(-parts, axis=1, kind="stable")[:, :BLAMED_COLUMNS]
-    in_sds = standardised[flagged] * (pca.scale / np.where(pca.varies, pca.std, np.nan))
-    shares = np.take_along_axis(parts, blamed, axis=1) / parts.sum(axis=1, keepdims=True)
-    seen = np.take_along_axis(rows[flagged], blamed, axis=1)
-    errors = np.take_along_axis(residuals[flagged], blamed, axis=1) * pca.scale[blamed]
-    expected = np.where(by_q, seen - errors, pca.mean[blamed])
-    return Anomalies(t2, q, flagged, blamed, shares, np.take_along_axis(in_sds, blamed, axis=1), seen, expected)
+    errors = statistics.image(statistics.q_gains[flagged], flagged) * pca.scale
+    in_sds = statistics.standardised[flagged] * (pca.scale / np.where(pca.varies, pca.std, np.nan))
+    cells = in_sds, rows[flagged], np.where(by_q, rows[flagged] - errors, pca.mean)
+    return Anomalies(t2, q, flagged, blamed, shares, *map(of_blamed, cells))
 
 
 def _alpha(false_alarm_rate: float, has_q: bool) -> Fraction:

@@ -91,7 +91,7 @@ def held_out_in_order(model: LeaveOneOut, rows: Matrix, weights: Vector) -> Matr
     """(2, n): T² and Q of each fifth of the rows, taken in order, under a model that is fitted to the others."""
     folds = np.array_split(np.arange(len(rows)), _FOLDS)
     summaries = [summarise(rows[fold], weights[fold]) for fold in folds]
-    recipe, found = replace(model.recipe, n_components=len(model.kept)), []
+    recipe, found = replace(model.recipe, n_components=len(model.kept), whiten=False), []
     with suppress(InvalidInput):  # the other rows are too few for so many components, or do not vary
         for number, fold in enumerate(folds):
             check_cancelled()

@@ -8,7 +8,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from app.core.arrays import Mask, Matrix
-from app.core.fitting import Recipe
 from app.core.leave_one_out import LeaveOneOut
 from app.core.limits import are_gross, held_out_in_order, is_serial, simulated_tail, tail_of
 from app.core.pca import PCA
@@ -48,12 +47,6 @@ def gathered(sample: Gathered, later: Gathered) -> Gathered:
     return sample
 
 
-def leave_one_out(model: Model, residual_eigenvalue: float | None = None) -> LeaveOneOut:
-    indicators = len(model.columns) - len(model.encoder.numeric)
-    recipe = Recipe(scaling=model.spec.scaling, center=model.spec.center, indicators=indicators)
-    return LeaveOneOut(model.pca, recipe, residual_eigenvalue)
-
-
 @np.errstate(all="ignore")
 def with_held_out_limits(model: Model, sample: Gathered, total_weight: float) -> Model:
     assert isinstance(sample, Sample)
@@ -72,7 +65,7 @@ def with_inherited_limits(child: Model, parents: Sequence[Model], appended: Gath
     if not sources:
         return _with(child, None)
     models = dict.fromkeys([child, *(model for _, model, _ in sources)])
-    normal = {model: simulated_tail(leave_one_out(model), _RATIO_DRAWS) for model in models}
+    normal = {model: simulated_tail(LeaveOneOut(model.pca, model.recipe), _RATIO_DRAWS) for model in models}
     # A model that has no Q lends its ratio for T² to both.
     ratios = [(limits.tail / normal[model])[[0, int(has_q(model.pca))]] for _, model, limits in sources]
     counts = np.array([count for count, _, _ in sources])
@@ -87,7 +80,7 @@ def with_inherited_limits(child: Model, parents: Sequence[Model], appended: Gath
 @np.errstate(all="ignore")
 def held_out_limits(model: Model) -> HeldOutLimits | None:
     """A model that was stored without them gets those of normal rows, if it knows all its eigenvalues."""
-    if not has_q(model.pca) and model.pca.n_samples - model.pca.center <= len(leave_one_out(model).kept):
+    if not has_q(model.pca) and model.pca.n_samples - model.pca.center <= np.count_nonzero(model.pca.eigenvalues):
         return None  # without any one row, the others cannot give these components
     if model.record.held_out_limits or model.pca.is_partial:
         return model.record.held_out_limits
@@ -96,7 +89,7 @@ def held_out_limits(model: Model) -> HeldOutLimits | None:
         (mean, std), count = model.mean_and_std, model.pca.n_samples
         is_rare = (std > 0) & np.isclose(std**2, count * mean**2, rtol=1e-6, atol=0)
         rare_changes = _rate_of(int(is_rare[: len(model.encoder.numeric)].sum()), count)
-        _simulated[model] = _limits(simulated_tail(leave_one_out(model), _DRAWS), rare_changes)
+        _simulated[model] = _limits(simulated_tail(LeaveOneOut(model.pca, model.recipe), _DRAWS), rare_changes)
     return _simulated[model]
 
 
@@ -104,7 +97,7 @@ def _from_rows(model: Model, sample: Sample, total_weight: float) -> HeldOutLimi
     """Each sampled row is scored by the model of all the others or, in a time series, of all but its neighbours."""
     pca, (rows, weights, filled) = model.pca, sample.arrays
     (count, width), numeric = rows.shape, len(model.encoder.numeric)
-    others = leave_one_out(model, _residual_eigenvalue(pca, rows))
+    others = LeaveOneOut(pca, model.recipe, _residual_eigenvalue(pca, rows))
     statistics, rare, serial, step = np.empty((2, count)), 0, [], max(_CHUNK_CELLS // width, 50)
     for chunk in starmap(slice, pairwise(np.linspace(0, count, max(count // step, 1) + 1).astype(int))):
         found = others.statistics(dense(rows[chunk]), weights[chunk] / total_weight)

@@ -1,12 +1,16 @@
 """Whether a table holds the very rows that a model was fitted to."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from app.core.arrays import Vector
+from app.core.outliers import Screen
 from app.errors import InvalidInput
+from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
 from app.pipeline.dataset import Uploaded, analysed_only, count_rows
+from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser
 from app.pipeline.training import summarise_rows, training_encoder
 
@@ -14,35 +18,67 @@ _COMPONENTS = 10
 _TOLERANCE = 0.05  # in units of 1 ÷ √n. Other rows miss by about 1.4 in each mean, and by 2 in each variance
 
 
-def are_own_rows(rows: Uploaded, model: Model) -> bool:
+@dataclass(frozen=True, eq=False)
+class OwnRows:
+    """What a fit did with each of its rows."""
+
+    total_weight: float
+    screen: Screen | None
+    filled: bool  # it kept the rows that have missing values
+
+    def shares(self, encoded: Encoded) -> Vector:
+        """(n,): each row's share of the fit's weight; 0 if the fit dropped it."""
+        weights = np.ones(len(encoded.matrix)) if encoded.weights is None else encoded.weights
+        if encoded.gaps is not None and not self.filled:
+            weights = weights * ~encoded.gaps.any(axis=1)
+        if self.screen:
+            weights = weights * ~self.screen.flags(encoded.matrix[:, : encoded.values.shape[1]])
+        return weights / self.total_weight
+
+
+def with_weights(scan: Scan, encoder: Encoder, model: Model) -> tuple[Scan, Encoder]:
+    """The scan and the encoder that read the model's weight column, if the table has it."""
+    name, selected = model.spec.weight_column, scan.selected
+    if not name or name not in selected.labels | selected.supplementary:
+        return scan, encoder
+    if name not in selected.supplementary:
+        scan = scan.selecting(supplementary=selected.supplementary | {name: selected.labels[name]})
+    return scan, replace(encoder, weight_column=name)
+
+
+def may_be_own(n_rows: int, model: Model) -> bool:
+    return 0 <= n_rows - model.pca.n_samples <= model.record.n_rows_dropped
+
+
+def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
     """The fit's own rows give scores with a mean of 0 and the eigenvalues as their variances, and others do not.
 
     The rows go through the fit's own steps again, so that they are weighted, filled and dropped as they were then.
     """
-    pca, record, weight, selected = model.pca, model.record, model.spec.weight_column, rows.scan.selected
-    if weight and weight not in selected.labels:
-        return False
-    weights = {weight: selected.labels[weight]} if weight else {}
-    rows = replace(rows, scan=analysed_only(rows.scan, model.encoder.levels).selecting(supplementary=weights))
+    pca, record = model.pca, model.record
+    scan, encoder = with_weights(rows.scan, model.encoder, model)
+    if encoder.weight_column != model.spec.weight_column:
+        return None
+    rows = replace(rows, scan=analysed_only(scan, model.encoder.levels))
 
     # The record says what was done to the rows. A derived model's options need not.
     missing = model.spec.missing if record.n_values_filled else "drop"
     spec = model.spec if record.n_rows_dropped else model.spec.model_copy(update={"outliers": "keep"})
     count = int(np.count_nonzero(pca.explained_variance[:_COMPONENTS] > pca.eigenvalues[0] / 100))
     whitening = (pca.components[:count] / pca.scale).T / np.sqrt(pca.eigenvalues[:count])
-    encoder = replace(training_encoder(model), missing=missing)
+    encoder = replace(training_encoder(model), missing=missing, target=None)
     summariser = Summariser(encoder, rows.scan.context.limits, cross_products=False, rotation=(pca.mean, whitening))
     try:
         n_rows = rows.row_count
         if missing != "drop" or spec.outliers == "drop":  # those take passes that a count can spare
             n_rows = count_rows(rows)
-        if n_rows and not pca.n_samples <= n_rows <= pca.n_samples + record.n_rows_dropped:
-            return False
-        totals, _ = summarise_rows(rows, replace(model, spec=spec), summariser)
+        if n_rows and not may_be_own(n_rows, model):
+            return None
+        totals, summariser = summarise_rows(rows, replace(model, spec=spec), summariser)
     except InvalidInput:  # the fit would have refused these rows
-        return False
+        return None
     if not totals.summary or totals.summary.count != pca.n_samples:
-        return False
+        return None
     moments, squares = totals.summary, totals.summary.squares
     if totals.uncertainty is not None:
         squares = squares + (whitening * (totals.uncertainty @ whitening)).sum(axis=0)
@@ -51,4 +87,9 @@ def are_own_rows(rows: Uploaded, model: Model) -> bool:
     with np.errstate(all="ignore"):
         variance = 1 - mean**2 * moments.total_weight / moments.degrees_of_freedom
         errors = [(moments.mean - mean) / np.sqrt(variance), squares / moments.degrees_of_freedom / variance - 1]
-    return bool(np.abs(errors).max() < _TOLERANCE / np.sqrt(pca.effective_count))
+    is_own = np.abs(errors).max() < _TOLERANCE / np.sqrt(pca.effective_count)
+    return OwnRows(moments.total_weight, summariser.screen, missing != "drop") if is_own else None
+
+
+def are_own_rows(rows: Uploaded, model: Model) -> bool:
+    return own_rows(rows, model) is not None

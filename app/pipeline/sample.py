@@ -113,7 +113,7 @@ def _candidates(encoder: Encoder, block: Block) -> Candidates | Sample:
     encoded = encoder.encode(block)
     eligible = encoded.usable
     if encoder.missing == "estimate" and encoded.gaps is not None:
-        eligible = np.asarray(~encoded.gaps.all(axis=1) & (encoded.weights is None or encoded.weights > 0))
+        eligible = np.asarray(~encoded.gaps.all(axis=1) & (encoded.excluded is None or ~encoded.excluded))
     return Candidates(encoded.matrix, encoded.weights, eligible)
 
 

@@ -1,39 +1,47 @@
 """Watching a process with a model: set its limits from normal rows, and measure how far new rows have drifted."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 from pydantic import Field
 
-from app.core.anomalies import ControlLimits, calibrated_limits, find_anomalies, leaves_variance_out
+from app.core.anomalies import calibrated_limits
+from app.core.arrays import Matrix, Vector
 from app.core.drift import drift_moments, drift_of
-from app.core.moments import Moments, merge_moments
+from app.core.moments import merge_moments
+from app.core.statistics import Statistics, has_q
 from app.errors import InvalidInput, Notice, listing
-from app.model.encoder import Encoded
 from app.model.identity import issued
 from app.model.inheritance import LASTING_WARNINGS
 from app.model.model import CalibratedLimits, Model
+from app.model.spec import Spec
 from app.pipeline.dataset import Uploaded, analysed_only
+from app.pipeline.detector import changed_constants
 from app.pipeline.gaps import Gaps
+from app.pipeline.limits import held_out_limits
 from app.pipeline.opening import ApplyOptions, open_for_model
-from app.pipeline.own_rows import are_own_rows
-from app.pipeline.project import Step
-from app.service.anomalies import anomaly_encoder
+from app.pipeline.own_rows import own_rows, with_weights
+from app.service.anomalies import DEFAULT_RATE, Rate, anomaly_encoder
 from app.service.catalog import save_model
 from app.service.context import Service
-from app.tables.table import Block, Labels
+from app.tables.table import Block
 from app.tables.upload import Upload
-from app.tables.writers import Rows
+
+T = TypeVar("T")
 
 _TOP_COLUMNS = 10
 
 
 class CalibrateOptions(ApplyOptions):
-    false_alarm_rate: float = Field(
-        default=0.01,
-        ge=1e-15,
-        lt=1,
-        description="How often a normal row may pass either limit. 0.01 if not given.",
+    false_alarm_rate: Rate = Field(
+        default=DEFAULT_RATE, description="How often a normal row may pass either limit. 0.01 if not given."
+    )
+    ttl_seconds: int | None = Field(
+        default=None, ge=1, le=10**10, description=Spec.model_fields["ttl_seconds"].description
     )
 
 
@@ -60,52 +68,40 @@ class Drift:
 
 def calibrate(service: Service, parent: Model, upload: Upload, options: CalibrateOptions) -> Model:
     """A child with the same components, and limits that these rows pass at the given rate."""
-    pca, rate = parent.pca, options.false_alarm_rate
 
-    def compute(encoded: Encoded, labels: Labels) -> Rows:
-        found = find_anomalies(pca, encoded.matrix, ControlLimits(np.inf, None))
-        return Rows({}, np.column_stack([found.t2, found.q]))
+    def measure(rows: Matrix, weights: Vector | None) -> Matrix:
+        found, changes = Statistics.of(parent.pca, rows), changed_constants(parent, rows).any(axis=1)
+        return np.array([found.t2, found.q, changes, np.ones(len(rows)) if weights is None else weights])
 
-    scan = open_for_model(upload.open, parent, options, service.settings, every_row=False)
-    step = Step(anomaly_encoder(service, parent, options), compute)
-    blocks = list(analysed_only(scan, parent.encoder.levels).map(step, service.workers))
-    statistics = np.concatenate([rows.values for rows, _ in blocks])
-    t2, q = statistics[~np.isnan(statistics[:, 0])].T
-    found = calibrated_limits(t2, q if leaves_variance_out(pca) else None, rate)
+    rows, (t2, q, changes, weights), warnings = _over_usable_rows(
+        service, parent, upload, options, measure, lambda parts: np.hstack(list(parts))
+    )
+    if not np.isfinite(t2 + q).all():
+        raise _overflow()
+    found = calibrated_limits(t2, q if has_q(parent.pca) else None, weights, options.false_alarm_rate)
+    limits = CalibratedLimits(false_alarm_rate=options.false_alarm_rate, t2=found.t2, q=found.q, n_rows=len(t2))
+    if held_out := held_out_limits(parent):
+        held_out = held_out.model_copy(update={"rare_changes": float(np.average(changes, weights=weights))})
 
-    warnings = [*scan.notices, *sum((gaps for _, gaps in blocks), Gaps()).notices(step.encoder, "Left out")]
-    is_as_long = -parent.record.n_values_filled <= len(t2) - pca.n_samples <= parent.record.n_rows_dropped
-    if is_as_long and are_own_rows(Uploaded(scan, service.workers, upload.scratch), parent):
+    is_as_long = -parent.record.n_values_filled <= len(t2) - parent.pca.n_samples <= parent.record.n_rows_dropped
+    if is_as_long and own_rows(rows, parent):
         message = "These are the rows that the model was fitted to, which it suits better than new ones."
         warnings.append(Notice("own_rows", f"{message} So the limits are too low for new rows."))
-    limits = CalibratedLimits(false_alarm_rate=rate, t2=found.t2, q=found.q, n_rows=len(t2))
-    inherited = [notice for notice in parent.record.warnings if notice.code in LASTING_WARNINGS]
-    spec = parent.spec.model_copy(update={"ttl_seconds": None})
-    record = parent.record.changed(parents=[parent.id], limits=limits, warnings=[*inherited, *warnings])
+    warnings = [*(notice for notice in parent.record.warnings if notice.code in LASTING_WARNINGS), *warnings]
+    spec = parent.spec.model_copy(update={"ttl_seconds": options.ttl_seconds})
+    record = parent.record.changed(parents=[parent.id], limits=limits, held_out_limits=held_out, warnings=warnings)
     child = replace(parent, record=issued(record, spec), spec=spec)
-    save_model(service, child, service.models.summary_if_any(parent))
+    save_model(service, child, service.models.joint_summary(parent.id) if parent.growable else None)
     return child
 
 
 def measure_drift(service: Service, model: Model, upload: Upload, options: ApplyOptions) -> Drift:
-    encoder = anomaly_encoder(service, model, options)
-
-    def work(block: Block) -> tuple[Moments | None, Gaps]:
-        encoded = encoder.encode(block)
-        rows, _ = encoded.rows(encoded.usable)
-        return drift_moments(model.pca, rows) if len(rows) else None, Gaps.of(encoded)
-
-    scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
-    totals, gaps = None, Gaps()
-    for more, more_gaps in analysed_only(scan, encoder.levels).map(work, service.workers):
-        totals, gaps = merge_moments([totals, more]) if totals and more else totals or more, gaps + more_gaps
-    if not totals:
-        detail = "Every row has a missing value, so none is left to compare."
-        raise InvalidInput("no_rows", detail, remedies=encoder.missing_remedies[1:])
+    measure = partial(drift_moments, model.pca)
+    _, totals, warnings = _over_usable_rows(service, model, upload, options, measure, merge_moments)
     with np.errstate(all="ignore"):
         found = drift_of(totals, model.pca, *model.mean_and_std)
     if not np.isfinite(found.mean_shift):
-        raise InvalidInput("overflow", "The values are so large that their squares overflow.")
+        raise _overflow()
     # A column that was constant has no sd to measure by, but any change in it comes first.
     mean, std = model.mean_and_std
     varies, new_mean = totals.varies[: len(mean)], totals.mean[: len(mean)]
@@ -113,8 +109,42 @@ def measure_drift(service: Service, model: Model, upload: Upload, options: Apply
     size = np.where(has_changed, np.inf, np.nan_to_num(np.abs(found.shifts), nan=-1))
     order = np.argsort(-size, kind="stable")[:_TOP_COLUMNS]
     top = [DriftedColumn(model.columns[i], found.shifts[i], found.spread_ratios[i]) for i in order]
-    warnings = [*scan.notices, *gaps.notices(encoder, "Left out")]
     if changed := [model.columns[index] for index in np.flatnonzero(has_changed)]:
         message = f"Constant in the fit, but changed here: {listing(changed)}."
         warnings.append(Notice("constant_columns", message, changed))
     return Drift(model.id, totals.count, found.mean_shift, found.retained_variance_ratio, top, warnings)
+
+
+def _over_usable_rows(
+    service: Service,
+    model: Model,
+    upload: Upload,
+    options: ApplyOptions,
+    measure: Callable[[Matrix, Vector | None], T],
+    merge: Callable[[Iterable[T]], T],
+) -> tuple[Uploaded, T, list[Notice]]:
+    """One pass over the rows that are complete and have weight, if the table has the model's weight column."""
+    scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
+    weighed, encoder = with_weights(scan, anomaly_encoder(service, model, options), model)
+    gaps = Gaps()
+
+    def work(block: Block) -> tuple[T | None, Gaps]:
+        encoded = encoder.encode(block)
+        rows, weights = encoded.rows(encoded.usable)
+        return measure(rows, weights) if len(rows) else None, Gaps.of(encoded)
+
+    def results() -> Iterator[T]:
+        nonlocal gaps
+        for result, more in analysed_only(weighed, encoder.levels).map(work, service.workers):
+            gaps += more
+            yield from () if result is None else (result,)
+
+    if (first := next(parts := results(), None)) is None:
+        detail = "Every row has a missing value or a weight of 0, so none is left."
+        raise InvalidInput("no_rows", detail, remedies=encoder.missing_remedies[1:] if gaps.rows else ())
+    merged = merge(chain([first], parts))
+    return Uploaded(scan, service.workers, upload.scratch), merged, [*scan.notices, *gaps.notices(encoder, "Left out")]
+
+
+def _overflow() -> InvalidInput:
+    return InvalidInput("overflow", "The values are so large that their squares overflow.")

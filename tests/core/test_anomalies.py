@@ -9,7 +9,6 @@ from app.core.anomalies import (
     control_limits,
     find_anomalies,
     leaves_variance_out,
-    own_row_limits,
     rows_needed,
 )
 from app.core.fitting import Recipe, fit
@@ -66,16 +65,12 @@ def test_the_q_limit_rises_as_alpha_falls_even_where_h0_would_be_negative():
     assert pca.eigenvalues[1:].sum() < limits[0] < limits[1] < limits[2] < np.inf
 
 
-def test_the_blame_shares_out_the_statistic_that_is_further_over_its_limit():
-    rows = correlated(200, 3)
-    pca = fitted(rows, n_components=1)
-    odd = pca.mean + pca.std * [[0, -9, 0]]
-    residuals = (odd - pca.reconstruct(odd))[0] / pca.scale
-    for limits, parts in (ControlLimits(1e6, 1), residuals**2), (ControlLimits(1e-6, 1), pca.components[0] ** 2):
-        found = find_anomalies(pca, odd, limits)
-        assert found.blamed[0].tolist() == np.argsort(-parts).tolist()
-        assert_close(found.contributions[0], np.sort(parts)[::-1] / parts.sum())
-        assert_close(found.deviations[0], np.where(found.blamed[0] == 1, -9, 0))
+def test_the_blame_goes_to_the_column_that_moved_whichever_statistic_is_over_its_limit():
+    pca = fitted(correlated(200, 3), n_components=1)
+    for limits in ControlLimits(1e6, 1), ControlLimits(1e-6, 1), ControlLimits(0, 0):
+        found = find_anomalies(pca, pca.mean + pca.std * [[0, -9, 0]], limits)
+        assert (found.blamed[0, 0], found.contributions[0, 0]) == (1, pytest.approx(1))
+        assert_close(found.deviations[0], [-9, 0, 0])
 
 
 def test_a_blamed_cell_is_compared_with_its_reconstruction_for_q_and_with_the_mean_for_t2():
@@ -88,23 +83,12 @@ def test_a_blamed_cell_is_compared_with_its_reconstruction_for_q_and_with_the_me
 
 
 @pytest.mark.parametrize("center", [True, False])
-def test_a_small_fit_has_the_right_t2_limits_for_its_own_rows_and_for_new_ones(center):
-    own, new = [], []
+def test_a_small_fit_has_the_right_t2_limit_for_new_rows(center):
+    new = []
     for rows in np.random.default_rng(0).normal(size=(400, 40, 3)):
         pca = fitted(rows[:8], n_components=3, center=center)
-        own.append(find_anomalies(pca, rows[:8], own_row_limits(pca, 0.1)).flagged)
         new.append(find_anomalies(pca, rows[8:], control_limits(pca, 0.1)).flagged)
-    assert [np.mean(own), np.mean(new)] == pytest.approx([0.1, 0.1], abs=0.015)
-
-
-@pytest.mark.parametrize("shape", [(21, 500), (21, 8), (300, 8)])
-def test_a_gross_outlier_fails_the_limits_for_own_rows(shape):
-    rows = correlated(*shape)
-    rows[9] *= 10
-    pca = fitted(rows, n_components=4)
-    flagged = find_anomalies(pca, rows, own_row_limits(pca)).flagged
-    assert flagged[9]
-    assert flagged.mean() < 0.1
+    assert np.mean(new) == pytest.approx(0.1, abs=0.015)
 
 
 def test_limits_count_weighted_rows_by_their_effective_number():
@@ -125,12 +109,12 @@ def test_a_partial_model_has_a_q_but_no_formula_for_its_limit():
 def test_calibration_on_the_fewest_rows_takes_the_largest(rate, has_q, needed):
     values = np.arange(needed, 0.0, -1)
     assert rows_needed(rate, has_q) == needed
-    assert calibrated_limits(values, values if has_q else None, rate).t2 == needed
+    assert calibrated_limits(values, values if has_q else None, np.ones(needed), rate).t2 == needed
     with pytest.raises(InvalidInput, match=f"at least {needed} rows"):
-        calibrated_limits(values[1:], values[1:] if has_q else None, rate)
+        calibrated_limits(values[1:], values[1:] if has_q else None, np.ones(needed - 1), rate)
 
 
 @pytest.mark.parametrize(("count", "rate", "place"), [(960, 0.01, 957), (99, 0.9, 55), (999, 0.1, 950)])
 def test_a_calibrated_limit_is_an_order_statistic(count, rate, place):
     values = np.random.default_rng(0).permutation(count) + 1.0
-    assert calibrated_limits(values, 2 * values, rate) == ControlLimits(place, 2 * place)
+    assert calibrated_limits(values, 2 * values, np.full(count, 0.3), rate) == ControlLimits(place, 2 * place)

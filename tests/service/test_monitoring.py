@@ -30,7 +30,9 @@ def calibrated(client):
 
 
 def test_calibration_brings_the_false_alarms_of_heavy_tails_to_the_promised_rate(client, calibrated):
-    before, after = (answer(client.apply(m, "anomalies", npy(plant(20_000, 3, tails=3)), **NPY)) for m in calibrated)
+    rows = npy(plant(20_000, 3, tails=3))
+    before = answer(client.apply(calibrated[0], "anomalies", rows, **NPY, alpha=0.01))
+    after = answer(client.apply(calibrated[1], "anomalies", rows, **NPY))
     assert np.mean(before["is_anomaly"]) > 0.03
     assert np.mean(after["is_anomaly"]) == pytest.approx(0.01, abs=0.004)
     assert (warning_codes(before), warning_codes(after), after["alpha"]) == (["uncalibrated_limits"], [], 0.005)

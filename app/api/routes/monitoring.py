@@ -5,7 +5,7 @@ from functools import partial
 from fastapi import Response
 
 from app.api import schemas
-from app.api.http.answers import respond, respond_with_rows
+from app.api.http.answers import TABLE_FORMATS, respond, respond_with_rows
 from app.api.http.operations import Call, Router
 from app.api.routes.models import replay_model, respond_with_model
 from app.pipeline.opening import ApplyOptions
@@ -21,7 +21,7 @@ rows_route = partial(router.route, "POST", body="table", work="heavy")
     "/v1/models/{model}/anomalies",
     "detectAnomalies",
     options=DetectOptions,
-    answer=schemas.Anomalies,
+    answer=anomalies.Anomalies,
     formats=("json", "csv", "parquet", "arrow", "jsonl"),
     access="read",
 )
@@ -31,6 +31,23 @@ def detect_anomalies(call: Call[DetectOptions]) -> Response:
     A missing value is filled only if the request itself asks for that, because a filled value can hide the fault.
     """
     result = anomalies.detect_anomalies(call.service, call.model, call.upload, call.options, call.format)
+    return respond_with_rows(result, call.format)
+
+
+@rows_route(
+    "/v1/models/{model}/contributions",
+    "getContributions",
+    options=DetectOptions,
+    answer=schemas.Table,
+    formats=TABLE_FORMATS,
+    access="read",
+)
+def get_contributions(call: Call[DetectOptions]) -> Response:
+    """Give each column's signed part in every row's alarm statistics.
+
+    A row's parts sum to T² over its limit plus Q over its limit. A level or a change that the fit never saw adds more.
+    """
+    result = anomalies.get_contributions(call.service, call.model, call.upload, call.options, call.format)
     return respond_with_rows(result, call.format)
 
 
