@@ -26,15 +26,16 @@ class Ritz:
 
 
 def lanczos(
-    times: Callable[[Matrix], Matrix], start: Matrix, locked: Matrix, random: np.random.Generator
+    times: Callable[[Matrix], Matrix], start: Matrix, locked: Matrix, random: np.random.Generator, sought: int
 ) -> Iterator[Ritz]:
     """One estimate for each call of `times`, within the space that is orthogonal to the `locked` rows.
 
     `start` is (b, d), orthonormal, and orthogonal to `locked`. The steps end when the basis spans that space.
+    A restart keeps at least the `sought` best vectors, which may be more than b.
     """
     size, width = start.shape
     dimension = width - len(locked)
-    capacity = min(size * max(min(_BASIS_CELLS // start.size, _MOST_BLOCKS), 3), dimension)
+    capacity = min(max(size * min(_BASIS_CELLS // start.size, _MOST_BLOCKS), 2 * sought + size), dimension)
     basis, projected = np.empty((capacity, width)), np.zeros((capacity, capacity))  # Q, and the lower half of QAQᵀ
     block, used = start, 0
     while len(block):
@@ -57,7 +58,7 @@ def lanczos(
         yield Ritz(values, residuals, lambda k, mixes=mixes, used=used: mixes[:k] @ basis[:used])  # type: ignore[misc]
 
         if used + len(block) > capacity:
-            kept = min(capacity - size, max(capacity // 2, 2 * size))
+            kept = min(capacity - size, max(capacity // 2, sought + size))
             for columns in np.array_split(basis[:used], 16, axis=1):  # in place, a part at a time
                 columns[:kept] = mixes[:kept] @ columns
             projected[:kept, :kept], used = np.diag(values[:kept]), kept

@@ -1,6 +1,7 @@
 """The first components of a table whose scatter is too large to hold, by repeated passes over its rows."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -16,6 +17,8 @@ MAX_PASSES = 50
 PRODUCT_ROWS = 128  # fewer dense rows than this do not repay reading the vectors and adding up their product
 
 EXTRA_VECTORS = 12  # the kth vector converges by its gap to the (k + 13)th eigenvalue, however near the next one is
+_FEW_VECTORS = 8  # in a block, where passes are cheap
+_TIED = 1e-4  # eigenvalues this near, in proportion, may be copies of one
 _ANGLE = 1e-6  # the error sought in an axis; that of its eigenvalue is of the order of the square
 
 # Shares of the first eigenvalue:
@@ -75,8 +78,13 @@ def _weighted(scores: Matrix, weights: Vector | None) -> Matrix:
     return scores if weights is None else scores * weights[:, np.newaxis]
 
 
-def fit_truncated(moments: Moments, recipe: Recipe, multiply: Callable[[Vector, Matrix], Matrix]) -> Fit:
-    """The first `recipe.n_components`. `multiply(centre, vectors)` sums `scatter_product` over all the rows."""
+def fit_truncated(
+    moments: Moments, recipe: Recipe, multiply: Callable[[Vector, Matrix], Matrix], *, in_memory: bool = False
+) -> Fit:
+    """The first `recipe.n_components`. `multiply(centre, vectors)` sums `scatter_product` over all the rows.
+
+    For sparse rows `in_memory` a pass costs only its products, and many passes of few vectors need fewer of those.
+    """
     if not recipe.n_components:
         raise ValueError("the truncated solver needs n_components")
     columns = moments if recipe.center else moments.about_zero()
@@ -96,7 +104,11 @@ def fit_truncated(moments: Moments, recipe: Recipe, multiply: Callable[[Vector, 
         return image
 
     noise = cell_noise(columns, scale).sum() / total / min(columns.count, columns.width)
-    values, axes, errors, passes = _leading(times, columns.width, recipe.n_components, noise, single=recipe.single)
+    leading = partial(_leading, times, columns.width, recipe.n_components, noise, single=recipe.single)
+    values, axes, errors, passes = leading(_FEW_VECTORS if in_memory else None)
+    # A block finds no more copies of an eigenvalue than it has vectors, so that many may hide more.
+    if in_memory and (values[_FEW_VECTORS - 1 :] >= (1 - _TIED) * values[: 1 - _FEW_VECTORS]).any():
+        values, axes, errors, passes = leading(None)
     if recipe.single:
         values[values * total <= single_rounding(moments, scale, values[0] * total)] = 0
     spectrum = spectrum_of(columns, scale, values * trace, lambda which: axes[which])
@@ -109,7 +121,7 @@ def fit_truncated(moments: Moments, recipe: Recipe, multiply: Callable[[Vector, 
 
 
 def _leading(
-    times: Callable[[Matrix], Matrix], width: int, count: int, noise: float, *, single: bool
+    times: Callable[[Matrix], Matrix], width: int, count: int, noise: float, block: int | None, *, single: bool
 ) -> tuple[Vector, Matrix, Vector, int]:
     """Eigenvalues, axes, the relative errors of those that did not converge, and the number of passes made.
 
@@ -117,24 +129,29 @@ def _leading(
     are locked, and the iteration starts again at right angles to them. This keeps the digits that an SVD would.
     """
     random = np.random.default_rng(0)
-    start = np.linalg.qr(random.standard_normal((width, min(count + EXTRA_VECTORS, width)))).Q.T
+    size = min(count + EXTRA_VECTORS, width)
+    start = np.linalg.qr(random.standard_normal((width, min(block or size, size)))).Q.T
+    most = MAX_PASSES * size // len(start)
     values, axes, passes = np.empty(0), np.empty((0, width)), 0
     while True:
-        wanted, size = count - len(values), len(start)
-        steps = lanczos(times, start, axes, random)
+        wanted = count - len(values)
+        steps = lanczos(times, start, axes, random, size)
         del start
-        for ritz in islice(steps, MAX_PASSES - passes):
+        for ritz in islice(steps, most - passes):
             passes += 1
+            if len(ritz.values) < size:
+                continue
             found, zero = ritz.values[:wanted], _ZERO * values.max(initial=ritz.values[0])
             resolved = wanted if single else int(np.count_nonzero((found >= _RESOLVED * found[0]) | (found[0] <= zero)))
             errors = _errors(ritz, wanted, size, max(zero, noise), single=single, strict=resolved < wanted)
             if not errors[:resolved].any():
                 break
-        if resolved == wanted or passes == MAX_PASSES:
+        if resolved == wanted or passes == most:
             errors[resolved:] = np.maximum(errors[resolved:], _ROUNDING * found[0] / np.maximum(found[resolved:], zero))
             values = np.append(values, np.where(found > zero, found, 0.0))
             return values, np.vstack([axes, ritz.vectors(wanted)]), np.minimum(errors, 1), passes
         locked, start = np.split(ritz.vectors(size), [resolved])
+        size = len(start)
         values, axes = np.append(values, found[:resolved]), np.vstack([axes, locked])
 
 

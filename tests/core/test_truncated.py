@@ -19,6 +19,7 @@ DECAYING = with_singular_values(500, 700, 100 * np.arange(1, 500) ** -0.5) + cor
 
 
 def truncated(rows, weights=None, *, kind=np.asarray, **options):
+    """Sparse rows are fitted as if in memory, and so by small blocks."""
     recipe = Recipe(**options)
     spans = np.array_split(np.arange(len(rows)), min(len(rows), 3))
     blocks = [(kind(rows[span]), None if weights is None else weights[span]) for span in spans]
@@ -26,7 +27,8 @@ def truncated(rows, weights=None, *, kind=np.asarray, **options):
     def multiply(centre, vectors):
         return sum(scatter_product(centre, vectors, *block, single=recipe.single) for block in blocks)
 
-    found = fit_truncated(merge_moments(moments_of(*block) for block in blocks), recipe, multiply)
+    moments = merge_moments(moments_of(*block) for block in blocks)
+    found = fit_truncated(moments, recipe, multiply, in_memory=kind is csc_array)
     assert inconsistency(found.pca, None, recipe) is None
     return found
 
@@ -103,6 +105,13 @@ def test_restarts_lose_nothing(monkeypatch):
 def test_equal_eigenvalues_are_all_found():
     pca = truncated(np.tile(np.eye(80), (2, 1)), n_components=30, scaling="none").pca
     assert_close(pca.eigenvalues, np.full(30, 2 / 159))
+
+
+@pytest.mark.parametrize("copies", [1, 5, 8, 25])
+def test_small_blocks_find_every_copy_of_an_eigenvalue(copies):
+    rows = np.diag([*np.linspace(9, 6, 4), *[5] * copies, *np.linspace(4.9, 0.1, 300)])
+    pca = truncated(rows, kind=csc_array, n_components=30, scaling="none", center=False).pca
+    assert_close(pca.singular_values, rows.diagonal()[:30])
 
 
 def test_sparse_rows_with_weights_indicators_and_odd_columns_equal_the_exact_fit():

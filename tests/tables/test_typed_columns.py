@@ -300,7 +300,7 @@ def test_sparks_vectors_are_read_dense_or_sparse(save):
     expected = [[4, 0, 5], [np.nan] * 3, [1, 2, 3], [0, 0, 0]] * 2000
     np.testing.assert_array_equal(vectors(opened(as_spark(cells, save))), expected)
     for fault in {"size": 4}, {"indices": [0, 3]}, {"indices": [0]}, {"type": 7}:
-        with pytest.raises(RowError, match="^Row 5 "):
+        with pytest.raises(RowError, match=r"^Row 5 "):
             vectors(opened(as_spark([*cells[:4], sparse | fault], save)))
 
 

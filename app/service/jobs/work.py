@@ -104,7 +104,7 @@ def start_transform(service: Service, options: TransformJobOptions) -> Job:
     def write_parts(run: Run) -> list[Notice]:
         found, notices = _split(service, run, plan, files)
         write = partial(parts.transform_part, plan, projection, output)
-        gaps = run.reduce(write, list(enumerate(found)), partial(sum, start=Gaps()), share=0.99)
+        gaps: Gaps = run.reduce(write, list(enumerate(found)), partial(sum, start=Gaps()), share=0.99)
         return notices + gaps.notices(projection.step.encoder)
 
     def work(run: Run) -> None:
