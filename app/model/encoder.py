@@ -30,6 +30,10 @@ class Cells(Protocol):
     def labels(self) -> Mapping[str, Sequence[str | None]]: ...
     @property
     def supplementary(self) -> Mapping[str, Vector]: ...
+    @property
+    def has_nulls(self) -> bool: ...
+    @property
+    def bare(self) -> Mask | None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +188,9 @@ class Encoder:
         return replace(self._with_levels_of(block), missing="drop")._inspect(block)[0].gaps_read
 
     def _with_levels_of(self, block: Cells) -> "Encoder":
-        found = {name: levels_of(block.labels[name], self.markers, self.fold_case) for name in self.all_levels}
+        found = {
+            name: levels_of(block.labels[name], self._markers(block, name), self.fold_case) for name in self.all_levels
+        }
         return self.with_levels(found)
 
     def _inspect(self, block: Cells) -> tuple[Encoded, list[Indexes]]:
@@ -233,10 +239,19 @@ class Encoder:
         return np.array([places[name] for name in self.inputs])
 
     def _codes(self, block: Cells, name: str) -> Indexes:
-        codes = codes_of(block.labels[name], self.all_levels[name], self.markers, self.fold_case)
+        codes = codes_of(block.labels[name], self.all_levels[name], self._markers(block, name), self.fold_case)
         if self.may_lack_levels and (codes == UNSEEN).any():
             raise NewLevel
         return codes
+
+    def _markers(self, block: Cells, name: str) -> Markers:
+        """NA is a level in a format that has nulls, and then in any table that the model is given."""
+        is_level = block.has_nulls or name in self._with_na_level
+        return self.markers.asked if is_level else self.markers
+
+    @cached_property
+    def _with_na_level(self) -> set[str]:
+        return {name for name, levels in self.all_levels.items() if any(map(self.markers.is_missing, levels))}
 
     def _is_missing(self, codes: Indexes) -> Mask:
         return np.asarray(codes == MISSING if self.for_alarms else codes < 0)
@@ -279,6 +294,8 @@ class Encoder:
         return weights
 
     def _check_gaps(self, gaps: Mask, codes: list[Indexes], block: Cells) -> None:
+        if block.bare is not None:  # a fit passes over a row of only separators, so scoring must too
+            gaps = gaps & ~block.bare[:, np.newaxis]
         if self.missing != "error" or not gaps.any():
             return
         row, column = np.unravel_index(gaps.argmax(), gaps.shape)

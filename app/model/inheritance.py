@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -168,7 +168,9 @@ def _inexactness(parents: Sequence[Model], child: Draft, *, grown: bool) -> list
         reason = "Outliers were not sought among all the rows at once"
     elif any(marked - set(parent.encoder.markers.numbers) for parent in parents):
         reason = "Numbers that na_values now marks as missing stay numbers in the rows fitted before"
-    elif any(child.encoder.markers.is_missing(level) for levels in child.encoder.levels.values() for level in levels):
+    elif any(
+        child.encoder.markers.asked.is_missing(level) for levels in child.encoder.levels.values() for level in levels
+    ):
         reason = "Levels that na_values now marks as missing stay levels in the rows fitted before"
     else:
         return []

@@ -17,6 +17,7 @@ Levels = dict[str, list[str]]  # for each categorical column, sorted
 MISSING, UNSEEN = -1, -2
 
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-][0-9]+)?|[+-]?[0-9]+(,00?)")
+_ESCAPE = re.compile(r"^'(?=[=+\-@])")  # which keeps a spreadsheet from taking our own CSV's text for a formula
 _AS_SPELT = re.compile(r"[+-]?(0[0-9].*|[1-9][0-9]{0,2}\.000)")  # a code with leading zeros, or perhaps thousands
 
 
@@ -24,7 +25,7 @@ _AS_SPELT = re.compile(r"[+-]?(0[0-9].*|[1-9][0-9]{0,2}\.000)")  # a code with l
 class Coded(Sequence[str]):
     """A dictionary-encoded column: each cell is a place among the distinct ones, and no Python object."""
 
-    distinct: list[str]
+    distinct: Sequence[str | None]
     places: NDArray[np.int32]
 
     def __len__(self) -> int:
@@ -48,6 +49,7 @@ def level_of(cell: str | None, markers: Markers, fold_case: bool = False) -> str
     """
     if cell is None or markers.is_missing(cell):
         return None
+    cell = _ESCAPE.sub("", cell.strip())
     if number := _NUMBER.fullmatch(cell):
         if (value := float(cell.replace(",", "."))) in markers.numbers:
             return None

@@ -3,7 +3,8 @@
 import contextlib
 import re
 import struct
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import cached_property
 
 TOTAL = re.compile(r"\s*((grand )?totals?|sum)\s*(\(.*\)|:)?\s*", re.IGNORECASE)
 
@@ -17,8 +18,9 @@ _PLACEHOLDERS = frozenset([
 
 
 class Markers:
-    def __init__(self, na_values: Iterable[str] = ()) -> None:
-        self.spellings = list(_ALWAYS)
+    def __init__(self, na_values: Sequence[str] = (), always: Sequence[str] = _ALWAYS) -> None:
+        self._na_values = na_values
+        self.spellings = list(always)
         self.numbers: list[float] = []
         for value in map(str.strip, na_values):
             try:
@@ -32,6 +34,11 @@ class Markers:
                 with contextlib.suppress(OverflowError):
                     self.numbers += struct.unpack("f", struct.pack("f", number))
         self._folded = frozenset(spelling.casefold() for spelling in self.spellings)
+
+    @cached_property
+    def asked(self) -> "Markers":
+        """Only an empty cell and `na_values`."""
+        return Markers(self._na_values, always=[""])
 
     def is_missing(self, cell: str) -> bool:
         return cell.strip().casefold() in self._folded

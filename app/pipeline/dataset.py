@@ -112,9 +112,9 @@ class _Spooled(Wrapper):
             blocks = (read() for read in self.inner.blocks(self._selected))
             return next(islice((block for block in blocks if _rows_in(block)), number, None))
 
-        values, labels = pickle.loads(self._spool.read(*self._spans[number]))
-        return Block(values, labels, lambda *cell: original().locate(*cell))
+        members = pickle.loads(self._spool.read(*self._spans[number]))
+        return Block(**members | {"locate": lambda *cell: original().locate(*cell)})
 
 
 def _pickled(block: Block) -> tuple[int, bytes]:
-    return _rows_in(block), pickle.dumps((block.values, block.labels), protocol=5)
+    return _rows_in(block), pickle.dumps(vars(block) | {"locate": None}, protocol=5)

@@ -21,10 +21,10 @@ from app.model.encoder import Encoder
 from app.model.identity import issued
 from app.model.levels import NewLevel
 from app.model.model import Draft, Model
-from app.model.spec import check_compatible
+from app.model.spec import check_compatible, clashes
 from app.pipeline.checks import suspicions
 from app.pipeline.choosing import check_target, errors_by_count, most_variable
-from app.pipeline.dataset import Dataset, count_rows
+from app.pipeline.dataset import Dataset, Uploaded, count_rows
 from app.pipeline.hints import hints
 from app.pipeline.limits import with_held_out_limits
 from app.pipeline.refusals import check_enough, with_all_gaps
@@ -35,6 +35,7 @@ from app.settings import Limits
 from app.tables.table import Block, Column
 
 _TRUNCATED_BLOCKS = 8  # times the usual size, since each block of a pass gives a d × k matrix to add up
+_LARGE_PIVOT = 1000  # rows and columns, from which the exact solver takes longer than passes over a sparse table
 _BASIS_BLOCKS = 4  # of vectors, which the truncated solver holds at the least
 
 
@@ -49,6 +50,7 @@ class TableInfo:
     """What a fit needs to know of its table and its request, besides the rows and the model's options."""
 
     may_truncate: bool  # no solver was named
+    is_long: bool  # it is pivoted, and sparse
     columns: list[Column] | None  # the numeric ones, unless the request chose them
     end_remedies: tuple[Remedy | None, Remedy | None]
 
@@ -57,7 +59,7 @@ class TableInfo:
         options, selected = scan.context.options, scan.selected
         is_chosen = scan.context.expected or selected.vector
         columns = None if is_chosen else [scan.table.columns[index] for index in selected.features.values()]
-        return cls("solver" not in options.model_fields_set, columns, scan.table.end_remedies)
+        return cls("solver" not in options.model_fields_set, options.pivot_fill == 0, columns, scan.table.end_remedies)
 
 
 def fit_rows(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) -> Fitted:
@@ -119,8 +121,9 @@ def _fit_truncated(dataset: Dataset, draft: Draft, summariser: Summariser) -> tu
     def multiply(centre: Vector, vectors: Matrix) -> Matrix:
         return dataset.reduce(partial(_product, summariser.encoder, summariser.single, centre, vectors), _summed)
 
+    in_memory = isinstance(dataset, Uploaded) and dataset.scan.table.is_sparse and summariser.encoder.keeps_zeros
     with np.errstate(over="ignore", invalid="ignore"):
-        fit = fit_truncated(totals.summary, draft.recipe, multiply)
+        fit = fit_truncated(totals.summary, draft.recipe, multiply, in_memory=in_memory)
     return Fitted(_model_of(with_totals(draft, totals), fit, totals.summary), None), totals
 
 
@@ -179,21 +182,25 @@ def _with_solver(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits
         rows = count_rows(dataset)
     elif not (rows := dataset.row_count or 0) or (not may_truncate and (spec.missing == "drop" or spec.weight_column)):
         return dataset, draft
+    truncated = spec.model_copy(update={"solver": "truncated"})
     try:
         check_shape(rows, width, limits)
-    except TooLarge as reason:
+    except TooLarge as refusal:
         if not may_truncate:
             raise
-        spec = spec.model_copy(update={"solver": "truncated"})
-        setting = "PCA_MEMORY_BYTES" if reason.code == "max_memory" else f"PCA_{reason.code.upper()}"
-        past = f"The table is past {setting}, so it needs solver=truncated"
+        setting = "PCA_MEMORY_BYTES" if refusal.code == "max_memory" else f"PCA_{refusal.code.upper()}"
+        reason = f"The table is past {setting}, so it needs solver=truncated"
         try:
-            check_compatible(spec)
+            check_compatible(truncated)
         except InvalidInput as clash:
-            raise clash.changed(detail=f"{past}. But {clash.detail}") from None
-        message = f"{past}, which found just the first components. The model cannot grow by append, merge or derive."
-        draft = replace(draft, spec=spec).warned(Notice("truncated_solver", message))
-    return dataset, draft
+            raise clash.changed(detail=f"{reason}. But {clash.detail}") from None
+    else:
+        is_large_and_sparse = info.is_long and draft.encoder.keeps_zeros and min(rows, width) > _LARGE_PIVOT
+        if not (may_truncate and is_large_and_sparse) or any(clashes(truncated)):
+            return dataset, draft
+        reason = "The table is large and sparse, so it had solver=truncated"
+    message = f"{reason}, which found just the first components. The model cannot grow by append, merge or derive."
+    return dataset, replace(draft, spec=truncated).warned(Notice("truncated_solver", message))
 
 
 def _for_truncated(dataset: Dataset, encoder: Encoder) -> Dataset:

@@ -26,14 +26,17 @@ class Step:
 
     encoder: Encoder
     compute: Callable[[Encoded, Labels], Rows]
-    dtype: Dtype = "float64"
+    dtype: Dtype | None = None  # if not given, the table and the answer's format decide
+    compute_single: Callable[[Encoded, Labels], Rows] | None = None  # quicker, where rows and answer are that coarse
 
     def __call__(self, block: Block) -> tuple[Rows, Gaps]:
         encoded = self.encoder.encode(block)
         if (skipped := encoded.unfilled) is not None:
             encoded = replace(encoded, matrix=np.where(skipped[:, np.newaxis], np.nan, encoded.matrix))
-        rows = self.compute(encoded, block.labels)
-        rows.values, rows.typed_labels = rows.values.astype(self.dtype, copy=False), block.typed_labels
+        dtype = self.dtype or "float64"
+        is_single = dtype != "float64" and encoded.matrix.dtype == np.float32
+        rows = ((is_single and self.compute_single) or self.compute)(encoded, block.labels)
+        rows.values, rows.typed_labels = rows.values.astype(dtype, copy=False), block.typed_labels
         if not np.isfinite(rows.values).all():
             self._refuse_overflow(encoded, rows, skipped)
         return rows, Gaps.of(encoded)
@@ -45,8 +48,8 @@ class Step:
         size = abs(encoded.values)
         largest = np.ravel((np.nan_to_num(size) if isinstance(size, np.ndarray) else size).argmax(axis=1))
         cells = [(row, self.encoder.inputs[largest[row]]) for row in np.flatnonzero(broken)[:MAX_PLACES].tolist()]
-        remedies = [remedy("Answer in double precision", dtype="float64")] * (self.dtype != "float64")
-        complaint = f"has a value in {{column}} so large that the result overflows {self.dtype}. Correct it"
+        remedies = [remedy("Answer in double precision", dtype="float64")] * (rows.values.dtype != np.float64)
+        complaint = f"has a value in {{column}} so large that the result overflows {rows.values.dtype}. Correct it"
         raise BadCells("overflow", cells, complaint, remedies)
 
 
@@ -66,10 +69,10 @@ def write_rows(
     scan: Scan, projection: Projection, answer_format: AnswerFormat, spool: Spool, workers: Workers | None
 ) -> tuple[Writer, Gaps]:
     """Take every block through the step and into a writer."""
-    step = projection.step
     scan, heading = _headed(scan, projection, answer_format)
+    step = replace(projection.step, dtype=heading.dtype)
     writer, limits = writer_for(answer_format, heading, spool), scan.context.limits
-    total, written, row_bytes = Gaps(), 0, np.dtype(step.dtype).itemsize * len(heading.numbers)
+    total, written, row_bytes = Gaps(), 0, np.dtype(heading.dtype).itemsize * len(heading.numbers)
     if scan.table.row_count and not scan.section:
         limits.check("max_upload_bytes", scan.table.row_count * row_bytes, "The answer")
 
@@ -86,9 +89,8 @@ def write_rows(
     return writer, total
 
 
-def scores(pca: PCA, count: int, single: bool, unit_length: bool, encoded: Encoded, labels: Labels) -> Rows:
-    """Single precision is used only for rows that are no more precise themselves."""
-    values = pca.transform(encoded.matrix, count, single=single and encoded.matrix.dtype == np.float32)
+def scores(pca: PCA, count: int, unit_length: bool, encoded: Encoded, labels: Labels, *, single: bool = False) -> Rows:
+    values = pca.transform(encoded.matrix, count, single=single)
     if unit_length:
         size = np.abs(values).max(axis=1, keepdims=True)
         values /= np.where(size == 0, 1, size)  # first, so that the squares stay in range
@@ -114,22 +116,24 @@ def decoded(model: Model, matrix: Matrix, labels: Labels) -> Rows:
 def _headed(scan: Scan, projection: Projection, answer_format: AnswerFormat) -> tuple[Scan, Heading]:
     """The whole heading, and the scan that reads the table as the answer needs it."""
     heading, labels, vector = projection.heading, scan.selected.labels, scan.selected.vector
-    is_exact, types = bool(scan.context.options.exact_labels), {}
+    exact_labels, keeps_types, types = scan.context.options.exact_labels, WRITTEN[answer_format].keeps_types, {}
     if weight := projection.step.encoder.weight_column:
         if weight not in labels:
             raise InvalidInput("missing_column", f"The table lacks {quote(weight)}, the weights.", columns=[weight])
         scan = scan.selecting(supplementary={weight: labels[weight]})
     if projection.takes_sparse and scan.table.is_sparse:
         scan = scan.selecting(sparse=True)
-    if is_exact and WRITTEN[answer_format].keeps_types:
+    if keeps_types and exact_labels is not False:
         scan = scan.selecting(exact_labels=True)
         found = {name: scan.table.columns[index].arrow_type for name, index in labels.items()}
         types = {name: kind for name, kind in found.items() if kind is not None and name not in heading.labels}
+    vector = vector if projection.is_vector and not (heading.labels or heading.extras) else None
+    is_single = keeps_types and vector and scan.table.columns[vector.index].is_single
     return scan, replace(
         heading,
         labels=list(dict.fromkeys([*labels, *scan.constants, *heading.labels])),
-        vector=vector.name if vector and projection.is_vector and not (heading.labels or heading.extras) else None,
-        dtype=projection.step.dtype,
-        exact_labels=is_exact,
+        vector=vector.name if vector else None,
+        dtype=projection.step.dtype or ("float32" if is_single else "float64"),
+        exact_labels=bool(exact_labels),
         label_types=types,
     )

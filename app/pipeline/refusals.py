@@ -18,7 +18,8 @@ from app.tables.table import Block
 
 def with_all_gaps(error: RowError, dataset: Dataset, draft: Draft, *, is_chosen: bool) -> RowError:
     """A refusal for one missing value, with every column that has any, and the remedies that suit the whole table."""
-    if error.code != "missing_value" or draft.spec.missing != "error":
+    is_reworded = bool(error.remedies) and error.remedies[0] not in MISSING_REMEDIES.values()  # by the table
+    if error.code != "missing_value" or draft.spec.missing != "error" or is_reworded:
         return error
     encoder = training_encoder(draft)
     try:
@@ -27,7 +28,7 @@ def with_all_gaps(error: RowError, dataset: Dataset, draft: Draft, *, is_chosen:
         return error
     if not gaps.rows:  # only targets are missing
         return error
-    remedies = gaps.remedies(encoder)
+    remedies = [*gaps.remedies(encoder), *(each for each in error.remedies if each not in MISSING_REMEDIES.values())]
     if draft.spec.solver == "truncated":
         remedies = [each for each in remedies if each != MISSING_REMEDIES["estimate"]]
     if not is_chosen:

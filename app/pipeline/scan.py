@@ -57,6 +57,7 @@ class Scan:
             if not (count := block.values.shape[0]):
                 return 0, []
             block.labels.update({name: [value] * count for name, value in self.constants.items()})
+            block = block if self.table.has_lines else replace(block, has_nulls=True)
             if names := self.selected.supplementary:
                 values, others = np.hsplit(block.values, [-len(names)])
                 block = replace(

@@ -33,9 +33,10 @@ _imputers: WeakKeyDictionary[Model, Imputer] = WeakKeyDictionary()
 
 
 class NumberOptions(Options):
-    dtype: Dtype = Field(
-        default="float64",
-        description="The type of the answer's numbers; float16 only in binary formats. float64 if not given.",
+    dtype: Dtype | None = Field(
+        default=None,
+        description="The type of the answer's numbers; float16 only in binary formats. If not given: float32 in "
+        "Parquet and Arrow for vectors that came in 32 bits or fewer, and otherwise float64.",
     )
 
 
@@ -166,9 +167,10 @@ def inverse_transform(
 
 def scoring(model: Model, encoder: Encoder, n_components: int | None, options: ScoreOptions) -> Projection:
     count = first_components(model, n_components)
-    compute = partial(scores, model.pca, count, options.dtype != "float64", options.unit_length)
+    compute = partial(scores, model.pca, count, options.unit_length)
+    step = Step(encoder, compute, options.dtype, partial(compute, single=True))
     heading = Heading([], model.pca.names[:count], model_id=model.id)
-    return Projection(model, Step(encoder, compute, options.dtype), heading, takes_sparse=encoder.keeps_zeros)
+    return Projection(model, step, heading, takes_sparse=encoder.keeps_zeros)
 
 
 def write_table(

@@ -167,7 +167,7 @@ def texts_of(array: pa.Array, field: pa.Field, *, keep_blanks: bool = False, cod
     used, dictionary = array.indices.dictionary_encode(null_encoding="encode"), array.dictionary
     dictionary = dictionary.cast(pa.large_string()) if dictionary.type == pa.string_view() else dictionary
     entries, places = convert(dictionary.take(used.dictionary)), np.asarray(used.indices)
-    return Coded(entries, places) if coded else list(map(entries.__getitem__, places.tolist()))  # type: ignore[arg-type]
+    return Coded(entries, places) if coded else list(map(entries.__getitem__, places.tolist()))
 
 
 def _plain(array: pa.Array, *, keep_blanks: bool = False) -> Texts:
