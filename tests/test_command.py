@@ -73,6 +73,12 @@ def test_switches_lists_and_a_gzipped_pipe(folder):
     assert json.loads((folder / "out.json").read_text())["model_id"] == model["id"]
 
 
+def test_a_sample_sheet_labels_the_scores(folder):
+    (folder / "sheet.csv").write_text("name,group\nz,two\nx,one\ny,one\n")
+    assert fit("-", "--samples", "sheet.csv", "--scores", "out.csv", table=b"name,a,b\nx,1,2\ny,2,1\nz,3,5\n")[0] == 0
+    assert pl.read_csv("out.csv")["group"].to_list() == ["one", "one", "two"]
+
+
 def test_a_refusal_gives_remedies_as_flags_that_work(folder):
     status, out, message = fit("-", "--scores", "out.csv", table=GAPS)
     assert (status, out, left_in(folder)) == (2, "", (set(), []))

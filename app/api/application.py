@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import pkgutil
 import signal
 import threading
 from collections.abc import AsyncIterator, Awaitable
@@ -15,17 +16,20 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app.api import routes
 from app.api.http.access import Access
 from app.api.http.endpoint import Endpoint
 from app.api.http.openapi import describe
+from app.api.http.operations import Router
 from app.api.http.problems import answer_errors, no_route
 from app.api.http.telemetry import observe
-from app.api.routes import aliases, applying, health, insight, jobs, lineage, models, monitoring, page, pictures
 from app.service.context import Service, open_service
 from app.settings import Settings
 
-_RESOURCES = models, applying, insight, monitoring, pictures, lineage, aliases, jobs, health, page
-ROUTERS = [module.router for module in _RESOURCES]
+# Each module of `routes` has a router. These lead the document, and the rest follow by name.
+_FIRST = "models", "applying", "insight", "pictures", "monitoring", "lineage"
+_MODULES = dict.fromkeys([*_FIRST, *(module.name for module in pkgutil.iter_modules(routes.__path__))])
+ROUTERS: list[Router] = [pkgutil.resolve_name(f"{routes.__name__}.{name}:router") for name in _MODULES]
 # Those that a page of another origin may read.
 _ANSWER_HEADERS = (
     "ETag Idempotent-Replayed Location PCA-Model-Id PCA-Warning-Details PCA-Warnings Retry-After Server-Timing "
@@ -52,13 +56,13 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.openapi = cache(partial(describe, ROUTERS))  # type: ignore[method-assign]
     declared = [route for router in ROUTERS for route in router.routes]
-    routes = [
+    bound = [
         (operation, Route(path, Endpoint(path, operation, handler), methods=[operation.method], name=operation.id))
         for operation, handler in declared
         for path in operation.paths
     ]
-    app.router.routes[:0] = [route for _, route in routes]
-    app.add_middleware(_directly, routes=[route for operation, route in routes if operation.work == "by_size"])
+    app.router.routes[:0] = [route for _, route in bound]
+    app.add_middleware(_directly, quick=[route for operation, route in bound if operation.work == "by_size"])
     public = ["/docs", "/openapi.json", *(operation.path for operation, _ in declared if operation.access == "public")]
     app.add_middleware(Access, settings=settings, public_paths=public, public_folders=("/docs/static/",))
     app.add_middleware(answer_errors)
@@ -82,12 +86,12 @@ def _end_with_parent() -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _directly(app: ASGIApp, routes: list[Route]) -> ASGIApp:
+def _directly(app: ASGIApp, quick: list[Route]) -> ASGIApp:
     """Middleware that spares the routes that can answer in microseconds the time of FastAPI's inner layers."""
 
     @lru_cache(maxsize=1024)
     def find(method: str, path: str) -> tuple[ASGIApp, Scope]:
-        for route in routes:
+        for route in quick:
             match, found = route.matches({"type": "http", "method": method, "path": path})
             if match is Match.FULL:
                 return route.app, found

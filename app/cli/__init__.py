@@ -19,9 +19,7 @@ def main() -> None:
     serve.add_argument("--port", help="the port to listen on (8000)")
     serve.add_argument("--data-dir", help="where models are kept (the user's data directory)")
     serve.add_argument("--workers", help="the number of processes (1)")
-    private = commands.add_parser(
-        "private", help="serve the calling program alone, until it closes standard input"
-    )
+    private = commands.add_parser("private", help="serve the calling program alone, until it closes standard input")
     private.add_argument("--data-dir", help="where models are kept (a temporary folder)")
     probe = commands.add_parser("probe", help="exit with 0 if the service on this machine is ready")
     probe.add_argument("--port", help="the port to ask (8000)")

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -56,7 +57,7 @@ def fit(words: Sequence[str]) -> None:
     def work() -> str:
         with open_service(settings) as service, service.memory.lease(), ExitStack() as stack:
             read = partial(_read, service, stack, progress, dict(texts).get("encoding"))
-            upload = read(arguments.file)
+            upload = replace(read(arguments.file), samples=read(arguments.samples) if arguments.samples else None)
             return _fit(service, upload, arguments, texts, progress)
 
     try:

@@ -21,7 +21,7 @@ TABLE_TAKERS = [name.removesuffix("File") for name in OPERATIONS if name.endswit
 FILE_GIVERS = [
     *("fitTransformFile", "transformFile", "inverseTransformFile", "reconstructFile", "detectAnomaliesFile"),
     *("getPlot", "plotRows", "plotRowsFile", "getReport", "reportRows", "reportRowsFile", "imputeFile", "getOnnx"),
-    *("predictFile", "getContributionsFile", "getAssociationsFile"),
+    *("predictFile", "recommendFile", "getContributionsFile", "getAssociationsFile"),
 ]
 
 

@@ -254,3 +254,20 @@ def test_a_file_carries_its_warnings_in_a_header_while_they_are_short(client):
     assert in_header == in_body
     assert in_header[0]["columns"] == ["größe\x7f"]
     assert warnings("long" * 1000)[1] is None
+
+
+NAMED = "name,a,b\nx,1,2\ny,2,1\nz,3,5\n"
+
+
+def test_a_forms_sample_sheet_labels_the_rows_and_counts_in_its_idempotency_key(client):
+    def send(sheet):
+        files = {"samples": ("sheet.csv", sheet), "file": ("table.csv", NAMED)}
+        return client.post("/v1/fit-transform/file", files=files, headers={"Idempotency-Key": "sheet"})
+
+    assert answer(send("name,group\nz,two\nx,one\ny,one\n"), 201)["labels"]["group"] == ["one", "one", "two"]
+    problem(send("name,group\nz,one\nx,one\ny,two\n"), 422, "idempotency_key_reused")
+
+
+def test_an_empty_sample_sheet_is_not_given_and_a_files_name_is_refused(client):
+    assert client.fit(form(("file", NAMED), ("samples", "")), media_type=FORM)["label_columns"] == ["name"]
+    problem(client.try_fit(form(("file", NAMED), ("samples", "sheet.csv")), media_type=FORM), 422, "invalid_form")

@@ -15,6 +15,7 @@ import (
 func main() {
 	var given struct {
 		URL, Key, File, Gaps string
+		Named, Sheet         string
 		Columns, Chosen      []string
 		Rows                 [][]float64
 		Parameters           pca.ImportParametersRequest
@@ -52,6 +53,20 @@ func main() {
 	got["gaps"] = dropped
 	wide := answer(models.FitModel(ctx).FitModelRequest(pca.FitModelRequest{Data: given.Rows[:3]}).Execute())
 	got["diagnostics"] = answer(models.GetDiagnostics(ctx, wide.Id).Execute())
+
+	named, sheet := must(os.CreateTemp("", "named")), must(os.CreateTemp("", "sheet"))
+	defer os.Remove(named.Name())
+	defer os.Remove(sheet.Name())
+	must(named.WriteString(given.Named))
+	must(sheet.WriteString(given.Sheet))
+	var sheeted pca.Table
+	check(json.Unmarshal(download(models.FitTransformFile(ctx).File(must(os.Open(named.Name()))).
+		Samples(must(os.Open(sheet.Name()))).Execute()), &sheeted))
+	got["sheeted"] = sheeted
+	predictor := answer(models.FitModel(ctx).FitModelRequest(pca.FitModelRequest{
+		Data: given.Rows, Columns: given.Columns, TargetColumn: pca.PtrString("hue"), NComponents: pca.PtrInt64(12),
+	}).Execute())
+	got["regression"] = answer(models.GetRegression(ctx, predictor.Id).Execute())
 
 	two := pca.PtrInt64(2)
 	tagged := models.FitModel(ctx).IdempotencyKey("rows").FitModelRequest(pca.FitModelRequest{

@@ -28,6 +28,11 @@ got["gaps"] = pca.Table.from_json(models.transform_file(file_model.id, gaps, mis
 wide = models.fit_model(pca.FitModelRequest(data=given["rows"][:3]))
 got["diagnostics"] = models.get_diagnostics(wide.id)
 
+sheeted = models.fit_transform_file(given["named"].encode(), samples=given["sheet"].encode())
+got["sheeted"] = pca.Table.from_json(sheeted)
+request = pca.FitModelRequest(data=given["rows"], columns=given["columns"], target_column="hue", n_components=12)
+got["regression"] = models.get_regression(models.fit_model(request).id)
+
 rows, file = given["rows"], given["file"]
 tagged = pca.FitModelRequest(data=rows, n_components=2, center=False, tags=["a", "b ü"], ttl_seconds=3600)
 uncentred = models.fit_model(tagged, idempotency_key="rows")

@@ -53,6 +53,13 @@ async function main() {
   const wide = await models.fitModel({ fit_model_request: { data: given.rows.slice(0, 3) } });
   got.diagnostics = await models.getDiagnostics({ model: wide.id });
 
+  const sheeted = await models.fitTransformFile({ file: new Blob([given.named]), samples: new Blob([given.sheet]) });
+  got.sheeted = pca.TableFromJSON(JSON.parse(await sheeted.text()));
+  const predictor = await models.fitModel({
+    fit_model_request: { data: given.rows, columns: given.columns, target_column: "hue", n_components: 12 },
+  });
+  got.regression = await models.getRegression({ model: predictor.id });
+
   const data = given.rows;
   const tagged = {
     fit_model_request: { data, n_components: 2, center: false, tags: ["a", "b ü"], ttl_seconds: 3600 },

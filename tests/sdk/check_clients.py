@@ -41,6 +41,8 @@ def got(request, tmp_path_factory):
             "rows": WINE_ROWS.tolist(),
             "chosen": CHOSEN,
             "parameters": PARAMETERS,
+            "named": "name,a,b\nx,1,2\ny,2,1\nz,3,5\n",
+            "sheet": "name,group\nz,two\nx,one\ny,one\n",
             "gaps": "proline,alcohol,hue,cultivar\n1065,14.23,1.04,\n1050,NA,1.05,b\n",
         }
         run = subprocess.run(
@@ -97,6 +99,16 @@ def test_a_form_names_categories_and_weights(got):
     assert (got["mixed"]["columns"][-1], got["mixed"]["weight_column"]) == ("cultivar=class_2", "magnesium")
 
 
+def test_a_form_sends_a_sample_sheet_as_a_second_file(got):
+    assert got["sheeted"]["labels"]["group"] == ["one", "one", "two"]
+
+
+def test_a_regression_on_every_component_is_least_squares(got):
+    hue = WINE_COLUMNS.index("hue")
+    expected = np.linalg.lstsq(np.c_[np.delete(WINE_ROWS, hue, axis=1), np.ones(178)], WINE_ROWS[:, hue])[0]
+    assert_close([*got["regression"]["coefficients"][0], *got["regression"]["intercepts"]], expected, 1e-8)
+
+
 def test_a_key_gives_the_same_model_again(got):
     assert got["again"] == [got["uncentred"]["id"], got["mixed"]["id"]]
 
@@ -144,6 +156,7 @@ def test_every_kind_of_export_imports_after_its_model_is_deleted(got):
 def test_an_error_is_read_as_a_problem(got):
     assert (got["problem"]["status"], got["problem"]["code"]) == (422, "missing_value")
     assert [(place["row"], place["column"]) for place in got["problem"]["errors"]] == [(2, "alcohol")]
+    assert got["problem"]["remedies"][0]["query"].startswith("missing=")
 
 
 GO_MAIN = """package main

@@ -50,7 +50,7 @@ def _digest(operation: Operation, call: Call[Any], body: Source) -> str:
         digest = hashlib.sha256(orjson.dumps(request, option=orjson.OPT_SORT_KEYS))
         sources = [body] if operation.body == "document" else []
         if operation.body == "table":
-            sources = [upload.source for upload in (call.upload,) if upload]
+            sources = [upload.source for upload in (call.upload, call.upload.samples) if upload]
         for chunk in chain.from_iterable(source.chunks() for source in sources):
             check_cancelled()
             digest.update(chunk)

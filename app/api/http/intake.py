@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -64,7 +65,7 @@ def _upload(call: Call[Any], body: Source, query: Texts) -> tuple[Upload, Texts]
     media_type, parameters = content_type(call.request)
     if media_type != "multipart/form-data":
         return recognise(body, scratch, limits, media_type, _last("encoding", query) or parameters.get("charset")), []
-    file, _, fields = split_form(inflated(body, scratch, limits), parameters.get("boundary", ""), scratch)
+    file, samples, fields = split_form(inflated(body, scratch, limits), parameters.get("boundary", ""), scratch)
 
     def opened(content: Source, declared: str) -> Upload:
         media_type, parameters = parse_header(declared)
@@ -72,7 +73,7 @@ def _upload(call: Call[Any], body: Source, query: Texts) -> tuple[Upload, Texts]
         encoding = _last("encoding", [*fields, *query]) or parameters.get("charset")
         return recognise(content, scratch, limits, media_type, encoding)
 
-    return opened(*file), fields
+    return replace(opened(*file), samples=opened(*samples) if samples else None), fields
 
 
 def _last(option: str, texts: Texts) -> str | None:
