@@ -138,7 +138,7 @@ FORMATS = (
         ),
         rb"PK\x03\x04|\xd0\xcf\x11\xe0",
         opener="readers.workbook:open_table",
-        options=(*_LAYOUT, "sheet"),
+        options=(*_LAYOUT, "sheet", "skip_hidden"),
         reshapes=("ignore_columns", "transpose"),
         overrides_type=True,
     ),

@@ -59,10 +59,15 @@ class ReadOptions(Options):
         default=None, ge=0, le=100_000, description="Leave out this many last lines, not counting blank ones."
     )
     ignore_columns: list[Name] | None = Field(
-        default=None, description="Columns of the file as saved, left out before anything else, transpose included."
+        default=None,
+        description="Columns of the file as saved, left out before anything else, transpose included. x3 is the third "
+        "column, whatever its name.",
     )
     sheet: Text | None = Field(
         default=None, description="A workbook's sheet, by name. The first that has cells if not given."
+    )
+    skip_hidden: bool | None = Field(
+        default=None, description="Leave out the hidden rows of an .xlsx sheet. False if not given."
     )
     encoding: str | None = Field(
         default=None, description="The text encoding, such as cp1252. If not given: the charset, or else UTF-8."
