@@ -168,9 +168,7 @@ def _inexactness(parents: Sequence[Model], child: Draft, *, grown: bool) -> list
         reason = "Outliers were not sought among all the rows at once"
     elif any(marked - set(parent.encoder.markers.numbers) for parent in parents):
         reason = "Numbers that na_values now marks as missing stay numbers in the rows fitted before"
-    elif any(
-        child.encoder.markers.asked.is_missing(level) for levels in child.encoder.levels.values() for level in levels
-    ):
+    elif any(map(child.encoder.markers.asked.is_missing, chain(*child.encoder.levels.values()))):
         reason = "Levels that na_values now marks as missing stay levels in the rows fitted before"
     else:
         return []

@@ -108,7 +108,9 @@ def test_a_job_over_many_files_equals_one_upload(tmp_path, more):
         assert (model["columns"], model["n_rows_dropped"]) == (uploaded["columns"], uploaded["n_rows_dropped"])
         assert_close(model["explained_variance"], uploaded["explained_variance"], 1e-8)
         run(client, "transform", model=model["id"], source=str(lake), destination=str(lake / "_out"))
-        written = pl.concat(pl.read_parquet(file).select("PC1", "PC2") for file in sorted((lake / "_out").glob("*.parquet")))
+        written = pl.concat(
+            pl.read_parquet(file).select("PC1", "PC2") for file in sorted((lake / "_out").glob("*.parquet"))
+        )
         assert_close(written.to_numpy(), client.scores(model, frame.write_csv()))
 
 
