@@ -70,6 +70,9 @@ def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
         n_rows_dropped=sum(parent.record.n_rows_dropped for parent in parents),
         n_values_filled=sum(parent.record.n_values_filled for parent in parents),
         unnamed_width=first.record.unnamed_width,
+        sheet=first.record.sheet,
+        percent_columns=first.record.percent_columns,
+        summary_rows=first.record.summary_rows,
         count_chosen=options.chooses_count or first.record.count_chosen,
     )
     if options.selection == "cross_validation":

@@ -38,6 +38,8 @@ _ADDED: dict[int, dict[str, Any]] = {
         "rotation": "none",
         "checks": "warn",
         **dict.fromkeys(["most_variable", "target_column", "match_case", "held_out_limits"]),
+        **dict.fromkeys(["sheet", "percent_columns"]),
+        "summary_rows": [],
     },
 }
 EARLIER_VALUES = _ADDED[2] | _ADDED[3]
@@ -103,6 +105,9 @@ class Metadata(_Members):
     read_columns: list[str]  # the numbers that a table must have, if `columns` is chosen from them
     levels: dict[str, list[str]]
     unnamed_width: Count | None = None
+    sheet: str | None = None
+    percent_columns: list[str] | None = None
+    summary_rows: list[Annotated[str, Field(pattern="^[0-9a-f]{1,16}$")]]
     total_variance: Positive | None = None
     cv_rmse: list[Annotated[float, Field(ge=0)]]
     limits: CalibratedLimits | None = None

@@ -55,6 +55,9 @@ class Record(BaseModel):
     n_rows_dropped: int = 0
     n_values_filled: int = 0
     unnamed_width: int | None = None  # the training table's width, if it had no names
+    sheet: str | None = None  # of the workbook that it was fitted on
+    percent_columns: list[str] | None = None  # that were written like 34%; None where that is not known
+    summary_rows: list[str] = []  # a hash of each row of totals that the fit left out
     limits: CalibratedLimits | None = None
     held_out_limits: HeldOutLimits | None = None  # None before format 3, and for a model imported from its parameters
     warnings: list[Notice] = []

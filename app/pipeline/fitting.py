@@ -15,14 +15,14 @@ from app.core.moments import ColumnStats
 from app.core.regression import FOLDS, best_count, regress
 from app.core.summary import Summary
 from app.core.truncated import EXTRA_VECTORS, fit_truncated, scatter_product
-from app.errors import InvalidInput, Notice, Remedy, RowError, TooLarge, listing
+from app.errors import InvalidInput, Notice, RowError, TooLarge, listing
 from app.memory import reserve
 from app.model.encoder import Encoder
 from app.model.identity import issued
 from app.model.levels import NewLevel
 from app.model.model import Draft, Model
 from app.model.spec import check_compatible, clashes
-from app.pipeline.checks import suspicions
+from app.pipeline.checks import Reading, check_levels, checked
 from app.pipeline.choosing import check_target, errors_by_count, most_variable
 from app.pipeline.dataset import Dataset, Uploaded, count_rows
 from app.pipeline.hints import hints
@@ -32,7 +32,7 @@ from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser, Totals, check_shape
 from app.pipeline.training import summarise_rows, training_encoder, with_first_levels, with_levels, with_totals
 from app.settings import Limits
-from app.tables.table import Block, Column
+from app.tables.table import Block
 
 _TRUNCATED_BLOCKS = 8  # times the usual size, since each block of a pass gives a d × k matrix to add up
 _LARGE_PIVOT = 1000  # rows and columns, from which the exact solver takes longer than passes over a sparse table
@@ -51,25 +51,26 @@ class TableInfo:
 
     may_truncate: bool  # no solver was named
     is_long: bool  # it is pivoted, and sparse
-    columns: list[Column] | None  # the numeric ones, unless the request chose them
-    end_remedies: tuple[Remedy | None, Remedy | None]
+    reading: Reading
 
     @classmethod
     def of(cls, scan: Scan) -> "TableInfo":
-        options, selected = scan.context.options, scan.selected
-        is_chosen = scan.context.expected or selected.vector
-        columns = None if is_chosen else [scan.table.columns[index] for index in selected.features.values()]
-        return cls("solver" not in options.model_fields_set, options.pivot_fill == 0, columns, scan.table.end_remedies)
+        options = scan.context.options
+        return cls("solver" not in options.model_fields_set, options.pivot_fill == 0, Reading.of(scan))
 
 
 def fit_rows(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) -> Fitted:
-    try:
-        if guess := with_first_levels(dataset, draft, limits):
-            with suppress(NewLevel):
-                return _fit(*guess, info, limits, may_lack_levels=True)
-        return _fit(*with_levels(dataset, draft, limits), info, limits)
-    except RowError as error:
-        raise with_all_gaps(error, dataset, draft, is_chosen=info.columns is None) from None
+    def fit(dataset: Dataset, draft: Draft) -> Fitted:
+        try:
+            if guess := with_first_levels(dataset, draft, limits):
+                with suppress(NewLevel):
+                    return _fit(*guess, info, limits, may_lack_levels=True)
+            return _fit(*with_levels(dataset, draft, limits), info, limits)
+        except RowError as error:
+            raise with_all_gaps(error, dataset, draft, is_chosen=info.reading.is_chosen) from None
+
+    fitted, notices = checked(dataset, draft, info.reading, fit)
+    return replace(fitted, model=fitted.model.warned(*notices, *check_levels(fitted.model)))
 
 
 def _fit(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits, *, may_lack_levels: bool = False) -> Fitted:
@@ -88,8 +89,7 @@ def _fit(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits, *, may
     else:
         fitted, totals = _fit_truncated(dataset, draft, summariser)
     model = with_held_out_limits(fitted.model, totals.sample, totals.summary.total_weight)
-    found = data_warnings(totals, draft, info, model.pca.scale if spec.center else None)
-    return replace(fitted, model=model.warned(*found, *hints(model, totals.summary, totals.row_totals)))
+    return replace(fitted, model=model.warned(*hints(model, totals.summary, totals.row_totals)))
 
 
 def _fit_exact(dataset: Dataset, draft: Draft, summariser: Summariser, cv_rmse: list[float]) -> tuple[Fitted, Totals]:
@@ -150,25 +150,6 @@ def with_imputation_scatter(totals: Totals, summary: Summary) -> Summary:
         return summary
     uncertainty = np.pad(totals.uncertainty, (0, summary.width - len(totals.uncertainty)))  # targets have none
     return replace(summary, scatter_or_factor=summary.scatter_or_factor + uncertainty)
-
-
-def data_warnings(totals: Totals, draft: Draft, info: TableInfo, scale: Vector | None = None) -> list[Notice]:
-    """The checks on the numbers. `scale` is the model's, if `scaling` could be another."""
-    if not totals.edges or not totals.summary or totals.summary.count < 2:
-        return []
-    numeric = slice(len(draft.encoder.numeric))
-    with np.errstate(all="ignore"):
-        mean, std = totals.summary.mean[numeric], totals.summary.std[numeric]
-    return suspicions(
-        totals.edges,
-        draft.encoder.numeric,
-        mean,
-        std,
-        scale=None if scale is None else scale[numeric],
-        columns=info.columns,
-        end_remedies=info.end_remedies,
-        allows_gaps=draft.spec.missing != "error",
-    )
 
 
 def _with_solver(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) -> tuple[Dataset, Draft]:

@@ -1,4 +1,4 @@
-"""Warnings that a table is of a kind which other options would suit: counts, or vectors of length 1."""
+"""Warnings that other options would suit the table: it holds counts, vectors of length 1, or one large column."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from app.core.moments import ColumnStats, Moments, moments_of
 from app.errors import Notice, remedy
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
+from app.pipeline.checks import dominant_column
 
 _FEWEST_COUNT_COLUMNS = 10
 _UNEVEN = 5  # the most common thing counted, over the median one. Marks and ratings are far more even
@@ -31,14 +32,18 @@ def totals_if_counts(encoder: Encoder, encoded: Encoded, rows: Any, weights: Any
 def hints(model: Model, columns: ColumnStats, row_totals: Moments | None) -> list[Notice]:
     if not model.spec.center:
         return []
+    numeric = len(model.encoder.numeric)
+    dominant = (
+        list(dominant_column(model.encoder.numeric, (model.pca.std / model.pca.scale)[:numeric])) if numeric else []
+    )
     if row_totals and row_totals.count == columns.count and _follows_totals(model, row_totals):
         message = "The first component follows the rows' totals, so it shows how much was counted, and not what."
-        return [Notice("size_effect", message, remedies=[_FOR_COUNTS])]
+        return [Notice("size_effect", message, remedies=[_FOR_COUNTS]), *dominant]
     if model.spec.vector_column or _have_length_1(columns):
         message = "The vectors were centred, which changes the angles between them and so what a search finds."
         keep = remedy("Keep the origin", center=False, scaling="none")
-        return [Notice("centered_vectors", message, list(filter(None, [model.spec.vector_column])), [keep])]
-    return []
+        return [Notice("centered_vectors", message, list(filter(None, [model.spec.vector_column])), [keep]), *dominant]
+    return dominant
 
 
 def _follows_totals(model: Model, row_totals: Moments) -> bool:

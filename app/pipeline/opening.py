@@ -13,6 +13,7 @@ from app.model.model import Draft, Record
 from app.model.roles import needed_columns
 from app.model.spec import FitOptions, Missing, settle
 from app.options import Name
+from app.pipeline.later_tables import as_fitted, percent_columns
 from app.pipeline.scan import Scan
 from app.settings import Limits
 from app.tables.matching import Schema, match_features
@@ -55,8 +56,15 @@ def open_for_fit(open_table: Opener, options: FitTableOptions, limits: Limits) -
         raise InvalidInput("no_numeric_columns", "No column is left to predict the target_column from.")
     for step in encoder.preprocessing.steps if roles.numeric else ():
         step.check_width(len(roles.numeric))
-    record = Record(unnamed_width=roles.unnamed_width, count_chosen=options.chooses_count, warnings=notices)
-    return Scan(table, roles.selected, context, notices), with_count_for_rotation(Draft(record, spec, encoder))
+    scan = Scan(table, roles.selected, context, notices)
+    record = Record(
+        count_chosen=options.chooses_count,
+        unnamed_width=roles.unnamed_width,
+        sheet=table.sheet,
+        percent_columns=percent_columns(scan),
+        warnings=notices,
+    )
+    return scan, with_count_for_rotation(Draft(record, spec, encoder))
 
 
 def open_for_model(
@@ -73,13 +81,18 @@ def open_for_model(
     as_text, as_numbers = needed_columns(spec, for_fit=isinstance(options, FitTableOptions))
     markers = Markers([*spec.na_values, *options.na_values]) if options.na_values else model.encoder.markers
     expected: Sequence[str] = [spec.vector_column] if spec.vector_column else model.encoder.needed
-    context = ReadContext(options, limits, markers, expected, for_model=True, every_row=every_row)
-    table = open_table(context)
+    context = ReadContext(
+        options, limits, markers, expected, for_model=True, every_row=every_row, sheet=model.record.sheet
+    )
     schema = Schema(
         numeric, spec.label_columns, model.record.unnamed_width, spec.vector_column, as_text, as_numbers, owner
     )
-    selected, notices = match_features(table.columns, schema, options.label_columns)
-    return Scan(table, replace(selected, growth=model.encoder.growth), context, [*table.notices, *notices])
+
+    def match(table: Table) -> Scan:
+        selected, notices = match_features(table.columns, schema, options.label_columns)
+        return Scan(table, replace(selected, growth=model.encoder.growth), context, [*table.notices, *notices])
+
+    return as_fitted(open_table, match, context, model)
 
 
 def _with_target_kind(options: FitTableOptions, table: Table) -> FitTableOptions:

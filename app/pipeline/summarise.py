@@ -15,7 +15,6 @@ from app.core.summary import Summary, merge, summarise
 from app.errors import remedy
 from app.memory import reserve
 from app.model.encoder import Encoded, Encoder
-from app.pipeline.checks import Edges
 from app.pipeline.dataset import Dataset
 from app.pipeline.folds import Folds, merged
 from app.pipeline.gaps import Gaps
@@ -37,7 +36,6 @@ class Totals:
     untargeted: int = 0  # rows that have weight, but no target
     outliers: int = 0
     first_outliers: list[int] = field(default_factory=list)  # row numbers, from 1
-    edges: Edges | None = None
     # Each column's mean where it has values, and the weight of those; only while gaps are yet to be filled with it.
     means: Vector | float = 0.0
     present: Vector | float = 0.0
@@ -67,8 +65,6 @@ class Totals:
         if self.folds and later.folds:
             self.folds.add(later.folds)
         self.folds = self.folds or later.folds
-        if later.edges:
-            self.edges = self.edges.then(later.edges) if self.edges else later.edges
         self.present = self.present + later.present
         self.means = self.means + (later.means - self.means) * (later.present / np.maximum(self.present, 1e-300))
         if later.uncertainty is not None:
@@ -99,8 +95,6 @@ class Summariser:
     def _totals_of(self, block: Block) -> Totals:
         encoded = self.encoder.encode(block)
         totals = Totals(block.values.shape[0], Gaps.of(encoded), uncertainty=encoded.uncertainty)
-        if isinstance(encoded.values, np.ndarray):
-            totals.edges = Edges.of(encoded.values)
         if encoded.weights is not None:
             totals.weightless = int(np.count_nonzero(encoded.weights == 0))
         if encoded.excluded is not None:

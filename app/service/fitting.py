@@ -1,6 +1,7 @@
 """Fit a model to a table and save it."""
 
 from dataclasses import replace
+from operator import itemgetter
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -72,7 +73,11 @@ def _own_scores(
     """The fit refused any gap that it could not take. Any that remain are in rows it left out, such as a Total."""
     model, context = fitted.model, replace(scan.context, every_row=True)
     scan = replace(scan, table=upload.open(context), context=context)
-    scan = scan.selecting(supplementary={}, empty={}, growth=model.encoder.growth)
+    # The checks may have made a row counter a label.
+    counters = {name: index for name, index in scan.selected.features.items() if name in model.spec.label_columns}
+    features = {name: index for name, index in scan.selected.features.items() if name not in counters}
+    labels = dict(sorted((scan.selected.labels | counters).items(), key=itemgetter(1)))
+    scan = scan.selecting(features=features, labels=labels, supplementary={}, empty={}, growth=model.encoder.growth)
     missing = "drop" if model.spec.missing == "error" else model.spec.missing
     encoder = encoder_for(service, model, missing, summary=fitted.summary and model.analysed_part(fitted.summary))
     result = write_table(service, scoring(model, encoder, None, options), scan, upload, answer_format)

@@ -15,8 +15,9 @@ from app.model.inheritance import caveats, check_same_columns, child_of, errors_
 from app.model.levels import joined
 from app.model.model import Draft, Model
 from app.model.spec import FitOptions
-from app.pipeline.dataset import Uploaded, analysed_only
-from app.pipeline.fitting import Fitted, TableInfo, data_warnings, fit_summary, with_imputation_scatter
+from app.pipeline.checks import Reading, check_levels, checked
+from app.pipeline.dataset import Dataset, Uploaded, analysed_only
+from app.pipeline.fitting import Fitted, fit_summary, with_imputation_scatter
 from app.pipeline.limits import with_inherited_limits
 from app.pipeline.opening import FitTableOptions, open_for_model
 from app.pipeline.scan import Scan
@@ -35,22 +36,24 @@ def append_rows(service: Service, parent: Model, upload: Upload, options: FitTab
     joint, limits = service.models.joint_summary(parent.id), service.settings
     draft = _child_of(service, [parent], options)
     scan = _scan_new_rows(service, upload, parent, draft, options)
-    dataset, draft = with_levels(Uploaded(scan, service.workers, upload.scratch), draft.warned(*scan.notices), limits)
-    joint = _aligned(joint, parent, draft)
-    old = draft.analysed_part(joint)
-    check_shape(old.count + (0 if draft.spec.missing == "drop" else dataset.row_count or 0), old.width, limits)
 
-    encoder, screen = training_encoder(draft), None
-    if draft.spec.missing in ("mean", "estimate"):
-        encoder = replace(encoder, fill=old.mean if draft.spec.missing == "mean" else imputer_of_summary(old))
-    if draft.spec.outliers == "drop" and encoder.numeric:
-        screen = screen_of(old.select(range(len(encoder.numeric))))
-    totals = Summariser(encoder, limits, screen, single=draft.spec.precision == "single").run(dataset)
-    draft = with_totals(draft, totals, "the parent's mean")
-    draft = draft.warned(*data_warnings(totals, draft, TableInfo.of(scan)))
-    new = [totals.joint] if totals.summary else []
-    check_shape(old.count + sum(summary.count for summary in new), old.width, limits)
-    return _fit_merged(service, [parent], [joint, *new], draft, totals)
+    def summarise(dataset: Dataset, draft: Draft) -> tuple[Draft, Summary, Totals]:
+        dataset, draft = with_levels(dataset, draft, limits)
+        aligned = _aligned(joint, parent, draft)
+        old, encoder, screen = draft.analysed_part(aligned), training_encoder(draft), None
+        check_shape(old.count + (0 if draft.spec.missing == "drop" else dataset.row_count or 0), old.width, limits)
+        if draft.spec.missing in ("mean", "estimate"):
+            encoder = replace(encoder, fill=old.mean if draft.spec.missing == "mean" else imputer_of_summary(old))
+        if draft.spec.outliers == "drop" and encoder.numeric:
+            screen = screen_of(old.select(range(len(encoder.numeric))))
+        totals = Summariser(encoder, limits, screen, single=draft.spec.precision == "single").run(dataset)
+        return with_totals(draft, totals, "the parent's mean"), aligned, totals
+
+    dataset = Uploaded(scan, service.workers, upload.scratch)
+    (draft, old, totals), notices = checked(dataset, draft.warned(*scan.notices), Reading.of(scan), summarise)
+    summaries = [old, totals.joint] if totals.summary else [old]
+    check_shape(sum(summary.count for summary in summaries), old.width, limits)
+    return _fit_merged(service, [parent], summaries, draft.warned(*notices, *check_levels(draft)), totals)
 
 
 def derive_model(service: Service, parent: Model, options: FitOptions) -> Model:
