@@ -79,6 +79,11 @@ def test_a_sample_sheet_labels_the_scores(folder):
     assert pl.read_csv("out.csv")["group"].to_list() == ["one", "one", "two"]
 
 
+def test_a_rotation_and_a_target_are_shown():
+    assert "\nRC3 " in fit("wine.csv", "--n-components", "3", "--rotation", "varimax")[1]
+    assert "It predicts hue, with a cross-validated RMSE of 0.1" in fit("wine.csv", "--target-column", "hue")[1]
+
+
 def test_a_refusal_gives_remedies_as_flags_that_work(folder):
     status, out, message = fit("-", "--scores", "out.csv", table=GAPS)
     assert (status, out, left_in(folder)) == (2, "", (set(), []))

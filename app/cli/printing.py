@@ -28,4 +28,8 @@ def describe(service: Service, model: Model, warnings: Sequence[str]) -> str:
     for name, top in zip(names, found.top_columns, strict=False):
         drivers = (f"{short(item.column, 40)} ({fixed(item.correlation)})" for item in top[:_COLUMNS])
         lines.append(f"{name:5} {', '.join(drivers)}")
+    if (target := model.encoder.target) and model.regression:
+        errors = model.regression.cv_rmse
+        error = f", with a cross-validated RMSE of {amount(errors[pca.n_components - 1])}" if len(errors) else ""
+        lines += ["", f"It predicts {short(target.name, 40)}{error}."]
     return "\n".join([*lines, "", *warnings, *[""] * bool(warnings), f"Model {model.id}", ""])

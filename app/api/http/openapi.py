@@ -17,8 +17,7 @@ from app import __version__, errors
 from app.api import messages, schemas
 from app.api.http.operations import KEY_FIELD, Handler, Operation, Router
 from app.report.scene import MODEL_PLOTS, ROW_PLOTS
-from app.tables.formats import READ
-from app.tables.options import ReadOptions
+from app.tables.formats import FORMATS, READ
 
 Schema = dict[str, Any]
 
@@ -38,7 +37,7 @@ _FILES = {
     | {"description": "A sample sheet. Its first column matches the table's row names, and its others become labels."},
 }
 _SOURCE_MODEL = {"model_id": _TEXT | {"description": "The model that gave the scores, to be checked."}}
-_FILE_OPTIONS = ReadOptions.model_fields.keys() - {"na_values", "ignore_columns", "exact_labels", "transpose"}
+_FILE_OPTIONS = {name for kind in FORMATS for name in kind.options}  # of no use to a table that is sent as JSON
 _PATH_PARAMETERS = {
     "model": "A model's id, or an alias.",
     "name": "The alias.",
@@ -212,8 +211,6 @@ def _definitions(kind: type) -> dict[str, Schema]:
     """The schema of an answer, and those that it refers to."""
     schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}", schema_generator=_Generator)
     found = schema.pop("$defs", {}) | {kind.__name__: schema}
-    if kind is schemas.ModelExport:  # whose warnings are as stored, and not worded for HTTP
-        found["Metadata"]["properties"]["warnings"]["items"] = {"type": "object", "additionalProperties": True}
     return {name: _tidy(definition, is_request=False) for name, definition in found.items()}
 
 
