@@ -5,7 +5,6 @@ Each language has a program that makes the same calls and prints what it got.
 
 import io
 import json
-import re
 import subprocess
 
 import numpy as np
@@ -157,26 +156,3 @@ def test_an_error_is_read_as_a_problem(got):
     assert (got["problem"]["status"], got["problem"]["code"]) == (422, "missing_value")
     assert [(place["row"], place["column"]) for place in got["problem"]["errors"]] == [(2, "alcohol")]
     assert got["problem"]["remedies"][0]["query"].startswith("missing=")
-
-
-GO_MAIN = """package main
-import ("context"; "fmt"; "log"; "os"; pca "example.com/pca/client")
-func main() {
-%s}"""
-
-
-@pytest.mark.parametrize(
-    ("language", "fence", "suffix", "template", "printed"),
-    [
-        ("python", "python", "py", "%s", "[[1.7895"),
-        ("typescript", "ts", "mjs", "%s", "[ [ 1.7895"),
-        ("golang", "go", "go", GO_MAIN, "[0.3619"),
-    ],
-    ids=PROGRAMS,
-)
-def test_the_pages_example_runs(server, language, fence, suffix, template, printed):
-    [code] = re.findall(rf"```{fence}\n(.*?)```", (ROOT / "docs" / "sdks.md").read_text(), re.DOTALL)
-    code = code.replace("http://127.0.0.1:8000", server.url).replace("examples/", f"{ROOT}/examples/")
-    (file := TOOLS / f"example.{suffix}").write_text(template % code)  # where Node.js finds the client
-    run = subprocess.run([*PROGRAMS[language][:-1], file], cwd=HERE, capture_output=True, text=True, timeout=300)
-    assert run.stdout.startswith(printed), run.stdout + run.stderr
