@@ -248,3 +248,30 @@ def test_options_that_leave_the_components_alone_leave_the_alarms_alone(client, 
         assert_close([*found["q"], found["q_limit"]], [*expected["q"], expected["q_limit"]], 1e-8)
     child = answer(client.apply(model, "calibrate", new), 201)
     assert answer(client.apply(child, "append", new), 201)["n_samples"] == 600
+
+
+def test_no_small_or_degenerate_table_breaks_a_fit_or_its_alarms(client):
+    checked = 0
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        count, width = random.choice([2, 3, 4, 7, 40]), random.choice([1, 2, 3, 9, 60])
+        rows = factors(count, width, seed)
+        rows = [rows, (rows > 2) * 1.0, rows[:, :1] * np.arange(width), rows.cumsum(axis=0)][seed % 4]
+        rows = rows * 10.0 ** (random.choice([0, 0, 5, 100]) * random.uniform(-1, 1, width))
+        options = [{}, {"scaling": "none"}, {"center": False}, {"weight_column": "w"}, {"outliers": "drop"}][seed % 5]
+        if seed % 3:
+            options |= {"n_components": random.integers(1, min(count - 1, width) + 1)}
+            options |= {"solver": "truncated"} if seed % 3 == 1 and "outliers" not in options else {}
+        table = csv(rows, **({"w": 10 ** random.uniform(-3, 3, count)} if "weight_column" in options else {}))
+        if (response := client.try_fit(table, checks="warn", **options)).status_code == 422:
+            continue
+        models = [answer(response, 201)]
+        if models[0]["growable"]:
+            models.append(answer(client.apply(models[0], "append", table), 201))
+        for model in models:
+            found = alarms(client, model, table)
+            assert np.isfinite(np.array([found["t2_limit"], *found["t2"], *found["q"]], float)).all(), seed
+            assert list(map(bool, found["top_columns"])) == found["is_anomaly"], seed
+            assert np.mean(found["is_anomaly"]) <= 0.5 or count < 5 or seed % 4 == 1 or "weight_column" in options, seed
+        checked += 1
+    assert checked > 40
