@@ -22,7 +22,7 @@ Gathered = Candidates | Sample | None
 _SAMPLE_CELLS = 1 << 20
 _SPARSE_SAMPLE_CELLS = 1 << 24
 _SAMPLE_ROWS = 100, 2000  # the fewest and the most
-_CHUNK_CELLS = 1 << 16  # scored at a time, so that they stay in the processor's cache
+_CHUNK_CELLS = 1 << 16
 _ENOUGH_ROWS = 30  # to show a tail
 _MOST_PARENTS = 5  # the largest speak for the others
 _RATIO_DRAWS, _DRAWS = 1000, 8000  # the same draws serve both sides of a ratio, so their noise mostly cancels
@@ -98,7 +98,7 @@ def _from_rows(model: Model, sample: Sample, total_weight: float) -> HeldOutLimi
     pca, (rows, weights, filled) = model.pca, sample.arrays
     (count, width), numeric = rows.shape, len(model.encoder.numeric)
     others = LeaveOneOut(pca, model.recipe, _residual_eigenvalue(pca, rows))
-    statistics, rare, serial, step = np.empty((2, count)), 0, [], max(_CHUNK_CELLS // width, 50)
+    statistics, rare, serial, step = np.empty((2, count)), 0, [], _rows_at_once(width)
     for chunk in starmap(slice, pairwise(np.linspace(0, count, max(count // step, 1) + 1).astype(int))):
         found = others.statistics(dense(rows[chunk]), weights[chunk] / total_weight)
         assert found.sole_changes is not None
@@ -137,13 +137,18 @@ def _residual_eigenvalue(pca: PCA, rows: Matrix) -> float | None:
     """Σλ² is the sum of the squared products of every two rows' residuals, over (n − 1)²."""
     if not (pca.is_partial and leaves_variance_out(pca)):
         return None
-    some = rows[np.arange(0, rows.shape[0], max(rows.shape[0] // _SAMPLE_ROWS[0], 1))]
+    some = rows[np.unique(np.linspace(0, rows.shape[0] - 1, min(_rows_at_once(rows.shape[1]), 200)).astype(int))]
     residuals, count = Statistics.of(pca, dense(some)).residuals, pca.effective_count
     products = residuals @ residuals.T
     unit = products.trace() / len(products)
     squares = (products / unit) ** 2
     pairs = (squares.sum() - squares.trace()) / (len(products) * (len(products) - 1))
     return float(unit * (pairs + squares.diagonal().mean() / (count - 1))) if unit > 0 else None
+
+
+def _rows_at_once(width: int) -> int:
+    """Few enough to stay in the processor's cache, or else in memory, and enough to repay a product with the axes."""
+    return max(_CHUNK_CELLS // width, min(_SAMPLE_CELLS // width, 50), 2)
 
 
 def _rate_of(changes: int, count: int) -> float:
