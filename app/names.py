@@ -1,10 +1,13 @@
 """Finding a name among others: exactly, or else ignoring case, Unicode form and a leading #."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from app.errors import InvalidInput, quote
+
+_PREFIX = re.compile(r"^(#[# ]*|'(?=[=+\-@＝＋－＠]))")  # a comment's mark, or the ' that our CSV puts before a formula
 
 
 class NameIndex:
@@ -34,7 +37,7 @@ class NameIndex:
 
 
 def folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name.lstrip("# ") if name.startswith("#") else name).casefold() or name
+    return unicodedata.normalize("NFKC", _PREFIX.sub("", name)).casefold() or name
 
 
 def _places(names: Iterable[str]) -> dict[str, list[int]]:

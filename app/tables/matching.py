@@ -48,7 +48,7 @@ def match_features(columns: Sequence[Column], schema: Schema, labels: Sequence[s
                 carried |= _others(names, {vector.index, *carried.values()})
 
     taken = {*features.values(), *carried.values(), *([vector.index] if vector else [])}
-    for name in schema.labels:
+    for name in [*schema.labels, *(names.all[index] for index, column in enumerate(columns) if column.is_carried)]:
         index = names.find(name)
         if index is not None and index not in taken and not names.is_ignored(index):
             carried[name] = index

@@ -21,7 +21,11 @@ class Names(NameIndex):
         self.plain = [index for index, column in enumerate(columns) if not column.is_label]
         self.unnamed = all(columns[index].name is None for index in self.plain)
         self.all = [column.name or f"x{index + 1}" for index, column in enumerate(columns)]
-        by_name = [index for index, name in enumerate(self.all) if _SAVED_INDEX.fullmatch(name)]
+        by_name = [
+            index
+            for index, name in enumerate(self.all)
+            if _SAVED_INDEX.fullmatch(name) and not columns[index].is_feature
+        ]
         levels = 0 if self.unnamed else _leading_nameless(columns)
         self.saved_indexes = [index for index in sorted({*range(levels), *by_name}) if not self.is_ignored(index)]
         if self.saved_indexes and "index" not in self.all:
@@ -55,8 +59,14 @@ class Names(NameIndex):
         if index in self.saved_indexes:
             return "a saved row index"
         if column.kind != "number":
-            return "no values" if column.kind == "empty" else "text" if column.kind == "text" else "vectors"
-        return "an identifier" if _IDENTIFIER.fullmatch(self.all[index][-100:]) else None
+            return (
+                "no values"
+                if column.kind == "empty"
+                else "vectors"
+                if column.kind == "vector"
+                else column.holds or "text"
+            )
+        return "an identifier" if not column.is_feature and _IDENTIFIER.fullmatch(self.all[index][-100:]) else None
 
     def without_trailing_blanks(self, places: list[int]) -> list[int]:
         stop = len(places)

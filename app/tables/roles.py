@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from app.errors import InvalidInput, Notice, Remedy, listing, quote, remedy
@@ -42,7 +42,12 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
             empty[name] = index
         if names.is_ignored(index) and name not in asked:
             continue
-        names.find(name)  # refuses a repeated name
+        if names.is_repeated(index):
+            doubts = (columns[place].doubt for place in names.places(name))
+            try:
+                names.find(name)
+            except InvalidInput as error:
+                raise error.changed(remedies=[each for doubt in doubts if doubt for each in doubt.remedies]) from None
         if is_label:
             carried[name] = index
         elif reason := names.why_label(index) or (vector and "beside the vectors"):
@@ -64,7 +69,7 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
     as_spelt = {role.option: role.value_of(list(found)) for role, found in named.items()}
     as_spelt |= {"label_columns": list(carried), "vector_column": vector.name if vector else None}
     supplementary = {name: asked[name] for name in needed_columns(options.model_copy(update=as_spelt), for_fit=True)[1]}
-    notices = guesses_in(columns, chosen | supplementary)
+    notices = guesses_in(columns, chosen | supplementary | empty)
     if guessed and not options.vector_column:
         reasons = "; ".join(f"{listing(group, 20)} ({reason})" for reason, group in guessed.items())
         labels = [name for group in guessed.values() for name in group]
@@ -79,12 +84,18 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
 
 
 def guesses_in(columns: Sequence[Column], features: dict[str, int]) -> list[Notice]:
-    """A warning for each way of reading numbers that was guessed for a column in use."""
-    groups: dict[str, list[str]] = defaultdict(list)
+    """A warning for each way of reading numbers that was guessed for a column in use, and for each doubt about one."""
+    guesses: dict[str, list[str]] = defaultdict(list)
+    doubts: dict[Notice, list[str]] = defaultdict(list)
     for name, index in features.items():
         if guess := columns[index].guess:
-            groups[guess].append(name)
-    return [Notice("number_format", f"Read {listing(names)} {guess}.", names) for guess, names in groups.items()]
+            guesses[guess].append(name)
+        if doubt := columns[index].doubt:
+            doubts[doubt].append(name)
+    return [
+        *(replace(doubt, columns=names) for doubt, names in doubts.items()),
+        *(Notice("number_format", f"Read {listing(names)} {guess}.", names) for guess, names in guesses.items()),
+    ]
 
 
 def as_labels(columns: Iterable[str]) -> Remedy:

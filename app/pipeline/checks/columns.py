@@ -79,7 +79,7 @@ def codes(profile: Profile, names: Sequence[str]) -> tuple[Codes, Codes]:
             found[not is_strong][value].append(names[place])
     for value, holders in found[0].items():  # a code is one in every column
         holds = (profile.low == value) | (profile.high == value) if value < -9 else ()
-        known = {*holders, *found[1].pop(value, ()), *(names[place] for place in np.flatnonzero(holds))}
+        known = {*holders, *found[1].pop(value, ()), *(names[place] for place in np.flatnonzero(holds).tolist())}
         found[0][value] = [name for name in names if name in known]
     return found
 
@@ -143,7 +143,7 @@ def _judged(profile: Profile, place: int, value: float) -> bool | None:
     if len(rest) < 4 or not len(levels) or not np.ptp(rest):
         return None
     exact = profile.codes.get((place, value), 0)
-    count, seen = (exact, profile.n_rows) if exact else (max(np.count_nonzero(cells == value), 1), len(cells))
+    count, seen = (exact, profile.n_rows) if exact else (max(int((cells == value).sum()), 1), len(cells))
     gap = max(rest.min() - value, value - rest.max()) / np.ptp(rest)  # in ranges of the rest
     has_wrong_sign = value < 0 <= rest.min()
     # How often a value of the rest is repeated: by the chance that two are equal, and by the commonest.

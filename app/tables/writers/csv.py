@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,9 @@ class CsvWriter(Writer):
             numbers = number_rows(rows.values)
             if np.isnan(rows.values).any():
                 numbers = [row.replace(b"null", b"") for row in numbers]
-        labels, extras = (
-            [map(self._fields.one, cells) for cells in side] for side in (rows.labels.values(), rows.extras())
-        )
+        labels = [map(self._fields.one, cells) for cells in rows.labels.values()]
+        joined = cache(lambda cells: b",".join(map(self._fields.one, cells)))  # most rows have the same extras
+        extras = [map(joined, zip(*columns, strict=True))] if (columns := rows.extras()) else []
         return b"".join((b",".join(fields) or b'""') + b"\n" for fields in zip(*labels, numbers, *extras, strict=True))
 
     def append(self, encoded: bytes) -> None:

@@ -36,10 +36,10 @@ def pieces(source: Source, span: range, size: int, delimiter: str, context: Read
             raise InvalidInput("unclosed_quote", detail, [Place(line=line)])
 
 
-def line_at(source: Source, offset: int) -> int:
-    """The number of the line that holds an offset. It reads all that comes before, so it is for errors only."""
+def line_at(source: Source, offset: int, start: int = 0) -> int:
+    """The number of the line that holds an offset, counted from `start`. It reads all between, so it is for errors."""
     line, after_cr = 1, False
-    for chunk in source.chunks(0, offset):
+    for chunk in source.chunks(start, offset):
         line += chunk.count(b"\n") + chunk.count(b"\r") - chunk.count(b"\r\n") - (after_cr and chunk[0] == 10)
         after_cr = chunk.endswith(b"\r")
     return line

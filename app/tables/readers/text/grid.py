@@ -57,6 +57,11 @@ class Grid:
         values = _numbers(self.data, self.spans[:, sorted(places)], decimal, missing)
         return None if values is None else values[:, np.argsort(np.argsort(places))]
 
+    def has_three_decimals(self, places: list[int], mark: str) -> bool:
+        """Whether a cell in those columns ends as 1.200 does."""
+        stops = self.spans[:, places, 1] if mark.encode() in self.data else np.empty(0, np.int32)
+        return bool((np.frombuffer(self.data, np.uint8).take(stops - 4, mode="clip") == ord(mark)).any())
+
     def texts(self, place: int, *, coded: bool = False) -> Sequence[str]:
         """A fit with five categorical columns takes 1.4 times as long if they are not `coded`."""
         fields = _fields(self.data, self.spans[:, place])

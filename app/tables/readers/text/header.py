@@ -65,7 +65,9 @@ class HeaderFinder(HeaderLines):
         used = [name for name in names if name not in (options.ignore_columns or ())]
         if self.context.expected or options.transpose or not repeats(used):
             return
-        lines = range(self._start_of_header(header), self._end_of_header(header) + 1)
+        last = self._end_of_header(header)
+        numbers = self.over_numbers(self.rows[last + 1]) if last == header < len(self.rows) - 2 else []
+        lines = range(self._start_of_header(header), last + 1 + repeats(numbers))  # as depths repeat under groups
         count = self._size(lines[0], lines[-1])
         if 1 < count <= MOST_HEADER_ROWS and not repeats(self._joined(Top(lines[0], lines[-1], self.width), lines)):
             complaint = f"repeats a name, but the header may take {count} lines"

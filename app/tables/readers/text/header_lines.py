@@ -80,9 +80,9 @@ def joined_names(lines: Sequence[Sequence[str]]) -> list[str]:
     firsts = [cells[0] for cells in columns if any(cells)]
     if len(set(firsts)) == len(firsts):
         return [cells[0] for cells in columns]
-    if not repeats(names := [" ".join(filter(None, cells)) for cells in columns]):
+    if not repeats(names := [" ".join(dict.fromkeys(filter(None, cells))) for cells in columns]):
         return names
-    return [" ".join(filter(None, cells)) for cells in accumulate(columns, _with_groups_of)]
+    return [" ".join(dict.fromkeys(filter(None, cells))) for cells in accumulate(columns, _with_groups_of)]
 
 
 def _with_groups_of(left: list[str], cells: list[str]) -> list[str]:

@@ -88,6 +88,7 @@ class Notation:
     decimal_is_sure: bool = True  # a lone decimal mark before three digits is one: 1.200 is 1.2
     thousands_is_sure: bool = False  # the other mark there divides thousands: 1,200 is 1200
     is_plain: bool = True  # the sample held nothing that a strict parser would refuse or misread
+    is_boolean: bool = False
 
     def read(self, cell: str, markers: Markers) -> float:
         cell = cell.strip()
@@ -96,13 +97,15 @@ class Notation:
             return float(cell.replace(",", "."))
         if markers.is_missing(cell) or _NAN.fullmatch(cell):
             return math.nan
+        if self.is_boolean and cell.lower() in ("true", "false"):
+            return float(cell.lower() == "true")
         if not (written := parse(cell)):
             raise BadCell
         sure = self.decimal_is_sure if self.decimal in cell.rstrip(".") else self.thousands_is_sure
         if written.two_meanings and not sure:
-            raise BadCell("ambiguous_number", "which can mean two numbers", _meanings("," if "," in cell else "."))
+            raise BadCell("ambiguous_number", "which can mean two numbers", meanings("," if "," in cell else "."))
         if (value := written.values.get(self.decimal)) is None:
-            remedies = [] if self.thousands_is_sure else _meanings(OTHER_MARK[self.decimal])[1:]
+            remedies = [] if self.thousands_is_sure else meanings(OTHER_MARK[self.decimal])[1:]
             raise BadCell("ambiguous_number", f"but that column's decimal mark is {quote(self.decimal)}", remedies)
         if written.sign != self.sign and value != 0 and value not in markers.numbers:
             shared = f"have the sign {quote(self.sign)}" if self.sign else "have no sign"
@@ -110,7 +113,7 @@ class Notation:
         return value
 
 
-def _meanings(mark: str) -> list[Remedy]:
+def meanings(mark: str) -> list[Remedy]:
     return [
         remedy(f"Read {quote(mark)} as dividing thousands", thousands=mark),
         remedy(f"Read {quote(mark)} as the decimal mark", decimal=mark),

@@ -10,7 +10,7 @@ import numpy as np
 from app.core.arrays import Matrix
 from app.errors import MAX_PLACES, InvalidInput, Place, RowError, clip, counted
 from app.model.levels import Coded
-from app.tables.readers.cells import CellReader, read_cells
+from app.tables.readers.cells import CellReader, Locate, read_cells
 from app.tables.readers.text.cutting import line_at
 from app.tables.readers.text.layout import Layout
 from app.tables.readers.text.lines import BLANKS, TextRow, decoded, records, split_lines
@@ -32,7 +32,8 @@ class Piece:
         rows, readers = self.rows(), list(map(self._reader, selected.features.values()))
         values = read_cells(rows, selected.features, readers, self._locate)
         check_still_empty(rows, selected, is_number, self._locate)
-        return self._block(values, {index: [row[index] for row in rows] for index in _text_places(selected)}, selected)
+        texts = {index: [row[index] for row in rows] for index in text_places(selected)}
+        return block_of(values, texts, selected, self.context, self._locate, [row.is_bare for row in self._records])
 
     def read_quickly(self, selected: ColumnSelection) -> Block | None:
         """The block that `read` gives, or None to leave the piece to that."""
@@ -42,7 +43,13 @@ class Piece:
             decoded(self.data, lambda: self._first_line)
         if not (grid := Grid.of(self.data, self.layout.delimiter, len(self.layout.columns))):
             return None
-        markers, (decimal, plain) = self.context.markers, self._plain_columns(selected)
+        if self.context.options.exact_labels and selected.labels and self._has_padding():
+            return None
+        markers, notations, places = self.context.markers, self.layout.notations, list(selected.features.values())
+        decimal = notations[places[0] if places else 0].decimal
+        plain = [index for index in places if notations[index].is_plain and notations[index].decimal == decimal]
+        if grid.has_three_decimals([index for index in plain if not notations[index].decimal_is_sure], decimal):
+            plain = [index for index in plain if notations[index].decimal_is_sure]
         missing = {form for word in markers.spellings for form in (word, word.lower(), word.upper())}
         if (values := grid.numbers(plain, decimal, missing)) is None or self._has_bare_row(values):
             return None
@@ -59,7 +66,8 @@ class Piece:
             order = {index: place for place, index in enumerate([*plain, *places])}
             values = values[:, [order[index] for index in selected.features.values()]]
         coded = selected.labels.values() if selected.coded_labels else ()
-        return self._block(values, {i: grid.texts(i, coded=i in coded) for i in _text_places(selected)}, selected)
+        texts = {index: grid.texts(index, coded=index in coded) for index in text_places(selected)}
+        return block_of(values, texts, selected, self.context, self._locate)
 
     def rows(self) -> list[list[str]]:
         """The cells of each row, as many as the table has columns."""
@@ -75,28 +83,18 @@ class Piece:
             raise RowError("ragged_row", places, f"has {fields}, but the table has {counted(width, 'column')}")
         return [row.cells if len(row.cells) == width else (row.cells + [""] * width)[:width] for row in found]
 
-    def _plain_columns(self, selected: ColumnSelection) -> tuple[str, list[int]]:
-        """A decimal mark, and the features that a strict parser reads rightly with it."""
-        notations, places = self.layout.notations, selected.features.values()
-        decimal = notations[next(iter(places), 0)].decimal
-        plain = [index for index in places if notations[index].is_plain and notations[index].decimal == decimal]
-        sure = [index for index in plain if notations[index].decimal_is_sure]
-        is_doubtful = sure != plain and re.search(rf"[{decimal}][0-9]{{3}}(?![0-9])".encode(), self.data)
-        return decimal, sure if is_doubtful else plain
+    def _has_padding(self) -> bool:
+        marks = (mark.encode() for mark in (self.layout.delimiter, "\n", "\r"))
+        return any(
+            mark + b" " in self.data or b" " + mark in self.data for mark in marks
+        ) or self.data != self.data.strip(b" ")
 
     def _has_bare_row(self, values: Matrix) -> bool:
-        """The grid takes a line of bare separators for a row of missing values, which it is only for `every_row`."""
-        if (self.context.every_row and len(self.layout.columns) > 1) or not np.isnan(values[:, :1]).all(axis=1).any():
+        """The grid takes a line of bare separators for a row like any other."""
+        if not np.isnan(values[:, :1]).all(axis=1).any():
             return False
         bare = re.compile(rf'[\s"{re.escape(self.layout.delimiter)}]+')
         return any(bare.fullmatch(line.decode()) for line in self.data.splitlines())
-
-    def _block(self, values: Matrix, texts: Mapping[int, Sequence[str]], selected: ColumnSelection) -> Block:
-        if vector := selected.vector:
-            elements = read_vectors(texts[vector.index], vector, self.context.markers, self._locate)
-            values = np.hstack([elements, values]) if selected.features else elements
-        labels: Labels = {name: _stripped(texts[index]) for name, index in selected.labels.items()}
-        return Block(values, labels, self._locate)
 
     def _reader(self, column: int) -> CellReader:
         return partial(self.layout.notations[column].read, markers=self.context.markers)
@@ -114,7 +112,11 @@ class Piece:
     @cached_property
     def _records(self) -> list[TextRow]:
         lines = split_lines(decoded(self.data, lambda: self._first_line))
-        found = list(records(lines, self.layout.delimiter))
+        # A quote opens a field after a blank only if the blank is dropped.
+        keeps_blanks = (
+            bool(self.context.options.exact_labels) and f'{self.layout.delimiter} "'.encode() not in self.data
+        )
+        found = list(records(lines, self.layout.delimiter, keeps_blanks=keeps_blanks))
         for record in found:
             if record.lines > 1 and self._look_like_rows(lines[record.line : record.line + record.lines]):
                 line = self._first_line + record.line
@@ -134,9 +136,25 @@ class Piece:
         return len(rows) > max(len(split) / 2, 1) and any(sum(map(is_number, cells)) > 1 for cells in columns)
 
 
-def _text_places(selected: ColumnSelection) -> set[int]:
+def text_places(selected: ColumnSelection) -> set[int]:
     return {*selected.labels.values(), *([selected.vector.index] if selected.vector else [])}
 
 
-def _stripped(cells: Sequence[str]) -> Sequence[str]:
-    return cells if isinstance(cells, Coded) else list(map(str.strip, cells))
+def block_of(
+    values: Matrix,
+    texts: Mapping[int, Sequence[str]],
+    selected: ColumnSelection,
+    context: ReadContext,
+    locate: Locate,
+    bare: Sequence[bool] = (),
+) -> Block:
+    """From the features' values, and the cells of the columns at `text_places`."""
+    if vector := selected.vector:
+        elements = read_vectors(texts[vector.index], vector, context.markers, locate)
+        values = np.hstack([elements, values]) if selected.features else elements
+    labels: Labels = {name: texts[index] for name, index in selected.labels.items()}
+    if not context.options.exact_labels:
+        labels |= {
+            name: [*map(str.strip, texts[i])] for name, i in selected.labels.items() if not isinstance(texts[i], Coded)
+        }
+    return Block(values, labels, locate, bare=np.array(bare) if any(bare) else None)

@@ -7,6 +7,7 @@ from app.errors import InvalidInput, Notice, Place, Remedy, counted, quote, reme
 from app.tables.readers.text.delimiter import MARKS, probed_places, usual_width
 from app.tables.readers.text.lines import BLANKS, TextRow
 from app.tables.readers.text.numbers import is_numeric
+from app.tables.readers.text.sample import Sample
 from app.tables.table import ReadContext
 
 _HASHED = re.compile(r"#(?!\s*(?i:of)\b)")  # "# of kids" is a name
@@ -14,10 +15,10 @@ _SPLIT_VECTOR = re.compile(r"(?:^|\0)\[[-+0-9.eE]++(?:\0[-+0-9.eE]++){2,}+\]")  
 
 
 class Shape:
-    def __init__(self, rows: Sequence[TextRow], delimiter: str, context: ReadContext, first_line: int) -> None:
-        if not rows:
+    def __init__(self, sample: Sample, context: ReadContext) -> None:
+        if not (rows := [row for row in sample.rows if not row.is_bare]):
             raise InvalidInput("no_rows", "The table has no rows, or none that skip_rows and skip_footer leave.")
-        self.rows, self.delimiter, self.context, self.first_line = rows, delimiter, context, first_line
+        self.rows, self.delimiter, self.context, self.first_line = rows, sample.delimiter, context, sample.first_line
         plain = [row for row in rows if not is_hashed(row)]
         plain = plain if any(is_numeric(cell) for row in plain for cell in row.cells[:64]) else list(rows)
         self.width = usual_width(plain)

@@ -2,44 +2,34 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice, pairwise, takewhile
+from itertools import pairwise
 
 from app.cancellation import check_cancelled
-from app.errors import Notice, Remedy, RowError, remedy
+from app.errors import RowError
 from app.tables.arriving import StartAgain
 from app.tables.readers.text.cutting import line_at, pieces
 from app.tables.readers.text.footer import end_of_content, last_lines
-from app.tables.readers.text.layout import detect_layout, is_total
-from app.tables.readers.text.lines import records, take_sample
+from app.tables.readers.text.layout import detect_layout
+from app.tables.readers.text.line_table import LineTable
+from app.tables.readers.text.lines import records
 from app.tables.readers.text.piece import Piece
+from app.tables.readers.text.sample import take_sample
 from app.tables.source import Source
-from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
-
-_LONGEST_FOOTER = 100
+from app.tables.table import Block, ColumnSelection, ReadContext, Section
 
 
-class TextTable(Table):
+class TextTable(LineTable):
     is_text = True
-    is_divisible = True  # false of text that was made from another file, which each part would have to make again
     piece_bytes = 1 << 20
     small_bytes = 1 << 11  # for a file up to this size the csv module is the quicker
 
     def __init__(self, source: Source, context: ReadContext) -> None:
-        self._source, self._context = source, context
-        sample = take_sample(source, context)
-        self._layout = detect_layout(sample, context)
-        self.columns, self.notices = self._layout.columns, self._layout.notices
-        self._span = range(sample.offsets[self._layout.lines_above], sample.stop)
-        self._lines_below = context.options.skip_footer or 0
+        sample, offsets, stop = take_sample(source, context)
+        super().__init__(detect_layout(sample, context), context)
+        self._source, self._span = source, range(offsets[self._layout.lines_above], stop)
         self._has_seen_end = False
-        total = self._trim_end() if source.is_whole else None
-        if total and context.every_row:
-            self.notices = [*self.notices, Notice("total_row", "The last row is labelled Total, but got a result too.")]
-        elif total:
-            self._end_at(range(self._span.start, total))
-            self._lines_below += 1
-            self.notices = [*self.notices, Notice("total_row", "Left out the last row, because it is labelled Total.")]
-        self.end_remedies = self._layout.without_first_row, self._without_last(1)
+        if source.is_whole:
+            self._trim_end()
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         span = range(section.start, section.stop) if section else self._span
@@ -54,8 +44,6 @@ class TextTable(Table):
 
     def sections(self, size: int) -> Sequence[Section | None]:
         """Only a pass from the start can tell a line end inside a quote from one outside, so this reads the file."""
-        if not self.is_divisible:
-            return [None]
         cuts = [self._span.start]
         for offset, _ in self._pieces(self._span, min(size, self.piece_bytes)):
             if offset - cuts[-1] >= size:
@@ -64,20 +52,9 @@ class TextTable(Table):
         return [Section(start, stop, 0 if start == cuts[0] else None) for start, stop in spans]
 
     def explain(self, error: RowError) -> RowError:
-        """A fault among lines at either end that do not look like rows is told how to leave those lines out."""
         if not self._has_seen_end:
             raise StartAgain
-        if (line := error.places[0].line or 0) in self._layout.longer_header:
-            return error.changed(remedies=[self._layout.longer_header[line], *error.remedies])
-        notes = list(islice(takewhile(self._is_note, self._last_lines()), _LONGEST_FOOTER + 1))
-        is_footer = 0 < len(notes) <= _LONGEST_FOOTER and notes[-1].start > self._span.start
-        if is_footer and line >= line_at(self._source, notes[-1].start):
-            return error.changed(remedies=[self._without_last(len(notes)), *error.remedies])
-        return error
-
-    def _without_last(self, count: int) -> Remedy:
-        lines = "line" if count == 1 else f"{count} lines"
-        return remedy(f"Leave out the last {lines}", skip_footer=self._lines_below + count)
+        return super().explain(error)
 
     def _pieces(self, span: range, size: int) -> Iterator[tuple[int, bytes]]:
         return pieces(self._source, span, size, self._layout.delimiter, self._context)
@@ -86,7 +63,9 @@ class TextTable(Table):
         """The pieces, on the guess that the file ends in an ordinary row, which is checked once the end is there."""
         for offset, data in self._pieces(span, size):
             if self._source.is_whole:
-                if self._trim_end() or self._span.stop < offset:
+                known = len(self.notices)
+                self._trim_end()
+                if len(self.notices) > known or self._span.stop < offset:
                     raise StartAgain
                 yield from self._pieces(range(offset, self._span.stop), size)
                 return
@@ -95,29 +74,26 @@ class TextTable(Table):
     def _read(self, piece: Piece, selected: ColumnSelection) -> Block:
         return (self._source.size > self.small_bytes and piece.read_quickly(selected)) or piece.read(selected)
 
-    def _trim_end(self) -> int | None:
-        """Leave out the blank lines at the end. Gives the offset of the last row, if that is a total."""
-        self._end_at(self._span)
-        self._has_seen_end = True
-        if not self._layout.may_end_in_total:
-            return None
-        last = next(self._last_lines(), self._span)
-        return last.start if last.start > self._span.start and is_total(self._cells(last) or [""]) else None
+    def _trim_end(self) -> None:
+        """Leave out the blank lines at the end, and a total."""
+        span, delimiter = self._span, self._layout.delimiter
+        last = next(last_lines(self._source, span, delimiter), span)
+        if last.start > span.start and self._drops_total(self._cells(last)):
+            span = range(span.start, last.start)
+        self._span, self._has_seen_end = range(span.start, end_of_content(self._source, span, delimiter)), True
 
-    def _end_at(self, span: range) -> None:
-        self._span = range(span.start, end_of_content(self._source, span, self._layout.delimiter))
+    def _last_lines(self) -> Iterator[tuple[int, list[str]]]:
+        number, stop = line_at(self._source, self._span.stop), self._span.stop
+        for line in last_lines(self._source, self._span, self._layout.delimiter):
+            number -= line_at(self._source, stop, start=line.stop) - 1
+            stop = line.start
+            yield number, self._cells(line)
 
-    def _last_lines(self) -> Iterator[range]:
-        return last_lines(self._source, self._span, self._layout.delimiter)
-
-    def _cells(self, line: range) -> list[str] | None:
-        """None if the line is too long to be worth a look, or has an odd quote, which closes a field from above."""
-        if len(line) > 64 * len(self.columns) + 10_000:
-            return None
-        if (data := self._source.read(line.start, len(line))).count(b'"') % 2:
-            return None
-        return next((row.cells for row in records([data.decode(errors="replace")], self._layout.delimiter)), None)
-
-    def _is_note(self, line: range) -> bool:
-        cells = self._cells(line)
-        return not self._layout.could_be_row(cells) if cells else len(line) < 1000
+    def _cells(self, line: range) -> list[str]:
+        """One blank if the line is too long for a look, or has an odd quote, which closes a field from above."""
+        if (
+            len(line) > 64 * len(self.columns) + 10_000
+            or (data := self._source.read(line.start, len(line))).count(b'"') % 2
+        ):
+            return [""]
+        return next((row.cells for row in records([data.decode(errors="replace")], self._layout.delimiter)), [""])

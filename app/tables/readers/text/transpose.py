@@ -1,46 +1,53 @@
-"""A text file with a variable in each row: flip it, then read it as usual."""
+"""A text file or a sheet with a variable in each row: flip it, then read it as usual."""
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, takewhile
+from typing import Any
 
-from app import memory
 from app.cancellation import check_cancelled
 from app.errors import Notice, Remedy, RowError, listing, quote, remedy
 from app.tables.names import Names
 from app.tables.readers.ignoring import kept_places
-from app.tables.readers.text.layout import split_sample
-from app.tables.readers.text.lines import BLANKS, TextRow, take_sample
+from app.tables.readers.text.line_table import LineTable
+from app.tables.readers.text.lines import BLANKS, TextRow
 from app.tables.readers.text.numbers import is_number
+from app.tables.readers.text.sample import Sample
 from app.tables.readers.text.shape import Shape, is_hashed, skip_to, trimmed
 from app.tables.readers.text.table import TextTable
-from app.tables.source import Scratch, Source
-from app.tables.table import Column, Kind, ReadContext, kind_of
+from app.tables.source import Spool
+from app.tables.table import Block, Column, ColumnSelection, Kind, ReadContext, Section, Wrapper, kind_of
 
 _BAND = 256  # cells are kept joined in bands of this many columns; apart, each would take 60 bytes
 _PROBED_CELLS = 50_000
 _DONE_BEFORE_FLIPPING = dict.fromkeys(["skip_rows", "skip_footer", "header_rows", "ignore_columns"])
 
+Flip = Callable[[Iterable[list[Any]], ReadContext], LineTable]
 
-class TransposedTable(TextTable):
-    is_divisible = False
 
-    def __init__(self, source: Source, context: ReadContext, scratch: Scratch) -> None:
-        memory.reserve(2 * source.size, "A table to transpose")
-        saved = _Saved(source, context)
-        delimiter = "\t" if saved.delimiter == BLANKS else saved.delimiter
+class Transposed(Wrapper):
+    def __init__(self, sample: Sample, context: ReadContext, reopen: Callable[[ReadContext], LineTable], flip: Flip):
+        """`reopen` opens the table as it was saved, and `flip` makes a table whose columns are the given rows."""
+        saved = _Saved(sample, context, reopen)
+        delimiter = "\t" if sample.delimiter == BLANKS else sample.delimiter
         super().__init__(
-            saved.flipped(delimiter, scratch), context.changed(delimiter=delimiter, **_DONE_BEFORE_FLIPPING)
+            flipped := flip(saved.variables(), context.changed(delimiter=delimiter, **_DONE_BEFORE_FLIPPING))
         )
         self.notices = [*saved.notices, *self.notices]
         if context.options.header_rows:
             self.columns[0] = replace(self.columns[0], is_label=True)
         is_named = any(column.name for column in self.columns)
-        self._row_names = saved.column_names()[is_named : -self._lines_below or None]
+        self._row_names = saved.column_names()[is_named : -flipped.lines_below or None]
         if self._row_names:
             self.end_remedies = self._without(0) if is_named else self.end_remedies[0], self._without(-1)
+
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        return self.inner.blocks(selected)
+
+    def sections(self, size: int) -> Sequence[Section | None]:
+        return [None]  # since each part would have to flip the whole again
 
     def explain(self, error: RowError) -> RowError:
         """As saved, the row at fault is a column, which may be an annotation."""
@@ -55,13 +62,21 @@ class TransposedTable(TextTable):
         return remedy(f"Leave out the file's column {quote(name)}, as an annotation", ignore_columns=name)
 
 
+def flip_text(spool: Spool, rows: Iterable[list[str]], context: ReadContext) -> TextTable:
+    joined = [["\0".join(row[start : start + _BAND]) for start in range(0, len(row), _BAND)] for row in rows]
+    for band in zip(*joined, strict=True):
+        check_cancelled()
+        writer = csv.writer(text := io.StringIO(), delimiter=context.options.delimiter or ",")
+        writer.writerows(zip(*(part.split("\0") for part in band), strict=True))
+        spool.write(text.getvalue().encode())
+    return TextTable(spool, context)
+
+
 class _Saved(Shape):
     """The file as it was saved: where its table starts, and which of its columns become rows."""
 
-    def __init__(self, source: Source, context: ReadContext) -> None:
-        sample = take_sample(source, context)
-        delimiter, found = split_sample(sample, context)
-        super().__init__([row for row in found if not row.is_bare], delimiter, context, sample.first_line)
+    def __init__(self, sample: Sample, context: ReadContext, reopen: Callable[[ReadContext], LineTable]) -> None:
+        super().__init__(sample, context)
         titles, size = 0, context.options.header_rows or 1
         while context.options.skip_rows is None and titles < len(self.rows) - 1 and self._is_title(titles):
             titles += 1
@@ -69,9 +84,9 @@ class _Saved(Shape):
         self.notices = [self.skipped(self.rows[:titles])] if titles else []
 
         first = self.rows[titles]
-        told = context.changed(delimiter=delimiter, skip_rows=self.first_line + first.line - 1, header_rows=size)
+        told = context.changed(delimiter=self.delimiter, skip_rows=self.first_line + first.line - 1, header_rows=size)
         limits = context.limits.model_copy(update={"max_columns": context.limits.max_cells})
-        self._table = TextTable(source, replace(told.changed(header=None), limits=limits, expected=(), every_row=True))
+        self._table = reopen(replace(told.changed(header=None), limits=limits, expected=(), every_row=True))
         self._header = [column.name or "" for column in self._table.columns]
         below = [row for row in self.rows if row.number >= first.number + size and len(row.cells) == len(self._header)]
         self._kinds = self._kinds_of_columns(below)
@@ -79,23 +94,13 @@ class _Saved(Shape):
         places = kept_places(names, context.options.ignore_columns or ())
         self._places = self._without_annotations(places, [row.cells for row in below])
 
-    def flipped(self, delimiter: str, scratch: Scratch) -> Source:
+    def variables(self) -> Iterator[list[Any]]:
+        """The header and each row below it, without the columns that are left out."""
         places, limits = self._places, self.context.limits
-        bands: list[list[str]] = [[] for _ in range(0, len(places), _BAND)]
         for count, row in enumerate(chain([self._header], self._rows_below()), 1):
             limits.check("max_cells", count * len(places), "A table to transpose")
             limits.check("max_columns", count, "The number of rows to transpose", "Use fewer")
-            cells = row if len(places) == len(row) else [row[place] for place in places]
-            for number, band in enumerate(bands):
-                band.append("\0".join(cells[number * _BAND : (number + 1) * _BAND]))
-        spool = scratch.spool()
-        while bands:
-            check_cancelled()
-            text = io.StringIO()
-            rows = zip(*(part.split("\0") for part in bands.pop(0)), strict=True)
-            csv.writer(text, delimiter=delimiter).writerows(rows)
-            spool.write(text.getvalue().encode())
-        return spool
+            yield row if len(places) == len(row) else [row[place] for place in places]
 
     def column_names(self) -> list[str]:
         """What `ignore_columns` calls each column that became a line."""
@@ -134,9 +139,9 @@ class _Saved(Shape):
             self.notices.append(Notice("annotation_columns", message, names))
         return [place for place in places if place not in annotations]
 
-    def _rows_below(self) -> Iterator[list[str]]:
+    def _rows_below(self) -> Iterator[list[Any]]:
         try:
-            yield from filter(any, self._table.rows())
+            yield from (row for row in self._table.rows() if row.count("") < len(row))
         except RowError as error:
             error, line = self._table.explain(error.after(None)), error.places[0].line or 0
             is_near_top = line < self.last_line(self.rows[len(self.rows) // 2])
