@@ -31,7 +31,7 @@ class PreviewColumn:
 
 @dataclass
 class Preview:
-    """The first 20 `rows`, with a cell for each of `columns`. `sheet` is the one of a workbook's `sheets` that was read.
+    """The first 20 `rows`, with a cell for each of `columns`. `sheet` was read, of a workbook's `sheets`.
 
     `warnings` are those of reading the table and checking its numbers, with any refusal of them first.
     """

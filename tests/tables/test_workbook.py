@@ -113,7 +113,7 @@ def test_damage_and_other_archives_are_refused():
         with pytest.raises(InvalidInput, match="damaged"):
             read(rewritten(PLAIN, path, lambda xml: xml[: len(xml) * 3 // 4]))
     with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
-        archive.writestr("content.xml", "<sheet/>")
+        archive.writestr("table.xml", "<sheet/>")
     for body in saved.getvalue(), PLAIN[:-100]:
         with pytest.raises(UnsupportedFormat, match="CSV"):
             read(body)

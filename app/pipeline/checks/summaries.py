@@ -15,8 +15,8 @@ from app.cancellation import check_cancelled
 from app.core.arrays import Mask, Matrix, Vector
 from app.pipeline.checks.profile import Profile, bounds, probes
 
-_KINDS = ("sum", "mean", "sum", "sd", "sd", "variance", "standard error", "count")
-_KINDS += ("least", "quartile", "median", "quartile", "greatest")
+_SPREADS = "sd", "sd", "variance", "standard error"
+_KINDS = "sum", "mean", "sum", *_SPREADS, "count", "least", "quartile", "median", "quartile", "greatest"
 _QUANTILES = np.linspace(0, 1, 5)[:, np.newaxis]
 _POWERS = 10.0 ** np.arange(10)
 _PROOF_BITS = 13  # for all the rows together
@@ -104,7 +104,8 @@ class _Judge:
         """The share of each column's spread that the columns before it do not explain, going by ranks."""
         ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in self._sample.T])
         centred = np.vstack([ranks - ranks.mean(axis=0), np.zeros((ranks.shape[1],) * 2)])
-        return np.abs(np.linalg.qr(centred, "r").diagonal()) / np.maximum(np.linalg.norm(centred, axis=0), 1e-9)
+        left = np.abs(np.diag(np.linalg.qr(centred, mode="r")))
+        return np.asarray(left / np.maximum(np.linalg.norm(centred, axis=0), 1e-9))
 
     @cached_property
     def _unit(self) -> Vector:
@@ -163,7 +164,7 @@ class _Judge:
         is_same = np.array([group == row for row in values])
         chance = np.fmax(chance, np.fmax(ties, is_same.mean(axis=1)))
         bits = np.where(is_equal, -np.log2(np.nan_to_num(chance, nan=1)), 0).sum(axis=2) - 3 * misses - log2(tries)
-        bits = np.where(is_match & ~is_same.all(axis=2).any(axis=1), bits, 0)  # a row's duplicate is no statistic
+        bits = np.where(is_match & ~np.any(is_same.all(axis=2), axis=1), bits, 0)  # a row's duplicate is no statistic
         best = zip(run, bits.argmax(axis=0), bits.max(axis=0), strict=True)
         return {place: _Match(_KINDS[kind], evidence) for place, kind, evidence in best if evidence > _ROW_BITS}
 
