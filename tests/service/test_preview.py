@@ -56,7 +56,7 @@ def test_a_bare_matrix(client, body):
 def test_a_long_table_is_shown_pivoted(client):
     body = "who,what,n\nann,tea,1\nann,jam,2\nbob,tea,3\n"
     seen = preview(client, body, pivot_index="who", pivot_columns="what", pivot_values="n")
-    assert (roles(seen), [row[0] for row in seen["rows"]]) == (["label", "feature", "feature"], ["ann", "bob"])
+    assert (roles(seen), [row[-1] for row in seen["rows"]]) == (["feature", "feature", "label"], ["ann", "bob"])
 
 
 @pytest.mark.parametrize(

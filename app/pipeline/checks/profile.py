@@ -36,8 +36,8 @@ class Profile:
         (low, high), probed = bounds(values), probes(values)
         ends = probed[:_HEAD_ROWS], probed[-TAIL_ROWS:], values[: _head_rows(values)]
         profile = cls(len(values), low, high, *ends, [values[::_STRIDE].copy()])
-        if (least := np.fmin.reduce(low, initial=0)) <= -99:
-            for code in {*(code for code in _COUNTED_CODES if code >= least), *[float(least)] * (least % 100 == 0)}:
+        if (least := float(np.fmin.reduce(low, initial=0))) <= -99:
+            for code in {*(code for code in _COUNTED_CODES if code >= least), *[least] * (least % 100 == 0)}:
                 if (is_code := values == code).any():
                     profile.codes.update(
                         {(place, code): n for place, n in enumerate(is_code.sum(axis=0).tolist()) if n}

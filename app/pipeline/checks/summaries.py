@@ -19,8 +19,8 @@ _SPREADS = "sd", "sd", "variance", "standard error"
 _KINDS = "sum", "mean", "sum", *_SPREADS, "count", "least", "quartile", "median", "quartile", "greatest"
 _QUANTILES = np.linspace(0, 1, 5)[:, np.newaxis]
 _POWERS = 10.0 ** np.arange(10)
-_PROOF_BITS = 13  # for all the rows together
-_ROW_BITS = 4  # for each
+_ROW_BITS = 4  # that each row needs
+_PROOF_BITS = 10  # that the rows need together, beyond that
 _LONGEST_RUN = 8  # of statistics, one under another
 _MOST_TRIES = 8
 
@@ -38,7 +38,7 @@ def summary_rows(rows: Matrix) -> dict[int, str]:
         for step, search in (1, judge.subtotals), (-1, judge.subtotals), (1, judge.overall):
             kept = np.delete(np.arange(len(rows)), list(found))[::step]
             new = search(rows[kept] if found else rows[::step])
-            if found or sum(match.bits for match in new.values()) > _PROOF_BITS:
+            if found or sum(match.bits - _ROW_BITS for match in new.values()) > _PROOF_BITS:
                 found |= {int(kept[place]): match for place, match in new.items()}
     return {place: found[place].kind for place in sorted(found)}
 
@@ -157,11 +157,14 @@ class _Judge:
         if not is_match.any():
             return {}
         width = np.fmax(2 * errors, digit)
-        chance = width / (width + self.independence * (2.5 * std + np.abs(expected - mean)))
+        # 1 ÷ the density of the group's values there: as if they were normal or, if less, by the nearest quarter of them.
+        distances, nearest = np.abs(group - values[:, np.newaxis]), len(group) // 4
+        reach = np.fmin(2.5 * std + np.abs(expected - mean), 8 * np.partition(distances, nearest, axis=1)[:, nearest])
+        chance = width / (width + self.independence * reach)
         # In a column of few levels, or one that often holds this very value, equality is no surprise.
         levels = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
         ties = (1 - levels / count) / levels * ((values >= ordered[0]) & (values <= np.fmax.reduce(group)))
-        is_same = np.array([group == row for row in values])
+        is_same = distances == 0
         chance = np.fmax(chance, np.fmax(ties, is_same.mean(axis=1)))
         bits = np.where(is_equal, -np.log2(np.nan_to_num(chance, nan=1)), 0).sum(axis=2) - 3 * misses - log2(tries)
         bits = np.where(is_match & ~np.any(is_same.all(axis=2), axis=1), bits, 0)  # a row's duplicate is no statistic
