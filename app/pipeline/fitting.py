@@ -24,7 +24,7 @@ from app.model.model import Draft, Model
 from app.model.spec import check_compatible, clashes
 from app.pipeline.checks import Reading, check_levels, checked
 from app.pipeline.choosing import check_target, errors_by_count, most_variable
-from app.pipeline.dataset import Dataset, Uploaded, count_rows
+from app.pipeline.dataset import Dataset, count_rows
 from app.pipeline.hints import hints
 from app.pipeline.limits import with_held_out_limits
 from app.pipeline.refusals import check_enough, with_all_gaps
@@ -50,13 +50,16 @@ class TableInfo:
     """What a fit needs to know of its table and its request, besides the rows and the model's options."""
 
     may_truncate: bool  # no solver was named
-    is_long: bool  # it is pivoted, and sparse
+    is_sparse: bool
+    is_pivoted: bool
     reading: Reading
 
     @classmethod
     def of(cls, scan: Scan) -> "TableInfo":
         options = scan.context.options
-        return cls("solver" not in options.model_fields_set, options.pivot_fill == 0, Reading.of(scan))
+        return cls(
+            "solver" not in options.model_fields_set, scan.table.is_sparse, bool(options.pivot_index), Reading.of(scan)
+        )
 
 
 def fit_rows(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits) -> Fitted:
@@ -87,7 +90,7 @@ def _fit(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits, *, may
     if draft.spec.solver == "exact":
         fitted, totals = _fit_exact(dataset, draft, summariser, cv_rmse)
     else:
-        fitted, totals = _fit_truncated(dataset, draft, summariser)
+        fitted, totals = _fit_truncated(dataset, draft, summariser, info)
     model = with_held_out_limits(fitted.model, totals.sample, totals.summary.total_weight)
     return replace(fitted, model=model.warned(*hints(model, totals.summary, totals.row_totals)))
 
@@ -111,7 +114,7 @@ def _fit_exact(dataset: Dataset, draft: Draft, summariser: Summariser, cv_rmse: 
     return fit_summary(joint, with_totals(draft, totals), summariser.limits, rescan, cv_rmse), totals
 
 
-def _fit_truncated(dataset: Dataset, draft: Draft, summariser: Summariser) -> tuple[Fitted, Totals]:
+def _fit_truncated(dataset: Dataset, draft: Draft, summariser: Summariser, info: TableInfo) -> tuple[Fitted, Totals]:
     """Find the columns' moments, then pass over the rows for each product of the scatter with a block of vectors."""
     _check_basis(draft, summariser.limits)
     dataset = _for_truncated(dataset.selecting(sparse=summariser.encoder.keeps_zeros), summariser.encoder)
@@ -121,7 +124,7 @@ def _fit_truncated(dataset: Dataset, draft: Draft, summariser: Summariser) -> tu
     def multiply(centre: Vector, vectors: Matrix) -> Matrix:
         return dataset.reduce(partial(_product, summariser.encoder, summariser.single, centre, vectors), _summed)
 
-    in_memory = isinstance(dataset, Uploaded) and dataset.scan.table.is_sparse and summariser.encoder.keeps_zeros
+    in_memory = info.is_sparse and summariser.encoder.keeps_zeros and dataset.row_count is not None  # unlike a job's
     with np.errstate(over="ignore", invalid="ignore"):
         fit = fit_truncated(totals.summary, draft.recipe, multiply, in_memory=in_memory)
     return Fitted(_model_of(with_totals(draft, totals), fit, totals.summary), None), totals
@@ -176,7 +179,9 @@ def _with_solver(dataset: Dataset, draft: Draft, info: TableInfo, limits: Limits
         except InvalidInput as clash:
             raise clash.changed(detail=f"{reason}. But {clash.detail}") from None
     else:
-        is_large_and_sparse = info.is_long and draft.encoder.keeps_zeros and min(rows, width) > _LARGE_PIVOT
+        is_large_and_sparse = (
+            info.is_sparse and info.is_pivoted and draft.encoder.keeps_zeros and min(rows, width) > _LARGE_PIVOT
+        )
         if not (may_truncate and is_large_and_sparse) or any(clashes(truncated)):
             return dataset, draft
         reason = "The table is large and sparse, so it had solver=truncated"
