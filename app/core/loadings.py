@@ -39,12 +39,13 @@ class Loadings:
         order = np.argsort(-sizes.round(12), kind="stable")[:most]
         return [int(column) for column in order if not np.isnan(self.communalities[column])]
 
-    def in_order(self, columns: Iterable[int]) -> list[int]:
-        """Grouped by the component that each loads most on, and then the largest loading first."""
-        chosen = np.array(sorted(columns), int)
-        size = np.abs(self.pattern[chosen]).round(12)
-        group = np.where(np.isnan(size[:, 0]), len(self.names), size.argmax(axis=1))
-        return list(chosen[np.lexsort([-size.max(axis=1), group])].tolist())
+
+def in_order(pattern: Matrix, columns: Iterable[int]) -> list[int]:
+    """Grouped by the component that each loads most on, and then the largest loading first."""
+    chosen = np.array(sorted(columns), int)
+    size = np.abs(pattern[chosen]).round(12)
+    group = np.where(np.isnan(size[:, 0]), size.shape[1], size.argmax(axis=1))
+    return list(chosen[np.lexsort([-size.max(axis=1), group])].tolist())
 
 
 def loadings_of(pca: PCA, n_components: int | None = None, rotation: Matrix | None = None) -> Loadings:

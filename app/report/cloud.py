@@ -1,18 +1,19 @@
-"""A bounded choice of the rows that go by: an even sample, and the most extreme."""
+"""What a plot keeps of the rows that go by: an even sample, the most extreme, and each group's moments."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from app.core.arrays import Matrix, Vector
+from app.core.associations import LevelSums
 from app.errors import clip
 from app.pipeline.sample import row_keys
-from app.report.scene import MOST_GROUPS, Cloud
+from app.report.scene import MOST_GROUPS, Cloud, Group
 from app.report.wording import is_number
 from app.tables.table import Labels
 
-LABEL_LENGTH = 1000
-
+_LABEL_LENGTH = 1000
+_MOST_ELLIPSES = 50  # a label with more values is not followed as groups
 _EXTREMES = 50
 
 
@@ -53,7 +54,7 @@ class Sampler:
         order = np.argsort(-self._kept[1], kind="stable")
         _, _, numbers, values, *cells = (part[order] for part in self._kept)
         labels: dict[str, list[str | None]] = {
-            name: [cell and clip(cell, LABEL_LENGTH) for cell in column]
+            name: [cell and clip(cell, _LABEL_LENGTH) for cell in column]
             for name, column in zip(self._label_columns, cells, strict=True)
         }
         distinct = {name: set(filter(None, column)) for name, column in labels.items()}
@@ -67,3 +68,23 @@ class Sampler:
             names = [f"{codes[0]} {cell}" if cell else "" for cell in labels[codes[0]]]
         groupings = (name for name in labels if 1 < len(distinct[name]) <= MOST_GROUPS and name not in texts[:1])
         return Cloud(numbers, values, labels, color_by or next(groupings, None), names, self._total, self._flagged)
+
+
+def group_sums(cells: Sequence[str | None], scores: Matrix, weights: Vector | None) -> LevelSums:
+    """For each of a label's values in a block, the sums of the scores, of their products in pairs, and of weights."""
+    each, places = np.ones(len(scores)) if weights is None else weights, dict.fromkeys(cells)
+    if len(places) > _MOST_ELLIPSES:
+        return LevelSums(_MOST_ELLIPSES, None)
+    codes = np.fromiter(map({cell: code for code, cell in enumerate(places)}.get, cells), np.intp, len(cells))
+    terms = np.column_stack([scores, *(scores * scores[:, [axis]] for axis in range(scores.shape[1])), each])
+    kept, names = ~np.isnan(scores[:, 0]) & (each > 0), [clip(cell or "", _LABEL_LENGTH) for cell in places]
+    return LevelSums.of(names, codes[kept], terms[kept], each[kept], _MOST_ELLIPSES)
+
+
+def groups_of(totals: LevelSums, n_axes: int) -> dict[str, Group]:
+    groups = {}
+    for level, sums in (totals.sums or {}).items():
+        centre, products, (mean_weight,) = np.split(sums[1:] / sums[0], [n_axes, -1])
+        count, scatter = sums[0] / mean_weight, products.reshape(n_axes, -1) - np.outer(centre, centre)
+        groups[level] = Group(count, centre, scatter / (1 - 1 / count))
+    return groups

@@ -18,6 +18,8 @@ from app.errors import Unavailable
 from app.logs import log_failure
 from app.report.scene import ImageFormat, Scene
 
+Drawing = Future[dict[str, bytes]]  # the pictures, by their kind
+
 
 class Painter:
     def __init__(self, timeout_seconds: float = 60) -> None:
@@ -25,8 +27,19 @@ class Painter:
         self._lock = threading.Lock()
         self._pool: ProcessPoolExecutor | None = None
 
-    def paint(self, kind: str, scene: Scene, answer_format: ImageFormat) -> bytes:
-        drawing, deadline = self._submit(kind, scene, answer_format), time.monotonic() + self._timeout_seconds
+    def paint(self, kind: str, scene: Scene, image: ImageFormat) -> bytes:
+        return self.finish(self.start([kind], scene, image))[kind]
+
+    def start(self, kinds: list[str], scene: Scene, image: ImageFormat) -> Drawing:
+        with self._lock:
+            with suppress(BrokenExecutor):
+                if self._pool:
+                    return self._pool.submit(_draw, kinds, scene, image, self._timeout_seconds)
+            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
+            return self._pool.submit(_draw, kinds, scene, image, self._timeout_seconds)
+
+    def finish(self, drawing: Drawing) -> dict[str, bytes]:
+        deadline = time.monotonic() + self._timeout_seconds
         try:
             while not wait([drawing], 0.05).done:
                 check_cancelled()
@@ -38,14 +51,6 @@ class Painter:
             raise Unavailable("drawing_stopped", "The process that draws plots stopped. Try again.") from None
         finally:
             drawing.cancel()
-
-    def _submit(self, kind: str, scene: Scene, answer_format: ImageFormat) -> Future[bytes]:
-        with self._lock:
-            with suppress(BrokenExecutor):
-                if self._pool:
-                    return self._pool.submit(_draw, kind, scene, answer_format, self._timeout_seconds)
-            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
-            return self._pool.submit(_draw, kind, scene, answer_format, self._timeout_seconds)
 
     def close(self) -> None:
         pool, self._pool = self._pool, None
@@ -64,12 +69,12 @@ def _start_worker() -> None:
     logging.disable()  # Matplotlib's remarks on its font cache would break the parent's log of JSON lines
 
 
-def _draw(kind: str, scene: Scene, answer_format: ImageFormat, timeout_seconds: float) -> bytes:
+def _draw(kinds: list[str], scene: Scene, image: ImageFormat, timeout_seconds: float) -> dict[str, bytes]:
     from app.report.plots import draw
 
     signal.setitimer(signal.ITIMER_REAL, timeout_seconds)  # SIGALRM ends a stuck worker, and the pool is replaced
     try:
-        return draw(kind, scene, answer_format)
+        return {kind: draw(kind, scene, image) for kind in kinds}
     except Exception as error:
         log_failure("drawing_failed", error)  # its frames do not reach the parent
         raise

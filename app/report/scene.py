@@ -2,30 +2,34 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Literal, Self
 
 import numpy as np
 
-from app.core.anomalies import ControlLimits, leaves_variance_out
 from app.core.arrays import Indexes, Matrix, Vector
-from app.core.loadings import Loadings, loadings_of
+from app.core.associations import Association
+from app.core.loadings import Loadings, in_order, loadings_of
 from app.core.pca import PCA
 from app.core.selection import DEFAULT_THRESHOLD
+from app.core.statistics import leaves_variance_out
 from app.model.model import Model
 from app.report.wording import percent, short, shortened
 
 ImageFormat = Literal["svg", "png"]
 
-MODEL_PLOTS = ("scree", "cumulative", "loadings", "correlation-circle")
-ROW_PLOTS = ("correlation-circle", "scores", "biplot", "anomalies", "t2-q")
+MODEL_PLOTS = ("scree", "cumulative", "loadings", "correlation-circle", "cross-validation")
+ROW_PLOTS = ("correlation-circle", "scores", "biplot", "anomalies", "t2-q", "contributions")
 PLANE_PLOTS = ("correlation-circle", "scores", "biplot")
-ALARM_PLOTS = ("anomalies", "t2-q")
+ALARM_PLOTS = ("anomalies", "t2-q", "contributions")
 
 MOST_GROUPS = 10  # that colours can tell apart
 GRID_ROWS = 20  # of the loadings plot
 NAME_LETTERS = 18  # of a name in a plot
 _ARROWS = 15
 _DESCRIBED_COMPONENTS = 6
+_DESCRIBED_ROTATED = 12  # a later one matters as much as the first
+_SUPPLEMENTARY = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,16 +39,17 @@ class Plane:
     axes: list[int]  # from 0
     titles: list[str]
     correlations: Matrix  # (d, axes)
-    deviations: Vector  # (axes,): the training scores' sds
+    std: Vector  # (axes,): of the training scores
+    between: float  # the correlation of the two
 
     @classmethod
     def of(cls, pca: PCA, axes: list[int]) -> Self:
-        found = loadings_of(pca, max(axes) + 1)
+        found = loadings_of(pca, max(axes) + 1, pca.rotation)
         titles = [
             f"{found.names[axis]} ({percent(found.ratios[axis])} of the {_variance(pca.center)})" for axis in axes
         ]
-        deviations = np.ones(len(axes)) if pca.whiten else np.sqrt(pca.eigenvalues[axes])
-        return cls(axes, titles, found.correlations[:, axes], deviations)
+        std = np.ones(len(axes)) if pca.whiten or pca.rotation is not None else np.sqrt(pca.eigenvalues[axes])
+        return cls(axes, titles, found.correlations[:, axes], std, found.component_correlations[axes[0], axes[-1]])
 
     @cached_property
     def arrows(self) -> list[int]:
@@ -85,10 +90,30 @@ class Group:
 @dataclass(frozen=True, eq=False)
 class Scores:
     cloud: Cloud
-    groups: dict[str, Group] = field(default_factory=dict)  # by the value of `color_by`
-    # The correlations of each label column of numbers with the first components, over all the rows.
-    supplementary: dict[str, Vector] = field(default_factory=dict)
-    weighted: bool = False
+    groups: dict[str, Group]  # by the value of `color_by`
+    associations: dict[str, Association]  # of each label with the first components, over all the rows
+    weighted: bool
+    errors: Matrix | None  # of the predictions, as `predicted_and_measured` sums them
+
+    @property
+    def supplementary(self) -> dict[str, Vector]:
+        """The first labels of numbers, each with its correlations."""
+        found = ((name, each.correlations) for name, each in self.associations.items() if each.correlations is not None)
+        return dict(islice(found, _SUPPLEMENTARY))
+
+
+@dataclass(frozen=True)
+class Limits:
+    t2: float
+    q: float | None
+    false_alarm_rate: float | None  # unknown for a caller's own limits, and for the textbook's
+    held_out: bool  # the rows are the fit's own, and each was judged by a model without it
+
+
+@dataclass(frozen=True, eq=False)
+class Contributions:
+    row: int  # from 1
+    parts: Vector  # (d,): they sum to T² over its limit plus Q over its limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,18 +130,24 @@ class Scene:
     needed: int | None  # to reach the threshold; None if the known components do not
     has_residual: bool  # whether the kept components leave any variance out
     loadings: Loadings  # of the first few kept components that have variance
+    target: str | None
+    cv_rmse: list[float]
     plane: Plane | None = None
     scores: Scores | None = None
     alarms: Cloud | None = None  # of T² and Q; then the blamed columns, their cells, and the cells that were expected
-    outliers: Cloud | None = None  # of each row's distance over the robust screen's cut-off
-    limits: ControlLimits | None = None
-    limits_note: str = ""
+    limits: Limits | None = None
+    contributions: Contributions | None = None
+    n_rows: int = 0  # of the table, usable or not
+    recall: dict[int, float] = field(default_factory=dict)  # by the count of components
 
     @classmethod
     def of(cls, model: Model, axes: list[int] | None) -> Self:
         pca, encoder, threshold = model.pca, model.encoder, model.spec.variance_threshold or DEFAULT_THRESHOLD
         levels = [(name, level) for name, levels in encoder.levels.items() for level in levels]
-        possible = model.most_components
+        possible, described = (
+            model.most_components,
+            _DESCRIBED_COMPONENTS if pca.rotation is None else _DESCRIBED_ROTATED,
+        )
         return cls(
             columns=model.columns,
             levels=dict(enumerate(levels, len(encoder.numeric))),
@@ -129,7 +160,9 @@ class Scene:
             threshold=threshold,
             needed=model.components_for(threshold),
             has_residual=leaves_variance_out(pca),
-            loadings=loadings_of(pca, min(int(np.count_nonzero(pca.explained_variance)), _DESCRIBED_COMPONENTS)),
+            loadings=loadings_of(pca, min(int(np.count_nonzero(pca.explained_variance)), described), pca.rotation),
+            target=model.spec.target_column,
+            cv_rmse=list(model.regression.cv_rmse) if model.regression else [],
             plane=Plane.of(pca, axes) if axes else None,
         )
 
@@ -141,6 +174,8 @@ class Scene:
     @property
     def correlations(self) -> str:
         """What the loadings are: a correlation that is taken about 0 is a cosine."""
+        if self.loadings.is_oblique:
+            return "pattern coefficients"
         return "correlations" if self.centred else "cosines"
 
     @cached_property
@@ -161,13 +196,33 @@ class Scene:
         """Each component's top columns in turn, grouped by the component that they follow most closely."""
         ranked = [self.loadings.strongest(component, most) for component in range(len(self.loadings.names))]
         in_turn = dict.fromkeys(top[rank] for rank in range(most) for top in ranked if rank < len(top))
-        return self.loadings.in_order(list(in_turn)[:most])
+        return in_order(self.loadings.pattern, list(in_turn)[:most])
+
+    def report_plots(self) -> list[str]:
+        """The kinds that have something to show. A vector's elements mean nothing singly, so none draws those."""
+        has_arrows = self.plane and len(self.plane.axes) == 2 and not self.vector
+        shown = {
+            "scree": True,
+            "cumulative": True,
+            "cross-validation": self.cv_rmse,
+            "loadings": not self.vector,
+            "correlation-circle": has_arrows,
+            "recall": self.recall,
+            "scores": self.scores,
+            "biplot": self.scores and has_arrows,
+            "predictions": self.scores and self.scores.errors is not None and self.scores.errors.ndim == 1,
+            "anomalies": self.alarms,
+            "t2-q": self.alarms and self.has_residual,
+        }
+        return [kind for kind, is_shown in shown.items() if is_shown]
 
     def letters(self) -> set[str]:
         """All those in users' text that a plot may show."""
         clouds = filter(None, (self.scores.cloud if self.scores else None, self.alarms))
         cells = (cell or "" for cloud in clouds for name, cells in cloud.labels.items() for cell in (name, *cells))
-        return set("".join([*self.columns, *cells, *(self.scores.supplementary if self.scores else ())]))
+        return set(
+            "".join([*self.columns, self.target or "", *cells, *(self.scores.supplementary if self.scores else ())])
+        )
 
 
 def _variance(centred: bool) -> str:

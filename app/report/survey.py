@@ -1,164 +1,159 @@
 """One pass over a table, for all that its plots and its report show of the rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
 
-from app.core.anomalies import BLAMED_COLUMNS, Anomalies, find_anomalies
+from app.core.anomalies import BLAMED_COLUMNS
 from app.core.arrays import Matrix, Vector
-from app.core.imputation import sample_size
-from app.core.outliers import Screen, fit_screen
-from app.errors import Notice, RowError
+from app.core.associations import LabelTotals, LevelSums
+from app.errors import InvalidInput, Notice
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
-from app.pipeline.dataset import Uploaded, analysed_only
+from app.pipeline.dataset import Uploaded
+from app.pipeline.detector import Detector
 from app.pipeline.gaps import Gaps
+from app.pipeline.labels import LabelSurvey
 from app.pipeline.project import Step
-from app.pipeline.sample import draw_sample
-from app.report.cloud import Sampler
-from app.report.scene import Scene, Scores
-from app.report.supplementary import LabelTotals, as_numbers
+from app.report.cloud import Sampler, group_sums, groups_of
+from app.report.prediction import predicted_and_measured
+from app.report.scene import Contributions, Limits, Scene, Scores
 from app.tables.names import Names
 from app.tables.table import Block, Labels
 from app.tables.writers import Rows
 
-_LABELS_READ = 8
-_SUPPLEMENTARY = 12
+_LABELS_SHOWN = 8  # among which colours and names are sought
 
 
 @dataclass(eq=False)
 class _Measured(Rows):
-    """`values` holds what must not overflow, and `shown` what the cloud keeps. A distance over 1 is flagged."""
+    """`values` holds what must not overflow, and `shown` what a cloud keeps. A distance over 1 is flagged."""
 
     distances: Vector
     shown: Matrix
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
+class _Findings:
+    """Of one block."""
+
+    gaps: Gaps = field(default_factory=Gaps)
+    rows: dict[str, _Measured] = field(default_factory=dict)  # by the name of their step
+    labels: dict[str, LabelTotals] = field(default_factory=dict)
+    groups: dict[str, LevelSums] = field(default_factory=dict)
+    errors: Matrix | float = 0  # of the predictions
+
+
 class Survey:
-    """It finds scores if the scene has a plane, T² and Q if it has limits, and outliers if there is a screen."""
+    """It finds scores if the scene has a plane, and T² and Q if there is a detector."""
 
-    model: Model
-    scene: Scene
-    encoder: Encoder
-    alarm_encoder: Encoder
-    color_by: str | None = None
-    screen: Screen | None = None
+    def __init__(self, model: Model, scene: Scene, encoder: Encoder, detector: Detector | None) -> None:
+        self.model, self.scene, self.encoder, self.detector = model, scene, encoder, detector
+        self._axes = scene.plane.axes if scene.plane else []
+        self._n_scores = max([len(scene.loadings.names), *(axis + 1 for axis in self._axes)])
 
-    @property
-    def axes(self) -> list[int]:
-        return self.scene.plane.axes if self.scene.plane else []
-
-    def run(self, rows: Uploaded) -> tuple[Scene, list[Notice]]:
-        scan, weight = rows.scan, self.model.spec.weight_column
-        names, labels = Names(scan.table.columns), scan.selected.labels
-        coloring = names.require([self.color_by], "color_by") if self.color_by else {}
-        categorical = {name: labels[name] for name in self.encoder.levels}
-        shown = dict(islice(((name, at) for name, at in labels.items() if name != weight), _LABELS_READ)) | coloring
-        aside = {*categorical, *scan.selected.features, weight}
-        measures = (name for name, at in labels.items() if name not in aside and _may_measure(names, at))
-        wanted = {*islice(measures, _SUPPLEMENTARY), weight} if self.axes else set()
-        numbers = {name: at for name, at in labels.items() if name in wanted}
-        survey = replace(self, color_by=next(iter(coloring), None))
-        while True:
-            # The reader parses the columns that it takes for numbers, since only it knows their decimal mark.
-            parsed = {name: at for name, at in numbers.items() if scan.table.columns[at].kind == "number"}
-            chosen = scan.selecting(features=scan.selected.features | parsed, labels=shown | categorical | numbers)
-            try:
-                return survey._scan(replace(rows, scan=chosen), list(shown), list(numbers), list(parsed))
-            except RowError as error:  # a label column may hold anything, and is then not one of numbers
-                if (column := error.places[0].column) not in parsed:
-                    raise
-                del numbers[column]
-
-    def _scan(
-        self, rows: Uploaded, shown: list[str], numbers: list[str], parsed: list[str]
-    ) -> tuple[Scene, list[Notice]]:
-        steps = {}
-        if self.axes:
-            steps["scores"] = Step(self.encoder, self._scores)
-        if self.scene.limits:
-            steps["anomalies"] = Step(self.alarm_encoder, self._statistics)
-        if self.screen:
-            steps["screen"] = Step(self.encoder, self._robust_distances)
-        width = rows.scan.selected.width - len(parsed)
-
-        def work(block: Block) -> tuple[list[tuple[Rows, Gaps]], LabelTotals]:
-            results = [step(replace(block, values=block.values[:, :width])) for step in steps.values()]
-            if not self.axes:
-                return results, LabelTotals()
-            columns = dict(zip(parsed, block.values[:, width:].T.astype(np.float64), strict=True))
-            columns |= as_numbers({name: block.labels[name] for name in numbers if name not in parsed})
-            markers = [*self.encoder.markers.numbers, np.inf, -np.inf]
-            columns = {name: np.where(np.isin(column, markers), np.nan, column) for name, column in columns.items()}
-            weights = columns.pop(self.model.spec.weight_column or "", None)
-            grouping = {name: block.labels[name] for name in ([self.color_by] if self.color_by else shown)}
-            return results, LabelTotals.of(results[0][0].values, self.axes, grouping, columns, weights)
-
-        samplers = {name: Sampler(shown) for name in ("scores", "anomalies", "screen")}
-        gaps, totals = Gaps(), None
+    def run(self, rows: Uploaded, color_by: str | None) -> tuple[Scene, list[Notice]]:
+        labels, target = rows.scan.selected.labels, self.model.spec.target_column
+        coloring = Names(rows.scan.table.columns).require([color_by], "color_by") if color_by else {}
+        self._labels = LabelSurvey(rows.scan, self.model, self._n_scores)
+        self._color_by = next(iter(coloring), None)
+        shown = (pair for pair in labels.items() if pair[0] != self._labels.weight_column)
+        self._shown = dict(islice(shown, _LABELS_SHOWN)) | coloring
+        needed = {name: index for name, index in labels.items() if name in self.encoder.levels or name == target}
         with np.errstate(all="ignore"):
-            for results, more in rows.scan.map(work, rows.workers):
-                gaps += results[0][1]  # every step sees the same ones
-                totals = totals + more if totals else more
-                for name, (measured, _) in zip(steps, results, strict=True):
-                    assert isinstance(measured, _Measured)
-                    samplers[name].add(measured.distances, measured.shown, measured.labels)
-            assert totals
-            supplementary, weighted = totals.correlations(), self.model.spec.weight_column in numbers
-            points, alarms, outliers = (sampler.cloud(self.color_by, supplementary) for sampler in samplers.values())
-            scores = Scores(points, totals.groups_of(points.color_by), supplementary, weighted) if points else None
-        scene = replace(self.scene, scores=scores, alarms=alarms, outliers=outliers)
-        return scene, [*rows.scan.notices, *_gap_notices(steps, gaps)]
+            return self._labels.run(rows, self._shown | needed, self._one_pass)
+
+    def _one_pass(self, rows: Uploaded) -> tuple[Scene, list[Notice]]:
+        if self.detector and (self.scene.vector or self.detector.may_hold_out(rows.row_count)):
+            rows = rows.for_many_passes()
+        self.rows = rows  # a vector's recall is measured from them afterwards
+        steps = {"scores": Step(self.encoder, self._scores)} if self._axes else {}
+        if self.detector:
+            self.detector, rows = self.detector.for_table(rows)
+            steps["anomalies"] = Step(self.detector.encoder, self._statistics)
+        samplers, total = {name: Sampler(list(self._shown)) for name in ("scores", "anomalies")}, _Findings()
+        for found in rows.scan.map(lambda block: self._examine(steps, block), rows.workers):
+            for name, measured in found.rows.items():
+                samplers[name].add(measured.distances, measured.shown, measured.labels)
+            for name, later in found.groups.items():
+                total.groups[name] = total.groups[name].merged(later) if name in total.groups else later
+            self._labels.add(found.labels)
+            total.gaps, total.errors = total.gaps + found.gaps, total.errors + found.errors
+
+        associations, scores = self._labels.associations(), None
+        quantities = [name for name, association in associations.items() if association.kind == "numeric"]
+        points, alarms = (sampler.cloud(self._color_by, quantities) for sampler in samplers.values())
+        if points:
+            groups = groups_of(total.groups[points.color_by], len(self._axes)) if points.color_by else {}
+            errors = np.asarray(total.errors) if np.any(total.errors) else None
+            scores = Scores(points, groups, associations, bool(self._labels.weight_column), errors)
+        dropping = " and ".join(name for name, step in steps.items() if step.encoder.missing == "drop")
+        gaps = (total.gaps.notices(step.encoder, f"The {dropping} leave out") for step in steps.values())
+        notices = [*rows.scan.notices, *dict.fromkeys(notice for found in gaps for notice in found)]
+        scene = replace(self.scene, n_rows=total.gaps.scanned, scores=scores, alarms=alarms)
+        if detector := self.detector:
+            scene = replace(
+                scene,
+                limits=Limits(detector.limits.t2, detector.limits.q, detector.false_alarm_rate, detector.held_out),
+            )
+            notices += detector.notices
+        return scene, notices
+
+    def _examine(self, steps: dict[str, Step], block: Block) -> _Findings:
+        found = _Findings()
+        for name, step in reversed(steps.items()):  # so that the missing values counted are the scores'
+            rows, found.gaps = step(block)
+            assert isinstance(rows, _Measured)
+            found.rows[name] = rows
+        if scores := found.rows.get("scores"):
+            weights = self._labels.weights_of(block)
+            found.labels = self._labels.totals_of(block, scores.values[:, : self._n_scores])
+            grouping = [self._color_by] if self._color_by else self._shown
+            found.groups = {name: group_sums(block.labels[name], scores.shown, weights) for name in grouping}
+            if self.model.spec.target_column in block.labels:
+                outputs = scores.values[:, self._n_scores :]
+                pairs, found.errors = predicted_and_measured(self.model, block, outputs, self._labels)
+                scores.shown = np.hstack([scores.shown, pairs])
+        return found
 
     def _scores(self, encoded: Encoded, labels: Labels) -> Rows:
-        pca = self.model.pca
-        scores = pca.transform(encoded.matrix, max(max(self.axes) + 1, len(self.scene.loadings.names)))
-        squares = (scores[:, self.axes] ** 2 / (1 if pca.whiten else pca.eigenvalues[self.axes])).sum(axis=1)
-        scores[np.isinf(squares)] = np.inf
-        return _Measured(labels, scores, squares, scores[:, self.axes])
+        """The values are the scores, and then any predictions."""
+        assert self.scene.plane
+        pca, regression = self.model.pca, self.model.regression
+        values = pca.transform(encoded.matrix, self._n_scores)
+        squares = ((values[:, self._axes] / self.scene.plane.std) ** 2).sum(axis=1)
+        values[np.isinf(squares)] = np.inf
+        if regression:
+            values = np.hstack([values, regression.predict(pca.unrotated.transform(encoded.matrix))])
+        return _Measured(labels, values, squares, values[:, self._axes])
 
     def _statistics(self, encoded: Encoded, labels: Labels) -> Rows:
-        assert self.scene.limits
-        found = find_anomalies(self.model.pca, encoded.matrix, self.scene.limits)
+        assert self.detector
+        found, limits, encoder = self.detector.anomalies(encoded), self.detector.limits, self.detector.encoder
         statistics = np.column_stack([found.t2, found.q])
-        limits = np.array([self.scene.limits.t2, np.inf if self.scene.limits.q is None else self.scene.limits.q])
-        ratios = np.where(statistics == 0, 0, statistics / limits).max(axis=1)  # a calibrated limit can be 0
+        ratios = np.where(statistics == 0, 0, statistics / [limits.t2, np.inf if limits.q is None else limits.q])
+        distances = np.where(found.flagged, ratios.max(axis=1).clip(min=1.001), ratios.max(axis=1).clip(max=1))
+
+        cells, sent = (
+            np.array([found.seen, found.expected]),
+            None if encoder.whole_row else encoded.values[found.flagged],
+        )
+        cells = np.where(found.blamed < len(encoder.numeric), encoder.preprocessing.invert(cells, sent), cells)
         blame = np.full((3, len(statistics), BLAMED_COLUMNS), -1.0)
-        blamed = np.where(found.contributions > 0, found.blamed, -1)
-        blame[:, found.flagged, : blamed.shape[1]] = blamed, *_in_own_units(self.alarm_encoder, encoded, found)
-        return _Measured(labels, statistics, ratios, np.hstack([statistics, *blame]))
-
-    def _robust_distances(self, encoded: Encoded, labels: Labels) -> Rows:
-        assert self.screen
-        distances = self.screen.distances(encoded.matrix[:, : len(self.encoder.numeric)])
-        return _Measured(labels, np.empty((len(distances), 0)), distances, distances[:, np.newaxis])
+        blame[:, found.flagged, : found.blamed.shape[1]] = np.where(found.contributions > 0, found.blamed, -1), *cells
+        return _Measured(labels, statistics, distances, np.hstack([statistics, *blame]))
 
 
-def screen_for(rows: Uploaded, encoder: Encoder) -> Screen | None:
-    """The outlier screen of these rows' columns of numbers, if they have any."""
-    rows = replace(rows, scan=analysed_only(rows.scan, encoder.levels))
-    sample = encoder.numeric and draw_sample(rows, encoder, sample_size(len(encoder.columns)))
-    return fit_screen(sample.rows[:, : len(encoder.numeric)]) if sample else None
-
-
-def _may_measure(names: Names, index: int) -> bool:
-    """Whether a label column can be a quantity, and not a code. JSON's `labels` have no kind until they are read."""
-    column = names.columns[index]
-    is_number = column.kind == "number" or column.is_label
-    as_number = Names([replace(column, name=names.all[index], kind="number")])
-    return is_number and not (column.zero_padded or index in names.saved_indexes or as_number.why_label(0))
-
-
-def _in_own_units(encoder: Encoder, encoded: Encoded, found: Anomalies) -> list[Matrix]:
-    """The blamed cells as they were seen and as they were expected, with `preprocess` undone."""
-    cells, is_number = np.array([found.seen, found.expected]), found.blamed < len(encoder.numeric)
-    return list(np.where(is_number, encoder.preprocessing.invert(cells, encoded.values[found.flagged]), cells))
-
-
-def _gap_notices(steps: dict[str, Step], gaps: Gaps) -> list[Notice]:
-    encoders = {name: step.encoder for name, step in steps.items() if name != "screen"}
-    dropping = " and ".join(name for name, encoder in encoders.items() if encoder.missing == "drop")
-    notices = (gaps.notices(encoder, f"The {dropping} leave out") for encoder in encoders.values())
-    return list(dict.fromkeys(notice for found in notices for notice in found))
+def contributions_of(rows: Uploaded, detector: Detector, number: int) -> Contributions:
+    """Of the row at this place, from 1. The table is read only as far as that."""
+    detector, rows = detector.for_table(rows)
+    step = Step(detector.encoder, lambda encoded, labels: Rows(labels, detector.contributions(encoded)))
+    passed = 0
+    for block in rows.scan.map(step, rows.workers):
+        if number <= passed + len(block[0].values):
+            if np.isnan(parts := block[0].values[number - passed - 1]).any():
+                raise InvalidInput("missing_value", f"Row {number:,} has a missing value, so it was not scored.")
+            return Contributions(number, parts)
+        passed += len(block[0].values)
+    raise InvalidInput("no_such_row", f"There is no row {number:,}: the table has {passed:,}.")

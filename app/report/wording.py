@@ -71,7 +71,7 @@ def fixed(value: float, digits: int = 2) -> str:
 
 def amount(value: float) -> str:
     """Three significant digits or more, for a figure of any size."""
-    return f"{value:,.0f}" if 100 <= value < 1e7 else f"{value:.3g}"
+    return (f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:z.3g}").replace("-", "−")
 
 
 def apart(one: float, other: float) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from app.errors import Unavailable
 from app.memory import Budget
 from app.pipeline.threads import Capacity, Workers
+from app.report.painter import Painter
 from app.service.jobs.roots import Roots
 from app.service.jobs.runner import Runner
 from app.service.sweeper import Sweeper
@@ -33,6 +34,7 @@ class Service:
     memory: Budget
     roots: Roots
     runner: Runner
+    painter: Painter
     sweeper: Sweeper
 
 
@@ -51,9 +53,10 @@ def open_service(settings: Settings) -> Iterator[Service]:
         Workers(settings.threads) as workers,
         Capacity(settings.max_active, settings.max_queue) as capacity,
         contextlib.closing(Runner(Jobs(blobs, settings.job_timeout_seconds), settings, memory)) as runner,
+        contextlib.closing(Painter()) as painter,
         sweeper.running(settings.sweep_seconds),
     ):
-        yield Service(settings, blobs, models, aliases, workers, capacity, memory, roots, runner, sweeper)
+        yield Service(settings, blobs, models, aliases, workers, capacity, memory, roots, runner, painter, sweeper)
 
 
 def _keep_freed_memory() -> None:

@@ -1,11 +1,11 @@
 """Plots and reports, of a model alone or with rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import Field
 
-from app.core.anomalies import DEFAULT_ALPHA, own_row_limits
 from app.core.pca import PCA
 from app.errors import InvalidInput, NotFound, Notice, listing, quote, remedy
 from app.model.model import Model
@@ -14,19 +14,16 @@ from app.options import Name, Options, Text
 from app.pipeline.checks import dominant_column
 from app.pipeline.dataset import Uploaded
 from app.pipeline.opening import open_for_model
-from app.pipeline.own_rows import are_own_rows
 from app.report.document import write_report
 from app.report.findings import Findings
-from app.report.painter import Painter
 from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Scene
-from app.report.survey import Survey, screen_for
-from app.service.anomalies import AnomalyOptions, anomaly_encoder, limits_for
+from app.report.survey import Survey, contributions_of
+from app.service.anomalies import AnomalyOptions, detector_for
 from app.service.applying import requested_encoder
 from app.service.context import Service
 from app.service.diagnostics import diagnose
+from app.service.recall import recall_of
 from app.tables.upload import Upload
-
-_painter = Painter()
 
 
 class PlotOptions(Options):
@@ -38,14 +35,20 @@ class PlotOptions(Options):
     )
 
 
-class RowPlotOptions(AnomalyOptions, PlotOptions):
+class _RowOptions(AnomalyOptions, PlotOptions):
     color_by: Name | None = Field(
         default=None,
         description="The column that colours the rows. If not given, the first label column with 2 to 10 values.",
     )
 
 
-class RowReportOptions(RowPlotOptions):
+class RowPlotOptions(_RowOptions):
+    row: int | None = Field(
+        default=None, ge=1, le=2**53, description="The row, from 1, that the contributions plot draws."
+    )
+
+
+class RowReportOptions(_RowOptions):
     table_name: Text | None = Field(
         default=None, max_length=1000, description="What the report calls the table whose rows it shows."
     )
@@ -57,86 +60,88 @@ class Picture:
     warnings: list[Notice]
 
 
-def plot_model(model: Model, kind: str, options: PlotOptions, answer_format: ImageFormat) -> Picture:
+def plot_model(service: Service, model: Model, kind: str, options: PlotOptions, image: ImageFormat) -> Picture:
     _check_kind(kind, MODEL_PLOTS, "shows rows, which a model does not keep, so it needs a table.")
-    return Picture(_painter.paint(kind, _scene(model, kind, options), answer_format), [])
+    scene = _scene(model, kind, options)
+    if kind == "cross-validation" and not scene.cv_rmse:
+        raise InvalidInput("not_cross_validated", "This model's count was not chosen by cross-validating a target.")
+    return Picture(service.painter.paint(kind, scene, image), [])
 
 
 def plot_rows(
-    service: Service, model: Model, upload: Upload, kind: str, options: RowPlotOptions, answer_format: ImageFormat
+    service: Service, model: Model, upload: Upload, kind: str, options: RowPlotOptions, image: ImageFormat
 ) -> Picture:
-    """Its limits are those of `anomalies`, so that the two count alike."""
     _check_kind(kind, ROW_PLOTS, "shows the model alone, so it takes no table.")
-    limits, limit_warnings = limits_for(model, options) if kind in ALARM_PLOTS else (None, [])
-    scene = replace(_scene(model, kind, options), limits=limits)
-    rows, survey = _open(service, model, upload, options, scene)
-    scene, warnings = survey.run(rows)
+    scene, rows = _scene(model, kind, options), _open(service, model, upload, options)
+    detector = detector_for(service, model, options) if kind in ALARM_PLOTS else None
+    if detector and kind == "contributions":
+        if not options.row:
+            remedies = [remedy("Draw the first row", row=1)]
+            raise InvalidInput("invalid_option", "The contributions plot needs a row to draw.", remedies=remedies)
+        scene = replace(scene, contributions=contributions_of(rows, detector, options.row))
+        return Picture(service.painter.paint(kind, scene, image), [*rows.scan.notices, *detector.notices])
+    survey = Survey(model, scene, requested_encoder(service, model, options), detector)
+    scene, warnings = survey.run(rows, options.color_by)
     if not (scene.scores or scene.alarms):
         detail = "Every row has a missing value, so there is none to draw."
         raise InvalidInput("no_rows", detail, remedies=[MISSING_REMEDIES["mean"]])
-    scene = _with_note(scene, model, options, own_rows=False)
-    return Picture(_painter.paint(kind, scene, answer_format), warnings + limit_warnings)
+    return Picture(service.painter.paint(kind, scene, image), warnings)
 
 
 def report_model(service: Service, model: Model, options: PlotOptions) -> Picture:
-    return _report(service, model, _scene(model, "scores", options), [])
+    return _report(service, model, _scene(model, "scores", options), lambda scene: (scene, []), None)
 
 
 def report_rows(service: Service, model: Model, upload: Upload, options: RowReportOptions) -> Picture:
-    """A model suits its own rows too well for the usual limits, so those get their own, and a robust screen."""
-    scene, (limits, warnings) = _scene(model, "scores", options), limits_for(model, options)
-    rows, survey = _open(service, model, upload, options, scene)
-    alpha, calibrated = options.alpha or DEFAULT_ALPHA, model.record.limits
-    if own_rows := are_own_rows(rows, model):
-        survey = replace(survey, screen=screen_for(rows, survey.encoder))
-        if not (calibrated or options.t2_limit):
-            limits = replace(limits, t2=own_row_limits(model.pca, alpha).t2)
-    scene, more = replace(survey, scene=replace(scene, limits=limits)).run(rows)
+    def with_rows(scene: Scene) -> tuple[Scene, list[Notice]]:
+        encoder, detector = requested_encoder(service, model, options), detector_for(service, model, options)
+        survey = Survey(model, scene, encoder, detector)
+        scene, warnings = survey.run(rows, options.color_by)
+        if scene.vector and scene.scores and scene.scores.cloud.total > 1:
+            found = recall_of(model, survey.rows, encoder)
+            scene = replace(scene, recall=dict(zip(found.n_components, found.recall, strict=True)))
+        return scene, warnings
 
-    rate = calibrated.false_alarm_rate if calibrated else 1 - (1 - alpha) ** (1 if limits.q is None else 2)
-    chance = None if options.t2_limit or options.q_limit else rate
-    scene = _with_note(scene, model, options, own_rows=own_rows)
-    return _report(service, model, scene, more + warnings, own_rows, chance, options.table_name)
+    rows = _open(service, model, upload, options)
+    return _report(service, model, _scene(model, "scores", options), with_rows, options.table_name)
 
 
 def _report(
     service: Service,
     model: Model,
     scene: Scene,
-    warnings: list[Notice],
-    own_rows: bool = False,
-    chance: float | None = None,
-    table_name: str | None = None,
+    with_rows: Callable[[Scene], tuple[Scene, list[Notice]]],
+    table_name: str | None,
 ) -> Picture:
-    has_plane = scene.plane and len(scene.plane.axes) == 2
-    possible = {
-        "correlation-circle": has_plane,
-        "scores": scene.scores,
-        "biplot": scene.scores and has_plane,
-        "anomalies": scene.alarms,
-        "t2-q": scene.alarms and scene.has_residual,
-    }
-    kinds = dict.fromkeys(kind for kind in (*MODEL_PLOTS, *ROW_PLOTS) if possible.get(kind, True))
-    plots = {kind: _painter.paint(kind, scene, "svg") for kind in kinds}
-
+    """The model's own plots are drawn while the rows are read, and the others while it is diagnosed."""
+    early = [kind for kind in scene.report_plots() if kind not in ROW_PLOTS]
+    first = service.painter.start(early, scene, "svg")
+    scene, warnings = with_rows(scene)
+    rest = service.painter.start([kind for kind in scene.report_plots() if kind not in early], scene, "svg")
     if diagnostics := diagnose(service, model) if model.growable else None:
         warnings = diagnostics.warnings + warnings
-    found = Findings(model, scene, _once_each(model, warnings, is_own_table=own_rows))
+    found = Findings(model, scene, _once_each(model, warnings, scene.n_rows))
     if diagnostics:
         found = replace(found, vif=diagnostics.vif, suggested=vars(diagnostics.suggested_components))
-    page = write_report(found, plots, diagnostics=diagnostics, own_rows=own_rows, chance=chance, table_name=table_name)
-    return Picture(page, found.notices)
+    plots = service.painter.finish(first) | service.painter.finish(rest)
+    return Picture(write_report(found, plots, diagnostics=diagnostics, table_name=table_name), found.notices)
 
 
-def _once_each(model: Model, later: list[Notice], *, is_own_table: bool) -> list[Notice]:
+def _once_each(model: Model, later: list[Notice], n_rows: int) -> list[Notice]:
     """The fit's warnings that still apply, and then those that say something else."""
     said = {warning.code for warning in model.record.warnings}
     settled = {"suspect_row"} if "outliers_dropped" in said else set()
-    repeated = said if is_own_table else said & {"constant_columns", "dominant_column"}
+    is_same_table = n_rows == model.pca.n_samples + model.record.n_rows_dropped
+    repeated = said if is_same_table else said & {"constant_columns", "dominant_column"}
     if model.pca.center:  # a child's numbers were never checked
         later = [*later, *dominant_column(model.columns, model.pca.std / model.pca.scale)]
     own = (warning for warning in model.record.warnings if warning.code not in settled)
     return list(dict.fromkeys([*own, *(warning for warning in later if warning.code not in repeated)]))
+
+
+def _open(service: Service, model: Model, upload: Upload, options: _RowOptions) -> Uploaded:
+    scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
+    return Uploaded(scan, service.workers, upload.scratch)
 
 
 def _check_kind(kind: str, allowed: tuple[str, ...], complaint: str) -> None:
@@ -171,22 +176,3 @@ def _axes(pca: PCA, options: PlotOptions) -> list[int]:
     if not pca.eigenvalues[last - 1]:
         raise InvalidInput("no_variance", f"Component {last} has no variance to draw.", remedies=remedies)
     return [x - 1, y - 1]
-
-
-def _open(
-    service: Service, model: Model, upload: Upload, options: RowPlotOptions, scene: Scene
-) -> tuple[Uploaded, Survey]:
-    scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
-    encoders = requested_encoder(service, model, options), anomaly_encoder(service, model, options)
-    return Uploaded(scan, service.workers, upload.scratch), Survey(model, scene, *encoders, options.color_by)
-
-
-def _with_note(scene: Scene, model: Model, options: AnomalyOptions, *, own_rows: bool) -> Scene:
-    note, count = "", model.pca.effective_count
-    if model.record.limits and not (options.t2_limit or options.q_limit):
-        note = f"Limits calibrated on {model.record.limits.n_rows:,} normal rows"
-    elif own_rows and not options.t2_limit:
-        note = "Limits for the rows that were fitted"
-    if scene.limits and scene.limits.t2 >= (count - 1) ** 2 / count and not own_rows:
-        note = "A row that was fitted cannot reach the limit for T²"
-    return replace(scene, limits_note=note)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from app.core.loadings import axis_uncertainty
 from app.core.pca import component_names
 from app.core.selection import DEFAULT_THRESHOLD
 from app.errors import Notice
@@ -26,7 +27,11 @@ class VarianceOptions(Options):
 
 @dataclass
 class VarianceReport:
-    """The lists cover every component, kept or not; in a model that has no summary, only the kept ones."""
+    """The lists cover every component, kept or not; in a model that has no summary, only the kept ones.
+
+    They are of the principal components, before any rotation. `axis_uncertainty_degrees` covers those that are kept:
+    about how far another sample would turn each. From 20°, a component should not be read alone.
+    """
 
     model_id: str
     n_components: int
@@ -39,6 +44,7 @@ class VarianceReport:
     variance_threshold: float
     n_components_for_threshold: int | None
     elbow: int | None
+    axis_uncertainty_degrees: Numbers
     warnings: list[Notice]
 
     def as_csv(self) -> bytes:
@@ -57,6 +63,6 @@ def variance_report(model: Model, options: VarianceOptions) -> VarianceReport:
         warnings.append(Notice("uncentered", message))
     lists = pca.eigenvalues, pca.ratios, pca.cumulative_ratios, pca.singular_values
     shares = pca.total_variance, pca.retained_ratio
-    return VarianceReport(
-        model.id, pca.n_components, *shares, *lists, threshold, model.components_for(threshold), model.elbow, warnings
-    )
+    counts = model.components_for(threshold), model.elbow
+    angles = axis_uncertainty(pca)
+    return VarianceReport(model.id, pca.n_components, *shares, *lists, threshold, *counts, angles, warnings)

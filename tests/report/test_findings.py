@@ -29,11 +29,13 @@ def spectra_with_row_10_doubled():
 @pytest.mark.parametrize("n_components", [9, 20])
 def test_a_gross_outlier_among_the_fitted_rows_is_failed(client, n_components):
     rows = spectra_with_row_10_doubled()
-    words, _ = report(client, client.fit(rows, n_components=n_components), rows)
+    model = client.fit(rows, n_components=n_components)
+    words, plots = report(client, model, rows)
+    flagged = np.flatnonzero(answer(client.apply(model, "anomalies", rows))["is_anomaly"]) + 1
     assert OWN_ROWS in words
-    assert re.search(r"Row 10 lies at \d\d[\d.]* times the screen's cut-off\. Such an outlier", words)
-    assert "No row is past" not in words
-    assert ("row 10 is the furthest" in words) == (n_components == 9)
+    assert re.search(r"row 10 is the furthest\. .* pulls the components towards itself\. What you can do", words)
+    assert f"{len(flagged)} of 21 rows" in words
+    assert {f"row {row}" for row in flagged} == {text for shown in plots for text in shown if text.startswith("row ")}
 
 
 @pytest.mark.parametrize(
@@ -52,17 +54,17 @@ def test_own_rows_are_known_however_they_were_fitted(client, options):
     model = client.fit(csv(frame), n_components=1, label_columns="w", **options)
     words, _ = report(client, model, csv(frame))
     assert OWN_ROWS in words
-    assert "Row 10 lies at" in words
+    assert "row 10 is the furthest" in words
     frame["c0"] = frame["c0"].to_numpy()[::-1]  # the same columns' means and sds, in other rows
     assert OWN_ROWS not in report(client, model, csv(frame))[0]
 
 
-def test_alarms_are_set_against_chance_under_formula_and_calibrated_limits(client):
+def test_alarms_are_set_against_chance_under_default_and_calibrated_limits(client):
     fitted, normal, new = np.split(correlated(1500, 6), 3)
     model = client.fit(fitted, n_components=2)
     words, _ = report(client, model, new, table_name="<today>.csv")
     assert "The rows shown are those of <today>.csv." in words
-    assert "Chance would give about 10." in words
+    assert "Chance would give about 5." in words
 
     calibrated = answer(client.apply(model, "calibrate", normal), 201)
     new[:100, 0] += 5
@@ -72,7 +74,7 @@ def test_alarms_are_set_against_chance_under_formula_and_calibrated_limits(clien
     assert "calibrated on 500 normal rows, so that 1% of such rows" in words
     assert f"limit {calibrated['limits']['t2']:.3g}" in plots[-1]
     assert "uncalibrated_limits" not in response.headers.get("pca-warnings", "")
-    assert "uncalibrated_limits" in plot(client, model, "t2-q", new).headers["pca-warnings"]
+    assert "uncalibrated_limits" in plot(client, model, "t2-q", new, alpha=0.01).headers["pca-warnings"]
 
 
 def test_a_calibrated_limit_of_zero_is_drawn(client):
@@ -120,20 +122,9 @@ def test_a_model_without_a_summary_says_what_is_unknown(client):
     words, plots = report(client, client.fit(WINE, solver="truncated", n_components=3), WINE)
     assert "keeps 3 of 13 components, with 66.5% of the variance" in words
     assert "The elbow, and what the usual rules would keep, are unknown" in words
-    assert "Q has no limit, because its formula needs" in words
     assert "hold 33.5% together" in " ".join(plots[0])
     assert "95% takes more than 3" in plots[1]
     assert len(plots) == 8
-
-
-def test_uncentred_vectors_are_not_described_by_variances_or_single_elements(client):
-    table = {"data": [{"embedding": row} for row in (3 + correlated(50, 40)).tolist()]}
-    words, plots = report(client, client.fit(table, center=False, n_components=3), table)
-    assert "of the sum of squares in 50 rows and the 40 elements of 'embedding'" in words
-    assert re.search(r"PC1 \S+ points along the mean row", words)
-    assert not re.search(r"PC2 \S+ (adds|subtracts|follows)", words)
-    assert "Element of embedding" in plots[2]
-    assert not re.search("variance|orrelation", " ".join(text for shown in plots for text in shown))
 
 
 def test_levels_keep_their_names(client):

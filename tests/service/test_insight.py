@@ -70,7 +70,7 @@ def test_extreme_magnitudes_give_numbers_in_every_route(client, unit, scaling):
     assert nulls_in(diagnostics) == len(diagnostics["warnings"])
     assert diagnostics["rank"] == 4
     anomalies = answer(client.apply(model, "anomalies", rows, alpha=1e-15))
-    assert nulls_in(anomalies) == warning_codes(anomalies).count("no_q_limit")
+    assert nulls_in(anomalies) == 1 + warning_codes(anomalies).count("no_q_limit")
     assert answer(client.post("/v1/models/import", json=client.part(model, "export"))) == model
 
 
@@ -169,13 +169,13 @@ def test_an_odd_row_is_flagged_and_its_column_blamed(client, wine):
 def test_any_alpha_gives_limits(client, alpha):
     rows = correlated(3, 4)
     found = answer(client.apply(client.fit(rows, n_components=1), "anomalies", rows, alpha=alpha))
-    assert not nulls_in(found)
+    assert nulls_in(found) == 1  # false_alarm_rate
     assert found["is_anomaly"] == [alpha > 0.5] * 3
 
 
 def test_q_has_no_limit_when_no_variance_is_left_out(client):
     found = answer(client.apply(client.fit(WINE, variance_threshold=1), "anomalies", WINE))
-    assert (found["q_limit"], warning_codes(found)) == (None, ["uncalibrated_limits", "no_q_limit"])
+    assert (found["q_limit"], warning_codes(found)) == (None, ["no_q_limit"])
     assert found["is_anomaly"] == [t2 > found["t2_limit"] for t2 in found["t2"]]
 
 

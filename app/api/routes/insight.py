@@ -7,7 +7,8 @@ from fastapi import Response
 from app.api.http.answers import respond
 from app.api.http.operations import Call, Router
 from app.options import Options
-from app.service import diagnostics, loadings, variance
+from app.service import associations, diagnostics, loadings, variance
+from app.service.associations import AssociationOptions
 from app.service.loadings import LoadingsOptions
 from app.service.variance import VarianceOptions
 
@@ -52,8 +53,29 @@ def get_loadings(call: Call[LoadingsOptions]) -> Response:
     """Say what each component means, by its correlations with the columns.
 
     With `format=csv` in the query string, it answers one row for each column: its correlations and its communality.
+    Add `layout=paper` for the table that a paper prints.
     """
     found = loadings.loadings(call.service, call.model, call.options)
+    content = found.as_csv(call.options.layout) if call.format == "csv" else found
+    return respond(content, call.format, model=call.model, warnings=found.warnings)
+
+
+@read_route(
+    "POST",
+    "/v1/models/{model}/associations",
+    "getAssociations",
+    options=AssociationOptions,
+    body="table",
+    answer=associations.Associations,
+    formats=("json", "csv"),
+    work="heavy",
+)
+def get_associations(call: Call[AssociationOptions]) -> Response:
+    """Say how much of each component each label column accounts for.
+
+    A label that is constant, or that names the rows, is passed over. As CSV, it answers one row for each label.
+    """
+    found = associations.associations(call.service, call.model, call.upload, call.options)
     content = found.as_csv() if call.format == "csv" else found
     return respond(content, call.format, model=call.model, warnings=found.warnings)
 

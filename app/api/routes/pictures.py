@@ -23,9 +23,9 @@ _PLOT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; sa
 def get_plot(call: Call[PlotOptions]) -> Response:
     """Draw a plot of the model.
 
-    The kinds are `scree`, `cumulative`, `loadings` and `correlation-circle`.
+    The kinds are `scree`, `cumulative`, `loadings`, `correlation-circle` and, with a target, `cross-validation`.
     """
-    return _show(call, pictures.plot_model(call.model, call.path["kind"], call.options, call.format))
+    return _show(call, pictures.plot_model(call.service, call.model, call.path["kind"], call.options, call.format))
 
 
 @plot_route("POST", "/v1/models/{model}/plots/{kind}", "plotRows", options=RowPlotOptions, body="table")
@@ -33,7 +33,8 @@ def plot_rows(call: Call[RowPlotOptions]) -> Response:
     """Draw a plot of rows.
 
     The kinds are `scores`, `biplot`, `anomalies`, `t2-q` and `correlation-circle`, which gains an arrow for each label
-    column of numbers. Of a long table they show a sample and the most extreme rows.
+    column of numbers. Of a long table they show a sample and the most extreme rows. `contributions` draws each
+    column's part in the alarm statistics of one `row`.
     """
     kind = call.path["kind"]
     return _show(call, pictures.plot_rows(call.service, call.model, call.upload, kind, call.options, call.format))

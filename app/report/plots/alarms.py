@@ -11,11 +11,12 @@ from app.core.arrays import Matrix, Vector
 from app.report.plots.naming import write_names
 from app.report.plots.points import draw_points
 from app.report.plots.rows import number_rows, sample_note
-from app.report.plots.style import FAR, RED, heading
+from app.report.plots.style import BLUE, FAR, PALE, RED, heading
 from app.report.scene import NAME_LETTERS, Cloud, Scene
 from app.report.wording import amount, counted, shortened
 
 _T2, _Q = "T²: within the model", "Q: off the model"
+_BARS = 12
 
 
 def control_charts(figure: Figure, scene: Scene) -> None:
@@ -51,6 +52,20 @@ def t2_against_q(figure: Figure, scene: Scene) -> None:
     _name_rows(axes, cloud, places, list(range(min(cloud.flagged, 5))))
 
 
+def contributions(figure: Figure, scene: Scene) -> None:
+    assert scene.contributions
+    parts, width = scene.contributions.parts, len(scene.columns)
+    shown = sorted(np.argsort(-np.abs(parts), kind="stable")[:_BARS], key=lambda column: -parts[column])
+    figure.set_figheight(1.2 + 0.23 * len(shown))
+    axes = figure.add_subplot(xlabel="Part of T² ÷ limit + Q ÷ limit", ylim=(len(shown) - 0.4, -0.6))
+    axes.barh(range(len(shown)), parts[shown].clip(-FAR, FAR), color=np.where(parts[shown] > 0, BLUE, PALE))
+    axes.set_yticks(range(len(shown)), shortened((scene.columns[column] for column in shown), NAME_LETTERS))
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.grid(axis="x")
+    note = f"The largest {len(shown)} of {width:,} columns" if len(shown) < width else ""
+    heading(figure, f"Contributions to row {scene.contributions.row:,}", f"They sum to {amount(parts.sum())}", note)
+
+
 def _scale(axes: Axes, name: Literal["x", "y"], title: str, limit: float | None, values: Vector) -> Vector:
     """Set up one axis, with a line at its limit. Returns where on it the values are drawn."""
     values, level, axis = values.clip(max=FAR), min(limit or 0, FAR), axes.xaxis if name == "x" else axes.yaxis
@@ -77,12 +92,16 @@ def _scale(axes: Axes, name: Literal["x", "y"], title: str, limit: float | None,
 
 def _heading(figure: Figure, scene: Scene, title: str) -> None:
     assert scene.alarms
-    cloud, no_limit = scene.alarms, ""
-    if scene.limits and scene.limits.q is None:
-        unknown = "Q has no limit until the model is calibrated"
-        no_limit = unknown if scene.has_residual else "No variance is left out, so Q has no limit"
+    assert scene.limits
+    cloud, limits = scene.alarms, scene.limits
+    notes = {
+        f"Limits for {(limits.false_alarm_rate or 0) * 100:g}% of false alarms": limits.false_alarm_rate,
+        "Each row is judged as if held out of the fit": limits.held_out,
+        "Q has no limit": limits.q is None,
+        sample_note(cloud): True,
+    }
     title = f"{title}: {cloud.flagged:,} of {counted(cloud.total, 'row')}"
-    heading(figure, title, scene.limits_note, no_limit, sample_note(cloud))
+    heading(figure, title, *(note for note, applies in notes.items() if applies))
 
 
 def _name_rows(axes: Axes, cloud: Cloud, places: Matrix, rows: list[int]) -> None:

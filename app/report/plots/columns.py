@@ -10,6 +10,7 @@ from app.report.plots.style import BLUE, GREEN, GREY, INK, PALE, WIDTH, heading
 from app.report.scene import GRID_ROWS, NAME_LETTERS, Plane, Scene
 from app.report.wording import counted, fixed, is_number, percent, short, shortened
 
+_GRID_COLUMNS = 6
 _CURVES = 4
 _CURVE_STEPS = 600
 _DOTS = 1000
@@ -33,7 +34,7 @@ def correlation_circle(figure: Figure, scene: Scene) -> None:
     axes.plot(*tips[dots].T, ".", color=PALE, markersize=4, zorder=1)
     note = f"Arrows for {len(named)} of {len(tips):,} columns, and dots for {len(dots):,} more" if len(dots) else ""
     title = "Correlation circle" if scene.centred else "Circle of cosines"
-    heading(figure, title, note, supplementary_note(scene))
+    heading(figure, title, note, *arrow_notes(scene))
     draw_arrows(axes, scene, named, BLUE)
 
 
@@ -59,27 +60,33 @@ def draw_arrows(axes: Axes, scene: Scene, columns: list[int], color: str, stretc
     write_names(axes, tips, names, arrows=True, colors=[GREEN] * len(extra) + [INK] * len(columns))
 
 
-def supplementary_note(scene: Scene) -> str:
-    has_any = scene.scores and scene.scores.supplementary
-    return "Dashed: correlations of labels, which were not fitted" if has_any else ""
+def arrow_notes(scene: Scene) -> list[str]:
+    assert scene.plane
+    notes = {
+        f"The components correlate at {fixed(scene.plane.between)}, so angles mislead": scene.loadings.is_oblique,
+        "Dashed: correlations of labels, which were not fitted": scene.scores and scene.scores.supplementary,
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 def _grid(figure: Figure, scene: Scene) -> None:
     found, shown = scene.loadings, scene.leading_columns(GRID_ROWS)
-    cells = found.correlations[shown]
+    cells = found.pattern[shown, :_GRID_COLUMNS]
     figure.set_figheight(1.1 + 0.23 * len(shown))
     axes = figure.add_subplot(frame_on=False)
     axes.pcolormesh(cells, cmap="RdBu", vmin=-1.4, vmax=1.4, edgecolors="white", linewidth=0.5)
     for (row, place), value in np.ndenumerate(cells):
         color = "white" if abs(value) > 0.8 else INK
         axes.text(place + 0.5, row + 0.5, fixed(value), ha="center", va="center", color=color, in_layout=False)
-    titles = [f"{name}\n{percent(ratio)}" for name, ratio in zip(found.names, found.ratios, strict=True)]
+    titles = [
+        f"{name}\n{percent(ratio)}" for name, ratio in zip(found.names[:_GRID_COLUMNS], found.ratios, strict=False)
+    ]
     axes.set_xticks(np.arange(len(titles)) + 0.5, titles)
     axes.set_yticks(np.arange(len(shown)) + 0.5, [scene.plot_names[column] for column in shown])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.invert_yaxis()
     note = f"The leading {len(shown)} of {len(scene.columns):,} columns" if len(shown) < len(scene.columns) else ""
-    heading(figure, f"Loadings: {scene.correlations} with each component", note, _first(len(titles), scene))
+    heading(figure, f"Loadings: {scene.correlations}", note, _first(len(titles), scene))
 
 
 def _curves(figure: Figure, scene: Scene) -> None:
@@ -89,7 +96,7 @@ def _curves(figure: Figure, scene: Scene) -> None:
     figure.set_figheight(1.4 + shown)
     panels = figure.subplots(shown, sharex=True, squeeze=False)[:, 0]
     starts = np.arange(0, width, width // _CURVE_STEPS + 1)
-    for axes, name, ratio, curve in zip(panels, found.names, found.ratios, found.correlations.T, strict=False):
+    for axes, name, ratio, curve in zip(panels, found.names, found.ratios, found.pattern.T, strict=False):
         # The band from each stretch's least to its greatest keeps every peak, however many columns there are.
         axes.fill_between(starts, np.fmin.reduceat(curve, starts), np.fmax.reduceat(curve, starts), color=BLUE, lw=1.2)
         axes.set(ylabel=f"{name}\n{percent(ratio)}", ylim=(-1.1, 1.1), yticks=[-1, 0, 1])
@@ -97,7 +104,7 @@ def _curves(figure: Figure, scene: Scene) -> None:
     ticks = np.linspace(0, width - 1, 5).round().astype(int)
     panels[-1].set_xticks(ticks, [str(tick) if scene.vector else short(scene.columns[tick], 8) for tick in ticks])
     panels[-1].set_xlabel(f"Element of {short(scene.vector, 24)}" if scene.vector else "Column")
-    heading(figure, f"Loadings: {scene.correlations} with each component", _first(shown, scene))
+    heading(figure, f"Loadings: {scene.correlations}", _first(shown, scene))
 
 
 def _first(shown: int, scene: Scene) -> str:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 from app.core.arrays import Matrix
-from app.report.plots.style import GREY, INK
+from app.report.plots.style import GREY, INK, fix_layout
 
 _TURNS = np.radians(range(-165, 181, 15))
 _GAPS = (3, 9, 17, 27, 39, 53, 69)  # points
@@ -22,9 +22,7 @@ def write_names(
     """Each name in turn takes the best free place near its point, or is left out. This fixes the figure's layout."""
     figure = axes.get_figure(root=True)
     assert figure
-    if figure.get_layout_engine():
-        figure.draw_without_rendering()
-        figure.set_layout_engine(None)
+    fix_layout(figure)
     spots, origin = axes.transData.transform(points), axes.transData.transform((0, 0))
     frame = axes.get_window_extent().get_points()
     marks = np.concatenate([spots, *(origin + (spots - origin) * part for part in np.arange(0.1, 1, 0.05) if arrows)])

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from app.core.arrays import Matrix
-from app.report.plots.columns import draw_arrows, plane_axes, supplementary_note
+from app.report.plots.columns import arrow_notes, draw_arrows, plane_axes
 from app.report.plots.naming import write_names
 from app.report.plots.points import draw_points
 from app.report.plots.style import FAR, INK, PALE, WIDTH, heading
@@ -24,7 +24,7 @@ _ELLIPSE_ROWS = 4  # fewer give no useful covariance
 def scores(figure: Figure, scene: Scene) -> None:
     assert scene.plane
     assert scene.scores
-    cloud, places = scene.scores.cloud, scene.scores.cloud.values.clip(-FAR, FAR)
+    cloud, places = scene.scores.cloud, scene.scores.cloud.values[:, : len(scene.plane.axes)].clip(-FAR, FAR)
     figure.set_figheight(4.3)
     if is_plane := len(scene.plane.axes) == 2:
         axes = plane_axes(figure, scene.plane)
@@ -53,7 +53,7 @@ def biplot(figure: Figure, scene: Scene) -> None:
     assert scene.plane
     assert scene.scores
     cloud, named = scene.scores.cloud, scene.plane.arrows
-    places = cloud.values / scene.plane.deviations
+    places = cloud.values[:, :2] / scene.plane.std
     reach = max(float(np.abs(places).max()), 2.0)
     extra = [correlations[scene.plane.axes] for correlations in scene.scores.supplementary.values()]
     longest = max(np.abs(np.vstack([*extra, scene.plane.correlations[named]])).max(), 1e-9)
@@ -64,7 +64,7 @@ def biplot(figure: Figure, scene: Scene) -> None:
     draw_points(figure, cloud, [(axes, places)])
     which = f"{len(named)} of {len(scene.columns):,} columns" if len(named) < len(scene.columns) else "columns"
     units = "standard deviations" if scene.centred else "root mean squares"
-    heading(figure, "Biplot", f"Rows in {units}; {which} as arrows", supplementary_note(scene), sample_note(cloud))
+    heading(figure, "Biplot", f"Rows in {units}; {which} as arrows", *arrow_notes(scene), sample_note(cloud))
     draw_arrows(axes, scene, named, INK, 0.8 * reach / longest)
 
 

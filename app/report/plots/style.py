@@ -60,6 +60,15 @@ def fallback_families(letters: set[str]) -> list[str]:
     return families
 
 
+def fix_layout(figure: Figure) -> None:
+    """Lay the figure out, for good. Left to itself, Matplotlib would draw it an extra time to do that."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+        for axes in figure.axes:
+            axes.apply_aspect()
+
+
 def heading(figure: Figure, title: str, *notes: str) -> None:
     """The title, and under it whatever the plot leaves out. The figure grows to make room for that."""
     lines = [line for note in notes for line in textwrap.wrap(note, _NOTE_LETTERS)]
