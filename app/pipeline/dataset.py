@@ -59,9 +59,9 @@ class Uploaded:
 
     def for_many_passes(self) -> "Uploaded":
         table = self.scan.table
-        if isinstance(table, _Spooled) or not (table.is_text or (table.is_sparse and self.scan.selected.sparse)):
+        if isinstance(table, Spooled) or not (table.is_text or (table.is_sparse and self.scan.selected.sparse)):
             return self
-        return replace(self, scan=replace(self.scan, table=_Spooled(self.scan, self.workers, self.scratch.spool())))
+        return replace(self, scan=replace(self.scan, table=Spooled(self.scan, self.workers, self.scratch.spool())))
 
 
 def count_rows(dataset: Dataset) -> int:
@@ -92,16 +92,18 @@ class _Peeked(Wrapper):
             yield read
 
 
-class _Spooled(Wrapper):
+class Spooled(Wrapper):
     """A table whose blocks are parsed or converted once, and then read from a spool. The selection is the scan's."""
 
     def __init__(self, scan: Scan, workers: Workers | None, spool: Spool) -> None:
         super().__init__(scan.table)
         self._selected, self._spool, self.row_count = scan.selected.for_reader, spool, 0
         self._spans: list[tuple[int, int]] = []
-        for rows, content in replace(scan, selected=self._selected).map(_pickled, workers):
+        self.has_bare_rows = False
+        for rows, is_bare, content in replace(scan, selected=self._selected).map(_pickled, workers):
             self._spans.append((spool.size, spool.write(content)))
             self.row_count += rows
+            self.has_bare_rows |= is_bare
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         return (partial(self._block, number) for number in range(len(self._spans)))
@@ -116,5 +118,5 @@ class _Spooled(Wrapper):
         return Block(**members | {"locate": lambda *cell: original().locate(*cell)})
 
 
-def _pickled(block: Block) -> tuple[int, bytes]:
-    return _rows_in(block), pickle.dumps(vars(block) | {"locate": None}, protocol=5)
+def _pickled(block: Block) -> tuple[int, bool, bytes]:
+    return _rows_in(block), block.bare is not None, pickle.dumps(vars(block) | {"locate": None}, protocol=5)
