@@ -9,6 +9,7 @@ from app.core.outliers import Screen
 from app.errors import InvalidInput
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
+from app.pipeline.checks.review import Cut, Reading, Review, Watched
 from app.pipeline.dataset import Uploaded, analysed_only, count_rows
 from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser
@@ -47,7 +48,7 @@ def with_weights(scan: Scan, encoder: Encoder, model: Model) -> tuple[Scan, Enco
 
 
 def may_be_own(n_rows: int, model: Model) -> bool:
-    return 0 <= n_rows - model.pca.n_samples <= model.record.n_rows_dropped
+    return 0 <= n_rows - model.pca.n_samples <= model.record.n_rows_dropped + len(model.record.summary_rows)
 
 
 def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
@@ -59,7 +60,9 @@ def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
     scan, encoder = with_weights(rows.scan, model.encoder, model)
     if encoder.weight_column != model.spec.weight_column:
         return None
-    rows = replace(rows, scan=analysed_only(scan, model.encoder.levels))
+    totals_cut = Cut(model.encoder.markers.numbers, hashes=record.summary_rows)
+    review = Review(model, Reading.of(scan), totals_cut, signs=[])  # the fit has reviewed them already
+    fitted = Watched(replace(rows, scan=analysed_only(scan, model.encoder.levels)), review)
 
     # The record says what was done to the rows. A derived model's options need not.
     missing = model.spec.missing if record.n_values_filled else "drop"
@@ -69,12 +72,12 @@ def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
     encoder = replace(training_encoder(model), missing=missing, target=None)
     summariser = Summariser(encoder, rows.scan.context.limits, cross_products=False, rotation=(pca.mean, whitening))
     try:
-        n_rows = rows.row_count
+        n_rows = fitted.row_count
         if missing != "drop" or spec.outliers == "drop":  # those take passes that a count can spare
-            n_rows = count_rows(rows)
+            n_rows = count_rows(fitted)
         if n_rows and not may_be_own(n_rows, model):
             return None
-        totals, summariser = summarise_rows(rows, replace(model, spec=spec), summariser)
+        totals, summariser = summarise_rows(fitted, replace(model, spec=spec), summariser)
     except InvalidInput:  # the fit would have refused these rows
         return None
     if not totals.summary or totals.summary.count != pca.n_samples:

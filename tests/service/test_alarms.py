@@ -167,6 +167,13 @@ def test_the_fits_own_outliers_do_not_clear_themselves(client, shape, options):
     assert not alarms(client, model, rows[1:])["held_out"]
 
 
+def test_the_fits_own_table_is_known_with_its_row_of_totals(client):
+    rows = factors(40, 30) + 20
+    table = csv(np.vstack([rows, rows.sum(axis=0)]))
+    assert alarms(client, model := client.fit(table), table)["held_out"]
+    assert model["n_samples"] == 40
+
+
 def test_a_weighted_fit_knows_its_own_rows_and_scores_those_of_no_weight(client):
     rows, weights = factors(300, 8), np.resize([1, 4, 0], 300)
     rows[weights == 0] *= 20
