@@ -20,8 +20,7 @@ from app.pipeline.sample import Candidates, Sample, dense
 Gathered = Candidates | Sample | None
 
 _SAMPLE_CELLS = 1 << 20
-_SPARSE_SAMPLE_CELLS = 1 << 24
-_SAMPLE_ROWS = 100, 2000  # the fewest and the most
+_FEWEST_ROWS, _FEWEST_SPARSE_ROWS, _MOST_ROWS = 100, 300, 2000  # in a sample
 _CHUNK_CELLS = 1 << 16
 _ENOUGH_ROWS = 30  # to show a tail
 _MOST_PARENTS = 5  # the largest speak for the others
@@ -41,8 +40,8 @@ def gathered(sample: Gathered, later: Gathered) -> Gathered:
     if not isinstance(sample, Sample):
         if isinstance(later, Sample):
             return later
-        cells = _SAMPLE_CELLS if isinstance(later.rows, np.ndarray) else _SPARSE_SAMPLE_CELLS
-        sample = Sample(int(np.clip(cells // later.rows.shape[1], *_SAMPLE_ROWS)))
+        fewest = _FEWEST_ROWS if isinstance(later.rows, np.ndarray) else _FEWEST_SPARSE_ROWS
+        sample = Sample(int(np.clip(_SAMPLE_CELLS // later.rows.shape[1], fewest, _MOST_ROWS)))
     sample.add(later)
     return sample
 
