@@ -19,6 +19,7 @@ _MOST_WARNINGS = 5
 _DATE = re.compile(r"(.*[\W_])?(?i:date(time)?)|.*[a-z]Date|(?i:date[ _.]of[ _.]).*", re.DOTALL)
 _ID = re.compile(r"(?<![^\W\d_])(?i:id)(?![^\W\d_])|(?<![A-Z])I[Dd](?![a-z])")
 _NINES = np.array([float(f"{'9' * whole}.{'9' * part}") for whole in range(1, 11) for part in range(4)])
+_NINES = np.union1d(_NINES, _NINES[_NINES < 10_000].astype(np.float32))  # and as single precision holds them
 
 Codes = dict[float, list[str]]  # the columns that hold each
 
@@ -97,7 +98,7 @@ def codes_among(levels: Levels) -> Codes:
 
 
 def code_notice(found: Mapping[float, list[str]], code: str = "suspect_value") -> Notice:
-    texts = [f"{value:.15g}" for value in found]
+    texts = [f"{value:.7g}" if value % 1 and abs(value) < 10_000 else f"{value:.17g}" for value in found]
     columns = list(dict.fromkeys(name for names in found.values() for name in names))
     message = f"{' and '.join(texts[:5])} in {listing(columns, 5)} may stand for no reading: no other value is like it."
     return Notice(code, message, columns, [remedy(f"Count {' and '.join(texts[:5])} as missing", na_values=texts)])
@@ -114,8 +115,8 @@ def dominant_column(names: Sequence[str], scaled_std: Vector) -> Iterator[Notice
 
 def _candidates(profile: Profile) -> set[tuple[int, float]]:
     """Round extremes that stand clear of the rest, codes that the pass counted, and nines within a column's range."""
-    sample, extremes = profile.sample, np.array([profile.low, profile.high], np.float32).astype(np.float64)
-    is_nines = np.isin(np.abs(extremes), _NINES.astype(np.float32))
+    sample, extremes = profile.sample, np.array([profile.low, profile.high])
+    is_nines = np.isin(np.abs(extremes), _NINES)
     sides, places = np.nonzero((is_nines | (extremes % 1 == 0)) & (profile.high > profile.low))
     values = np.where(sides, profile.high[places], profile.low[places])
     found = set(list(profile.codes)[: 16 * _MOST_CANDIDATES])
@@ -137,7 +138,7 @@ def _candidates(profile: Profile) -> set[tuple[int, float]]:
 def _judged(profile: Profile, place: int, value: float) -> bool | None:
     """Whether the signs that a value is a code are strong or weak; None if there are none."""
     cells, size = profile.sample[:, place], abs(value)
-    is_nines = bool(np.isclose(size, _NINES, rtol=1e-7, atol=0).any()) and (value < 0 or size > 90)
+    is_nines = size in _NINES and (value < 0 or size > 90)
     rest = cells[np.abs(cells - value) > 2 * (is_nines and size > 90)]  # codes come in families: 97, 98, 99
     levels, repeats = np.unique(rest[rest != 0], return_counts=True)
     if len(rest) < 4 or not len(levels) or not np.ptp(rest):
@@ -149,12 +150,14 @@ def _judged(profile: Profile, place: int, value: float) -> bool | None:
     # How often a value of the rest is repeated: by the chance that two are equal, and by the commonest.
     usual = seen * max(((repeats * (repeats - 1)).sum() + 1) / len(rest) ** 2, (repeats.max() - 2) / len(cells) / 2)
     is_repeated = count >= 3 + 5 * usual and len(levels) > 10
+    if value > 0 and ((rest % 10 == 9).mean() > 0.5 or value < min(1.25 * rest.max(), 900)):  # prices, or percentages
+        is_nines = False
     if is_nines:
         # The chance of so far a value under a Pareto tail, times that of its being all nines in one of the columns.
         middle, extremes = np.median(rest), np.abs(profile.low if value < 0 else profile.high)
         tail = (np.abs(rest - middle).max() / abs(value - middle)) ** 2 / (100 if has_wrong_sign else 1)
         rivals = 1 + np.count_nonzero((extremes > size / 3) & (extremes < 3 * size) & (extremes != size))
-        chance = tail * rivals / size ** min(count, 2) / (100 if (rest % 1).any() else 1)
+        chance = tail * rivals / size ** min(count, 2) / (10 if (rest % 1).any() else 1)
         if (is_repeated and (size > 90 or has_wrong_sign)) or ((gap > 1 or has_wrong_sign) and chance < 1e-4):
             return True
     elif (

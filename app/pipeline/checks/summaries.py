@@ -149,7 +149,7 @@ class _Judge:
         spreads = std, std * np.sqrt(1 - 1 / count), std**2, std / np.sqrt(count)
         expected = np.array([total, mean, mixed, *spreads, count, *_quantiles(ordered, _QUANTILES)])[:, np.newaxis]
         # The statistic may have been taken before the group's own values were rounded.
-        rounding = self._unit * np.where(expected == total, np.sqrt(count), 0.5) + 5e-6 * np.abs(expected)
+        rounding = self._unit * count ** np.where(expected == total, 0.5, -0.5) + 5e-6 * np.abs(expected)
         errors = np.abs(values - expected)  # (kinds, run, columns)
         is_equal = errors <= digit / 2 + rounding
         misses = (~is_equal & ~np.isnan(values)).sum(axis=2)
@@ -160,6 +160,7 @@ class _Judge:
         # 1 ÷ the density of the group's values there: as if they were normal or, if less, by the nearest quarter of them.
         distances, nearest = np.abs(group - values[:, np.newaxis]), len(group) // 4
         reach = np.fmin(2.5 * std + np.abs(expected - mean), 8 * np.partition(distances, nearest, axis=1)[:, nearest])
+        reach = np.fmin(reach, 4 * np.abs(values))  # zeros and ones come together, in the small rows of counts
         chance = width / (width + self.independence * reach)
         # In a column of few levels, or one that often holds this very value, equality is no surprise.
         levels = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
