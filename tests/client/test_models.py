@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from pca_client import Client, PCAError, PCAWarning
 
-from tests.support import WINE_COLUMNS, WINE_ROWS, Server, assert_close, oracle
+from tests.support import KEY, WINE_COLUMNS, WINE_ROWS, assert_close, oracle
 
 
 def test_an_appended_model_has_the_variance_of_all_the_rows(remote):
@@ -15,7 +15,7 @@ def test_an_appended_model_has_the_variance_of_all_the_rows(remote):
     both = first.append(WINE_ROWS[100:])
     assert (both.parents, both.n_samples, both.tags, both.growable) == ([first.id], 178, ["a", "b ü"], True)
     assert_close(both.variance()["explained_variance"], oracle(WINE_ROWS)[0].explained_variance_)
-    assert not hasattr(both, "components")
+    assert not hasattr(both, "loading")
 
 
 def test_a_calibrated_model_finds_the_odd_row_and_its_drift(remote):
@@ -67,16 +67,42 @@ def test_warnings_have_their_messages_and_the_callers_line(remote):
     with pytest.warns(PCAWarning, match=r"rows_dropped: .*\b1 row") as applying:
         model.transform(rows, dtype="float16")
     assert [warning.filename for warning in (*fitting, *applying)] == [__file__] * 2
-    with pytest.warns(PCAWarning, match="rows_dropped: .*format='json'"):
-        model.transform(np.tile(rows, (60, 1)))
 
 
-def test_the_key_is_given_or_comes_from_the_environment(tmp_path, monkeypatch):
-    with Server(tmp_path, PCA_API_KEYS="secret") as server:
-        with Client(server.url) as client, pytest.raises(PCAError, match="401"):
-            client.fit(np.zeros((500_000, 4)))  # refused while it is still being sent
-        with Client(server.url, "secret") as client:
-            model = client.fit(WINE_ROWS)
-        monkeypatch.setenv("PCA_CLIENT_KEY", "secret")
-        with Client(f"{server.url}/") as client:
-            assert client.model(model.id).info == model.info
+def test_the_key_is_given_or_comes_from_the_environment(keyed_server, monkeypatch):
+    with Client(keyed_server.url) as client, pytest.raises(PCAError, match="401"):
+        client.fit(np.zeros((500_000, 4)))  # refused while it is still being sent
+    with Client(keyed_server.url, f"{KEY}\n") as client:
+        model = client.fit(WINE_ROWS)
+    monkeypatch.setenv("PCA_CLIENT_KEY", KEY)
+    with Client(f"{keyed_server.url}/") as client:
+        assert client.model(model.id).info == model.info
+
+
+def test_errors_and_warnings_name_their_columns_and_a_remedy_gives_keywords(remote):
+    frame = pd.DataFrame(np.tile(WINE_ROWS, (60, 1)), columns=WINE_COLUMNS)
+    frame.loc[3, "hue"] = np.nan
+    with pytest.raises(PCAError) as caught:
+        remote.fit(frame)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert error.columns == ["hue"]
+    with pytest.warns(PCAWarning):
+        model = remote.fit(frame, **error.remedies[0].options)
+    with pytest.warns(PCAWarning, match="values_filled") as warned:
+        model.transform(frame, missing="mean")
+    assert warned[0].message.columns == ["hue"]
+
+
+def test_long_lists_of_columns_travel_in_the_body(remote):
+    names = [f'gène "{number}" & more' for number in range(6000)]
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(6, 6000)), columns=names)
+    chosen = frame.columns[:0:-1]
+    model = remote.fit(frame, feature_columns=chosen, n_components=2, whiten=True)
+    assert (model.columns, model.whiten) == (list(chosen), True)
+    assert model.derive(feature_columns=chosen[1:], whiten=False).columns == list(chosen[1:])
+
+
+def test_a_model_shows_its_variance_and_keeps_names_as_text(remote):
+    with pytest.warns(PCAWarning):
+        model = remote.fit(pd.DataFrame(WINE_ROWS).assign(**{"<b>": 1.0}), n_components=2)
+    assert all(text in model._repr_html_() for text in ("PC2", "36.2%", "55.4%", "&lt;b&gt;"))

@@ -7,12 +7,14 @@ import pytest
 from pca_client.sklearn import RemotePCA
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils import estimator_checks
 
-from tests.support import WINE_COLUMNS, WINE_ROWS, answer, assert_close, oracle
+from tests.support import WINE_COLUMNS, WINE_ROWS, assert_close, oracle
 
 FRAME = pd.DataFrame(WINE_ROWS, range(1000, 1178), WINE_COLUMNS)
 CULTIVARS = [0] * 59 + [1] * 71 + [2] * 48
@@ -51,19 +53,43 @@ def test_its_models_expire_unless_told_otherwise(server, remote):
     assert remote.model(RemotePCA(server.url, ttl_seconds=None).fit(FRAME).model_id_).expires_at is None
 
 
-@pytest.mark.filterwarnings("ignore:label_columns")
-@pytest.mark.parametrize(
-    ("table", "name"),
-    [
-        (FRAME.rename(columns={"hue": "id"}), "id"),
-        (FRAME.assign(note="a"), "note"),
-        (pl.from_pandas(FRAME).with_columns(day=pl.date(2026, 1, 1)), "day"),
-    ],
-)
-def test_a_column_left_unanalysed_is_an_error_and_leaves_no_model(server, client, table, name):
-    with pytest.raises(ValueError, match=f"'{name}'.*feature_columns"):
-        RemotePCA(server.url, tags=["unanalysed"]).fit(table)
-    assert answer(client.get("/v1/models?tag=unanalysed"))["items"] == []
+@pytest.mark.filterwarnings("ignore::pca_client.PCAWarning")
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, lambda frame: frame.to_numpy(float)])
+def test_every_row_and_column_is_analysed_as_scikit_learn_does(server, kind):
+    frame = FRAME.assign(id=range(178), red=np.arange(178) % 3 == 0, hue=FRAME["hue"].where(FRAME["hue"] < 1.4, -999))
+    frame = pd.concat([frame, frame.mean().to_frame().T.astype({"red": bool})])
+    ours, theirs = RemotePCA(server.url, 3, scaling="none").fit(kind(frame)), PCA(3, svd_solver="full").fit(frame)
+    for name in (name for name in vars(theirs) if name.endswith("_") and name != "feature_names_in_"):
+        assert_close(getattr(ours, name), getattr(theirs, name), 1e-8)
+
+
+def test_text_is_a_value_error_that_names_its_column(server):
+    with pytest.raises(ValueError, match="'note'"):
+        RemotePCA(server.url).fit(FRAME.assign(note="a"))
+
+
+@pytest.mark.parametrize("small", [0, 1000])
+def test_a_pickle_outlives_its_model(server, remote, monkeypatch, small):
+    monkeypatch.setattr("pca_client.sklearn._SMALL_SUMMARY_CELLS", small)
+    frame = FRAME.assign(cultivar=CULTIVARS)
+    pca = RemotePCA(server.url, 2, categorical_columns="cultivar").fit(frame)
+    kept, scores = pickle.dumps(pca), pca.transform(frame)
+    remote.model(pca.model_id_).delete()
+    assert_close(pickle.loads(kept).transform(frame), scores, 0)
+
+
+@pytest.mark.filterwarnings("ignore::pca_client.PCAWarning", "ignore::sklearn.exceptions.SkipTestWarning")
+def test_it_passes_scikit_learns_estimator_checks(server):
+    results = estimator_checks.check_estimator(RemotePCA(server.url), on_fail=None)
+    assert {result["check_name"]: result["exception"] for result in results if result["status"] == "failed"} == {}
+    for check in (
+        estimator_checks.check_dataframe_column_names_consistency,
+        estimator_checks.check_get_feature_names_out_error,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform,
+    ):
+        check("RemotePCA", RemotePCA(server.url))
 
 
 def test_feature_columns_has_an_id_analysed(server):

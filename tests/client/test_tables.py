@@ -103,8 +103,8 @@ def test_vectors_come_back_as_vectors(remote):
     model = remote.fit(frame, center=False, n_components=2)
     expected = model.transform(rows)
     assert_close(np.abs(expected), np.abs(rows @ np.linalg.svd(rows.astype(float))[2][:2].T))
-    assert_close(np.stack(model.transform(frame)["embedding"]), expected)
-    short = model.transform(pl.DataFrame({"embedding": rows}), dtype="float32")
+    assert_close(np.stack(model.transform(frame, dtype="float64")["embedding"]), expected)
+    short = model.transform(pl.DataFrame({"embedding": rows}))
     assert short.schema == {"embedding": pl.Array(pl.Float32, 2)}
 
 

@@ -1,10 +1,18 @@
-"""The service's models and aliases."""
+"""The service's models, aliases and jobs."""
 
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from pca_client._connection import Connection, Secret
+from pca_client._bodies import json_body
+from pca_client._connection import Connection, Secret, once
 from pca_client._errors import PCAError
+from pca_client._jobs import Job
+from pca_client._local import LocalService
 from pca_client._model import Model
+from pca_client._tables import pack, pack_request
+
+Place = str | os.PathLike[str]
 
 
 class Client:
@@ -19,6 +27,23 @@ class Client:
     ) -> None:
         self._connection = Connection(url, api_key, timeout, retries)
 
+    @classmethod
+    def local(cls, data_dir: Place | None = None) -> Self:
+        """A client with a private service, which ends with it. Models are kept only if there is a `data_dir`."""
+        service = LocalService(data_dir)
+        client = cls(service.url, service.key)
+        client._connection.resources.callback(service.stop)
+        return client
+
+    @property
+    def url(self) -> str:
+        return self._connection.url
+
+    @property
+    def api_key(self) -> Secret | None:
+        """The key that was given, in a form that prints nothing and that `RemotePCA` takes."""
+        return self._connection.api_key
+
     def __enter__(self) -> Self:
         return self
 
@@ -26,26 +51,85 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._connection.http.close()
+        self._connection.resources.close()
+
+    def health(self, *, ready: bool = True) -> None:
+        """Raise unless the service answers and, with `ready`, reaches its store."""
+        self._connection.send("GET", "health", "ready" if ready else "live")
+
+    def preview(self, table: object, **options: Any) -> Any:
+        """How a fit with these options would read the table: each column's role, and the first rows."""
+        packed, options = pack_request(table, options)
+        return self._connection.document("POST", "tables", "preview", body=packed.body, options=options)
 
     def fit(self, table: object, *, idempotency_key: str | None = None, **options: Any) -> Model:
         """Fit an array, a sparse matrix, a frame or the file at a path, with any of the service's fit options."""
-        info = self._connection.create("models", table=table, key=idempotency_key, options=options)
-        return Model(self._connection, info)
+        return Model.made(self._connection, key=idempotency_key, table=table, options=options)
+
+    def fit_transform(
+        self, table: object, *, idempotency_key: str | None = None, **options: Any
+    ) -> tuple[Model | None, Any]:
+        """The model and the scores, from one upload. With `store=False` nothing is kept, and the model is None."""
+        (packed, options), is_stored = pack_request(table, options), options.get("store", True)
+        headers = once(idempotency_key) if is_stored else None
+        scores, model_id = self._connection.rows("fit-transform", packed=packed, options=options, headers=headers)
+        return self.model(model_id) if is_stored else None, scores
+
+    def append(self, alias: str, table: object, *, idempotency_key: str | None = None, **options: Any) -> Model:
+        """Add rows to an alias's model and move the alias, as one step. Racing callers all keep their rows."""
+        options = {"move_alias": True} | options
+        return Model.made(self._connection, alias, "append", key=idempotency_key, table=table, options=options)
+
+    def merge(self, models: Iterable[Model | str], *, idempotency_key: str | None = None, **options: Any) -> Model:
+        """A new model, of all the rows of these."""
+        return Model.made(
+            self._connection, "merge", key=idempotency_key, options=options | {"models": map(_id, models)}
+        )
+
+    def import_model(self, export: Mapping[str, Any] | Place | bytes) -> Model:
+        """Restore what `Model.export` gave or saved, under its own id."""
+        body = json_body(export) if isinstance(export, Mapping) else pack(export).body
+        return Model.made(self._connection, "import", key=None, body=body)
+
+    def import_parameters(self, *, idempotency_key: str | None = None, **parameters: Any) -> Model:
+        """A model of a PCA that was fitted elsewhere, from its `components`, `mean` and so on."""
+        return Model.made(self._connection, "import", "parameters", key=idempotency_key, body=json_body(parameters))
 
     def model(self, name: str) -> Model:
         """The model with this id, or the one that this alias names now."""
-        return Model(self._connection, self._connection.send("GET", "models", name).json())
+        return Model.named(self._connection, name)
+
+    def models(self, tag: str | Sequence[str] | None = None) -> list[dict[str, Any]]:
+        """An overview of each model that has these tags, newest first."""
+        return list(self._connection.pages("models", tag=tag))
+
+    def start_fit(self, source: Place, *, idempotency_key: str | None = None, **options: Any) -> Job:
+        """Start fitting the files at a path, a glob or an s3:// address of the service's."""
+        return self._start("fit", idempotency_key, options | {"source": source})
+
+    def start_transform(
+        self,
+        model: Model | str,
+        source: Place,
+        destination: Place,
+        *,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Job:
+        """Start writing the scores of files to an empty folder, as Parquet."""
+        places = {"model": _id(model), "source": source, "destination": destination}
+        return self._start("transform", idempotency_key, options | places)
+
+    def job(self, job_id: str) -> Job:
+        return Job(self._connection, {"id": job_id}).refresh()
+
+    def jobs(self) -> list[Job]:
+        """Newest first."""
+        return [Job(self._connection, info) for info in self._connection.pages("jobs")]
 
     def aliases(self) -> dict[str, str]:
         """The id of each alias's model."""
-        found: dict[str, str] = {}
-        cursor = None
-        while True:
-            page = self._connection.document("GET", "aliases", options={"limit": 1000, "cursor": cursor})
-            found |= {alias["name"]: alias["model_id"] for alias in page["items"]}
-            if not (cursor := page["next_cursor"]):
-                return found
+        return {alias["name"]: alias["model_id"] for alias in self._connection.pages("aliases")}
 
     def set_alias(
         self, name: str, model: Model | str, *, if_match: Model | str | None = None, if_new: bool = False
@@ -54,7 +138,7 @@ class Client:
         target = self._model_id(_id(model))  # once, so that every attempt means the same model
         headers = _if_match(if_match) | ({"If-None-Match": "*"} if if_new else {})
         try:
-            self._connection.send("PUT", "aliases", name, json={"model_id": target}, headers=headers)
+            self._connection.send("PUT", "aliases", name, body=json_body({"model_id": target}), headers=headers)
         except PCAError as error:
             if not (error.status in (404, 412) and (lost := error.__cause__)):
                 raise
@@ -76,6 +160,10 @@ class Client:
                     raise
             else:
                 return
+
+    def _start(self, kind: str, key: str | None, options: dict[str, Any]) -> Job:
+        response = self._connection.send("POST", "jobs", kind, options=options, headers=once(key))
+        return Job(self._connection, response.json())
 
     def _model_id(self, name: str) -> str:
         return name if name.startswith("m_") else self._connection.document("GET", "aliases", name)["model_id"]

@@ -7,7 +7,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,33 +17,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from pca_client._bodies import Body
+
 _ARROW = "application/vnd.apache.arrow.stream"
-_CHUNK_BYTES = 1 << 18
-
-
-class Body:
-    """Buffers or a file, which each attempt reads from the start, a chunk at a time."""
-
-    def __init__(self, media_type: str, source: Path | list[Any]) -> None:
-        self._source = source
-        if isinstance(source, Path) and source.exists() and not source.is_file():
-            raise ValueError(f"{source} is not a regular file. Name one, or read the table into a frame.")
-        self.size = source.stat().st_size if isinstance(source, Path) else sum(map(len, source))
-        self.headers = {"Content-Type": media_type, "Content-Length": str(self.size)}
-
-    def __iter__(self) -> Iterator[bytes]:
-        if isinstance(self._source, Path):
-            with self._source.open("rb") as file:
-                yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
-            return
-        pending, size = [], 0
-        for view in (memoryview(buffer) for buffer in self._source):
-            for start in range(0, len(view), _CHUNK_BYTES):
-                pending.append(view[start : start + _CHUNK_BYTES])
-                if (size := size + len(pending[-1])) >= _CHUNK_BYTES:
-                    yield b"".join(pending)
-                    pending, size = [], 0
-        yield b"".join(pending)
 
 
 def read_array(answer: bytes) -> NDArray[Any]:
@@ -57,13 +33,24 @@ class Packed:
     read: Callable[[bytes], Any] = read_array
 
 
-def pack(table: Any) -> Packed:
+def pack_request(table: Any, options: Mapping[str, Any]) -> tuple[Packed, dict[str, Any]]:
+    """The table, and its options with any sample sheet packed too. A sheet is matched by row names, or an index."""
+    keeps_rows = not (options.get("transpose") or options.get("pivot_index"))
+    if (samples := options.get("samples")) is None:
+        return pack(table, keeps_rows=keeps_rows), dict(options)
+    sheet = pack(samples, sends_index=True).body
+    return pack(table, keeps_rows=keeps_rows, sends_index=True), {**options, "samples": sheet}
+
+
+def pack(table: Any, *, keeps_rows: bool = True, sends_index: bool = False) -> Packed:
     if isinstance(table, str | os.PathLike):  # the service knows a format by its first bytes
-        return Packed(Body("application/octet-stream", Path(table)))
+        if (path := Path(table)).exists() and not path.is_file():
+            raise ValueError(f"{path} is not a regular file. Name one, or read the table into a frame.")
+        return Packed(Body("application/octet-stream", [path]))
     if isinstance(table, bytes):
         return Packed(Body("application/octet-stream", [table]))
     if (pandas := sys.modules.get("pandas")) and isinstance(table, pandas.DataFrame):
-        return _pack_pandas(pandas, table)
+        return _pack_pandas(pandas, table, keeps_rows, sends_index)
     if (polars := sys.modules.get("polars")) and isinstance(table, polars.DataFrame):
         body = _arrow_body(table) if find_spec("pyarrow") else _saved(_ARROW, table.write_ipc_stream)  # Polars copies
         return Packed(body, "arrow", polars.read_ipc_stream)
@@ -90,16 +77,21 @@ def _saved(media_type: str, save: Callable[[io.BytesIO], object]) -> Body:
     return Body(media_type, [file.getvalue()])
 
 
-def _pack_pandas(pandas: Any, frame: Any) -> Packed:
-    """The index is not sent. Column names go as text, and those that come back are given their own type again."""
+def _pack_pandas(pandas: Any, frame: Any, keeps_rows: bool, sends_index: bool) -> Packed:
+    """Column names go as text, and those that come back are given their own type again."""
+    index, sent_index = frame.index, []
+    if sends_index and not isinstance(index, pandas.RangeIndex):
+        sent_index = [index.name if index.name is not None and index.name not in frame.columns else "(index)"]
+        frame = frame.set_axis(index.map(str)).reset_index(names=sent_index)
     originals = {str(name): name for name in frame.columns.tolist()}
     if len(names := list(originals)) < frame.shape[1]:
         raise ValueError("Two columns have the same name. Give each its own.")
 
     def restored(answer: Any) -> Any:
         answer.columns = [originals.get(name, name) for name in answer.columns.tolist()]
-        if len(answer) == len(frame):  # which under `transpose` it need not be
-            answer.index = frame.index
+        if keeps_rows and len(answer) == len(frame):
+            answer = answer.drop(columns=sent_index, errors="ignore") if sent_index else answer
+            answer.index = index
         return answer
 
     if not find_spec("pyarrow"):
