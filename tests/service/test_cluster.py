@@ -136,6 +136,11 @@ def test_a_cluster_equals_a_single_fit_even_when_a_worker_is_killed(tmp_path, se
         assert result["note"].equals(FRAME["note"])
         assert_close(result.drop("note").to_numpy(), scores)
 
+        options = {"target_column": "f", "most_variable": 4, "preprocess": "log1p", "outliers": "drop"}
+        job = run(one.client, "fit", source=f"{bucket}/rows/in/part-0.parquet", **options)
+        fitted = {"id": job["model_id"]}, other.client.fit(FRAME.head(2000).write_csv(), **options)
+        assert_close(*(other.client.part(model, "regression")["cv_rmse"] for model in fitted), 1e-6)
+
         lake.put("bad/rows.csv", b"a,b\n1,2\n2,oops\n3,5\n")
         failed = outcome(other.client, start(one.client, "fit", source=f"{bucket}/rows/bad"))
         assert failed["error"]["detail"].startswith(f"{bucket}/rows/bad/rows.csv: Row 2 (line 3)")
