@@ -57,7 +57,7 @@ class Row:
     ours: float
     peer: str
     theirs: float
-    unit: str  # "s", "/s", "MB" or "error"
+    unit: str  # "s", "/s", "MB", "error" or "%"
     target: Goal | None = None
     aim: Goal | None = None
 
@@ -71,7 +71,7 @@ class Row:
 
     @property
     def ratio(self):
-        if self.unit == "error":
+        if self.unit in ("error", "%"):
             return ""
         if self.unit == "MB":
             return f"{self.cost:.2f}× the memory"
@@ -93,7 +93,7 @@ def short_table(cells):
     figures, comparisons = defaultdict(dict), defaultdict(lambda: defaultdict(list))
     for work, ours, peer, theirs, ratio, *_ in cells:
         figures[work][ours] = None
-        comparisons[work][peer].append(ratio or f"its error {theirs}")
+        comparisons[work][peer].append(ratio or theirs)
     lines = [
         (work, ", ".join(figures[work]), "; ".join(f"{peer}: {', '.join(ratios)}" for peer, ratios in peers.items()))
         for work, peers in comparisons.items()
@@ -133,6 +133,8 @@ def _amount(value, unit):
     match unit:
         case "s":
             return f"{value:.2f} s" if value >= 1 else f"{value * 1000:.3g} ms"
+        case "%":
+            return f"{value:.1%}"
         case "error":
             return f"{value:.0e}" if value < 0.01 else f"{value:.2g}"
     return f"{value:,.0f} {unit}".replace(" /", "/")

@@ -34,8 +34,8 @@ def alarms(plan):
             for count, width in SHAPES:
                 rates = [_simulated(ours, count, width, tails, seed) for seed in range(max(plan.sized(20), 2))]
                 false, found = np.mean(rates, axis=0)
-                yield Row(f"{count:,} × {width}, {name}: false", false[0], FORMULAS, false[1], "error", under(0.03))
-                yield Row(f"{count:,} × {width}, {name}: missed", 1 - found[0], FORMULAS, 1 - found[1], "error")
+                yield Row(f"{count:,} × {width}, {name}: false", false[0], FORMULAS, false[1], "%", under(0.03))
+                yield Row(f"{count:,} × {width}, {name}: missed", 1 - found[0], FORMULAS, 1 - found[1], "%")
         if folder := os.environ.get("PLANT_FOLDER"):
             yield from _plant(ours, Path(folder))
 
@@ -52,10 +52,10 @@ def _plant(ours, folder):
     runs = {path.stem: np.loadtxt(path, delimiter=",", skiprows=1) for path in sorted(folder.glob("tep_d*.csv"))}
     model = _fit(ours, runs.pop("tep_d00"))
     false = _flagged(ours, model, runs.pop("tep_d00_te"))
-    yield Row("The plant: false", false[0], FORMULAS, false[1], "error", under(0.03))
+    yield Row("The plant: false", false[0], FORMULAS, false[1], "%", under(0.03))
     for name, rows in runs.items():
         missed = 1 - _flagged(ours, model, rows[160:])  # each fault starts there
-        yield Row(f"The plant, fault {int(name[5:7])}: missed", missed[0], FORMULAS, missed[1], "error")
+        yield Row(f"The plant, fault {int(name[5:7])}: missed", missed[0], FORMULAS, missed[1], "%")
 
 
 def _fit(ours, rows):
