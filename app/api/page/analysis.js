@@ -1,16 +1,18 @@
-// From a table or a stored model to a report and scores, with the address following the model on show.
+// From a table or a stored model to a result, with the address following the model on show.
 
-import { modelPath, parse, Problem, read } from "./api.js";
-import { refreshModels } from "./catalog.js";
-import { byId, save } from "./dom.js";
-import { columnsRequest, EXAMPLE, fileName, modelRequest, reportRequest, scoresRequest } from "./requests.js";
+import { modelPath, parse, Problem } from "./api.js";
+import { isDeleted, refreshModels } from "./catalog.js";
+import { byId } from "./dom.js";
+import { drawPictures, fetchPoints } from "./pictures.js";
+import { loadPreview, settingsThatStillApply } from "./preview.js";
+import { EXAMPLE, isSame, modelRequest, previewRequest } from "./requests.js";
 import { loadSchema } from "./schema.js";
-import { changesOf, differences, downloadOptions, readingOptions, settingsOf, withValue } from "./settings.js";
-import { amend, state, update } from "./state.js";
-import { attempt, cancel, dismiss, refuse } from "./tasks.js";
-import { counted } from "./text.js";
+import { changesOf, settingsOf, withChanges } from "./settings.js";
+import { amend, FRESH, state, update } from "./state.js";
+import { attempt, cancel, refuse } from "./tasks.js";
 
-const seen = new Map(); // what was shown for each model's id, so that Back brings its table and report back too
+const LANES_OF_RESULT = ["download", "pictures", "row", "recall"];
+const seen = new Map(); // the analysis behind each model's id, so that Back brings its table back too
 
 export function analyseTable(table, passedOver = []) {
   begin({ draft: { table, settings: {} }, passedOver });
@@ -30,121 +32,102 @@ export function refuseFolder(name) {
   refuse("analysis", { title: `${name} was not read`, problem: new Problem({ code: "folder", cause }) });
 }
 
+/** Use the model on show as it is, on this table or, given none, by itself. */
 export function scoreTable(table) {
-  const { model } = state.shown;
-  update({ draft: { table, stored: model, settings: settingsOf(model) }, passedOver: [] });
+  const { model, settings } = state.shown;
+  const alone = { stored: model, settings: settingsOf(model) };
+  // A model remembers its columns' roles, but not how its table was reshaped.
+  const pivot = Object.fromEntries(Object.entries(settings).filter(([name]) => name.startsWith("pivot_")));
+  begin({ draft: table ? { table, stored: model, settings: pivot } : alone, shown: { ...alone, model } });
   apply();
 }
 
-export function replaceTable(table) {
-  amend("draft", { table });
+/** `files` are a new {table} or {samples}. */
+export function replaceFiles(files) {
+  const passedOver = state.passedOver.filter((file) => file !== files.samples);
+  update({ draft: { ...state.draft, ...files }, passedOver });
   apply();
 }
 
 export const changeSettings = (settings) => amend("draft", { settings });
 
-export function undoChanges() {
-  cancel("analysis");
-  changeSettings(state.shown.settings);
+export function applySettings(settings) {
+  changeSettings(settings);
   apply();
 }
 
-export function takeRemedy(remedy) {
-  const changes = changesOf(remedy);
-  const isForDownload = ({ name }) => downloadOptions().includes(name);
-  const changed = (settings, some) => some.reduce((all, { name, value }) => withValue(all, name, value), settings);
-  update({ download: changed(state.download, changes.filter(isForDownload)) });
-  changeSettings(
-    changed(
-      state.draft.settings,
-      changes.filter((change) => !isForDownload(change)),
-    ),
-  );
-  (changes.every(isForDownload) ? saveScores : apply)();
+export const takeRemedy = (remedy) => applySettings(withChanges(state.draft.settings, changesOf(remedy)));
+
+export function undoChanges() {
+  const { table, samples, stored, settings } = state.shown;
+  update({ draft: { table, samples, stored, settings } });
+  apply();
 }
 
 /** Make the draft what is on show. */
 export async function apply() {
-  const { draft } = state;
-  const name = draft.table?.name ?? "the model";
-  const task = { title: `${draft.table?.name ?? "The model"} could not be analysed`, again: apply };
-  dismiss("download");
-  const problem = await attempt("analysis", task, async (step) => {
-    await step(`Analysing ${name}`, loadSchema());
-    const model = await modelFor(draft, step);
+  let { draft } = state;
+  const isScoring = draft.stored && draft.table;
+  const title = `${draft.table?.name ?? "The model"} could not be ${isScoring ? "scored" : "analysed"}`;
+  const doing = draft.table ? `${isScoring ? "Scoring" : "Analysing"} ${draft.table.name}` : "Changing the model";
+  LANES_OF_RESULT.forEach(cancel);
+  let shown;
+  const problem = await attempt("analysis", { title, again: apply }, async (step) => {
+    await step(doing, loadSchema());
+    if (draft.table) draft = settle(draft, await step(doing, settingsThatStillApply(draft)));
+    const model = await modelFor(draft, (request) => step(doing, request, parse));
     // What a derived model did not take on, such as an emptied list, must not look as if it had been applied.
-    const settings = draft.stored ? { ...draft.settings, ...settingsOf(model) } : draft.settings;
-    if (state.draft === draft) changeSettings(settings);
-    const isDrawn = state.shown?.model === model && isSame(reportRequest(draft), reportRequest(state.shown));
-    show({ ...draft, settings, model, report: isDrawn ? state.shown.report : null });
-    if (!byId("settings").contains(document.activeElement)) byId("result-name").focus();
-    if (!state.shown.report) {
-      const report = await step(`Drawing the report on ${name}`, reportRequest(draft, model.id), ({ body }) =>
-        body.text(),
-      );
-      show({ ...state.shown, report });
-    }
-    update({ status: `The report is ready, with ${counted(model.n_components, "component")}.` });
+    if (!draft.table) draft = settle(draft, { ...draft.settings, ...settingsOf(model) });
+    // A table is on show only once the model has taken it.
+    shown = { ...draft, model, points: isScoring && (await fetchPoints({ ...draft, model }, step)) };
   });
+  if (shown) {
+    show(shown);
+    if (!byId("settings")?.contains(document.activeElement)) byId("result-name").focus();
+    drawPictures();
+  }
   if (problem?.status === 404) checkShown();
-  if ([413, 422].includes(problem?.status) && draft.table && !draft.stored) learnColumns(draft);
+  if (draft.table && (shown || [413, 422].includes(problem?.status))) await showPreview(draft);
 }
 
-async function modelFor(draft, step) {
+/** The preview also tells which of a workbook's sheets was read. */
+async function showPreview(draft) {
+  await loadPreview(draft);
+  const { shown, preview } = state;
+  const isOfShown = shown?.table && isSame(previewRequest(shown), preview?.request);
+  if (isOfShown && preview.sheets?.length) amend("shown", { sheet: preview.sheet });
+}
+
+/** Correct a draft's settings, on screen too unless more has been typed meanwhile. */
+function settle(draft, settings) {
+  const settled = { ...draft, settings };
+  if (state.draft === draft) update({ draft: settled });
+  return settled;
+}
+
+async function modelFor(draft, send) {
   const [request, { shown }] = [modelRequest(draft), state];
   if (!request) return draft.stored;
-  // A new colour alone is no reason to store another model.
   if (shown && isSame(request, modelRequest(shown))) return shown.model;
-  const model = await step(draft.stored ? "Changing the model" : `Analysing ${draft.table.name}`, request, parse);
+  const model = await send(request);
   refreshModels();
   return model;
 }
-
-const isSame = (one, other) => one.table === other?.table && JSON.stringify(one) === JSON.stringify(other);
-
-/** A refused table has no model to name its columns. If it cannot be read either, the refusal has said why. */
-async function learnColumns(draft) {
-  const columns = await read(columnsRequest(draft)).catch(() => null);
-  if (columns && state.draft?.table === draft.table && state.refusals.analysis) update({ columns });
-}
-
-export async function saveScores() {
-  const { shown, download } = state;
-  const request = scoresRequest(shown, shown.model.id, download);
-  const problem = await attempt(
-    "download",
-    { title: `${request.saveAs} was not made`, again: saveScores },
-    async (step) => {
-      const { body, warnings } = await step(`Scoring ${shown.table.name}`, request);
-      save(body, request.saveAs);
-      const note = " Labels that look like formulas got a ' in front. Download options can turn that off.";
-      update({ status: `Downloaded ${request.saveAs}.${warnings.includes("labels_escaped") ? note : ""}` });
-    },
-  );
-  if (problem?.status === 404) checkShown();
-}
-
-export const saveReport = () =>
-  save(new Blob([state.shown.report], { type: "text/html" }), fileName(state.shown, "report.html"));
 
 /** Show what the address names: after a link, a reload, Back or Forward. */
 export async function followAddress() {
   const id = addressed();
   begin({});
   if (!id) return;
-  const problem = await attempt(
-    "analysis",
-    { title: "The model was not opened", again: followAddress },
-    async (step) => {
-      const model = await step("Opening the model", { path: modelPath(id) }, parse);
-      await step("Opening the model", loadSchema());
-      history.replaceState(null, "", `#model=${model.id}`); // the address may have named an alias
-      const earlier = seen.get(model.id);
-      const { table, stored, settings } = earlier ?? { stored: model, settings: settingsOf(model) };
-      update({ draft: { table, stored, settings }, shown: earlier ?? null });
-      apply();
-    },
-  );
+  const task = { title: "The model was not opened", again: followAddress };
+  const problem = await attempt("analysis", task, async (step) => {
+    const model = await step("Opening the model", { path: modelPath(id) }, parse);
+    await step("Opening the model", loadSchema());
+    history.replaceState(null, "", `#model=${model.id}`); // the address may have named an alias
+    const draft = seen.get(model.id) ?? { stored: model, settings: settingsOf(model) };
+    update({ draft, shown: draft.stored && draft.table ? null : { ...draft, model } });
+    apply();
+  });
   if (problem?.status === 404) seen.delete(id);
 }
 
@@ -152,58 +135,35 @@ export async function followAddress() {
 export async function checkShown() {
   const { shown } = state;
   if (!shown) return;
-  const [isGone, isParentGone] = await Promise.all(
-    [shown.model, shown.stored !== shown.model && shown.stored].map(isDeleted),
-  );
-  if (state.shown?.model !== shown.model) return;
+  const { model, stored } = shown;
+  const [isGone, isParentGone] = await Promise.all([
+    isDeleted(model.id),
+    stored && stored !== model && isDeleted(stored.id),
+  ]);
+  if (state.shown?.model !== model) return;
   if (isGone) {
-    const title = `${shown.model.description || shown.model.id} has been deleted`;
-    const problem = new Problem({ code: "deleted", cause: `Its model, ${shown.model.id}, is no longer stored.` });
-    const draft = shown.stored ? null : state.draft;
-    cancel("download");
-    begin({ draft, columns: state.columns });
+    const title = `${model.description || model.id} has been deleted`;
+    const problem = new Problem({ code: "deleted", cause: `Its model, ${model.id}, is no longer stored.` });
+    const draft = stored ? null : state.draft;
+    begin({ draft, preview: draft && state.preview });
     history.replaceState({ awaitsModel: true }, "", location.pathname);
     refuse("analysis", { title, problem, again: draft && apply });
   } else if (isParentGone) {
-    amend("draft", { stored: shown.model });
-    show({ ...state.shown, stored: shown.model });
+    amend("draft", { stored: model });
+    show({ ...state.shown, stored: model });
   }
 }
 
-const isDeleted = (model) =>
-  model &&
-  read({ path: modelPath(model.id) }).then(
-    () => false,
-    ({ status }) => status === 404,
-  );
-
 function begin(changes) {
-  cancel("analysis");
-  dismiss("download");
-  update({ draft: null, shown: null, columns: [], columnSearch: "", passedOver: [], status: "", ...changes });
+  ["analysis", ...LANES_OF_RESULT].forEach(cancel);
+  update({ ...FRESH, status: "", ...changes });
 }
 
 function show(shown) {
-  const { model, table, settings } = shown;
-  const isReadAlike =
-    state.shown &&
-    state.shown.table === table &&
-    !differences(settings, state.shown.settings).some((name) => readingOptions().includes(name));
-  // A model does not name the columns that it left out, so those that are known already are kept.
-  const columns = [...new Set([...(isReadAlike ? state.columns : []), ...columnsOf(shown.stored ?? model)])];
-  seen.set(model.id, shown);
+  const { table, samples, stored, settings, model } = shown;
+  seen.set(model.id, { table, samples, stored, settings });
   if (addressed() !== model.id) moveAddress(null, `#model=${model.id}`);
-  update({ shown, columns });
-}
-
-/** The table's own columns, in place of a category's indicators and a vector's elements. */
-function columnsOf({ label_columns, columns, categorical_columns, vector_column }) {
-  const categories = categorical_columns ?? [];
-  const source = (name) =>
-    vector_column && name.startsWith(`${vector_column}[`)
-      ? vector_column
-      : categories.find((one) => name.startsWith(`${one}=`));
-  return [...label_columns, ...columns.map((name) => source(name) ?? name)];
+  update({ shown, downloaded: null, chosenRow: null });
 }
 
 const addressed = () => new URLSearchParams(location.hash.slice(1)).get("model");

@@ -3,8 +3,13 @@
 
 export const byId = (id) => document.getElementById(id);
 
-/** Strings among the children become text, never markup. `key` tells siblings of one tag apart. */
-export const h = (tag, { key, ...attributes } = {}, ...children) => ({ tag, key, attributes, children });
+/**
+ * Strings among the children become text, never markup. `key` tells siblings of one tag apart. `mount` is called with
+ * the element each time that it is drawn, and the children of a `foreign` one are left to it.
+ */
+export function h(tag, { key, mount, foreign, ...attributes } = {}, ...children) {
+  return { tag, key, mount, foreign, attributes, children };
+}
 
 const drawn = new WeakMap(); // from a node to its identity among its siblings, and its attributes
 
@@ -31,8 +36,8 @@ export function render(parent, ...children) {
   );
 }
 
-function patch(node, { attributes, children }) {
-  render(node, children); // first, since a select's value must be among its options
+function patch(node, { attributes, children, mount, foreign }) {
+  if (!foreign) render(node, children); // first, since a select's value must be among its options
   const before = drawn.get(node)?.attributes ?? {};
   for (const name of Object.keys({ ...before, ...attributes })) {
     const value = attributes[name];
@@ -42,6 +47,7 @@ function patch(node, { attributes, children }) {
     else if (value == null || value === false) node.removeAttribute(name);
     else node.setAttribute(name, value === true ? "" : value);
   }
+  mount?.(node);
 }
 
 export const button = (caption, onclick, attributes) =>

@@ -4,8 +4,11 @@
 // label, hint  the field's name, and the line beneath it
 // choices      the values to pick from, each with its words; "" leaves the option unset
 // examples     the same, for a field that takes other values too
-// fallback     the value that holds when none is given, or a function of the settings that gives it
+// fallback     the value that holds when none is given, or a function that gives it from other options' values
 // role         for an option that names columns: what it makes of one
+// goesWith     another role that the same column can have
+// namesColumn  its value is the name of one of the file's columns
+// isAutomatic  if it is not given, the service chooses by the table
 // needsRows    only a fit from the table can change it, so a stored model does not offer it
 // notInherited a derived model has it only if it is sent again
 
@@ -16,6 +19,11 @@ const DAY = 86_400;
 const noOrYes = (no, yes) => ({ choices: { false: no, true: yes }, fallback: "false" });
 const role = (label, more) => ({ label, role: true, ...more });
 
+function usualRule(valueOf) {
+  if (valueOf("target_column")) return "cross_validation";
+  return (valueOf("rotation") ?? "none") !== "none" && "parallel";
+}
+
 export const GROUPS = {
   main: {
     n_components: {
@@ -25,7 +33,7 @@ export const GROUPS = {
     variance_threshold: {
       label: "If automatic, keep",
       choices: Object.fromEntries([80, 90, 95, 99].map((share) => [share / 100, `${share}% of the variance`])),
-      fallback: ({ n_components, selection }) => (n_components?.[0] || selection?.[0] ? undefined : "0.95"),
+      fallback: (valueOf) => !valueOf("n_components") && !valueOf("selection") && !usualRule(valueOf) && "0.95",
     },
     selection: {
       label: "If automatic, keep",
@@ -35,27 +43,30 @@ export const GROUPS = {
         broken_stick: "By the broken stick",
         parallel: "By parallel analysis",
         mle: "By maximum likelihood",
+        cross_validation: "Those that predict best",
       },
+      fallback: (valueOf) => !valueOf("n_components") && !valueOf("variance_threshold") && usualRule(valueOf),
     },
     scaling: {
       label: "Scaling",
       choices: {
+        "": "Automatic",
         standard: "Standard: equal weights",
         standard_sample: "Standard, as in R (n − 1)",
         pareto: "Pareto: softened units",
         none: "None: keep the units",
       },
-      fallback: ({ center }) => (center?.[0] === "false" ? "none" : "standard"),
+      isAutomatic: true,
     },
-    color_by: { label: "Colour rows by" },
   },
 
   Columns: {
     label_columns: role("Label"),
-    categorical_columns: role("Category", { needsRows: true }),
+    categorical_columns: role("Category", { needsRows: true, goesWith: "target_column" }),
+    target_column: role("Target", { needsRows: true, goesWith: "categorical_columns" }),
     weight_column: role("Weight", { needsRows: true }),
     vector_column: role("Vector", { needsRows: true }),
-    feature_columns: role("Analyse only"),
+    feature_columns: role("Analyse"),
     ignore_columns: role("Leave out"),
   },
 
@@ -83,10 +94,22 @@ export const GROUPS = {
   },
 
   "Reading the file": {
+    checks: {
+      label: "If the table looks misread",
+      choices: { error: "Mend it, or ask", warn: "Only warn, and fit it as it stands" },
+      fallback: "error",
+      needsRows: true,
+    },
+    match_case: {
+      label: "Levels that differ only in case",
+      choices: { "": "Ask", true: "Keep them apart", false: "Join them" },
+      needsRows: true,
+    },
     sheet: {
       label: "Sheet of a workbook",
       placeholder: "The first with cells",
     },
+    skip_hidden: { label: "Hidden rows of a sheet", ...noOrYes("Read them", "Leave them out") },
     encoding: {
       label: "Text encoding",
       placeholder: "utf-8",
@@ -137,17 +160,30 @@ export const GROUPS = {
     },
   },
 
+  "Long table": {
+    pivot_index: { label: "One row for each", namesColumn: true, hint: "For a table with a line for each cell." },
+    pivot_columns: { label: "One column for each", namesColumn: true },
+    pivot_values: { label: "Values from", namesColumn: true },
+    pivot_fill: { label: "A cell with no line", choices: { "": "Is missing", 0: "Is 0" } },
+  },
+
   Method: {
-    preprocess: {
-      label: "Preprocessing",
-      choices: { none: "None", log1p: "Logarithm: log(1 + x)", snv: "Standardise each row (SNV)" },
+    rotation: {
+      label: "Rotation",
+      choices: {
+        none: "None",
+        varimax: "Varimax: uncorrelated",
+        oblimin: "Oblimin: may correlate",
+        promax: "Promax: may correlate",
+      },
       fallback: "none",
-      needsRows: true,
     },
+    preprocess: { label: "Preprocessing", needsRows: true },
+    most_variable: { label: "Only this many most variable columns", placeholder: "All", needsRows: true },
     center: {
       label: "Centring",
-      choices: { true: "Subtract the mean", false: "Keep the origin" },
-      fallback: "true",
+      choices: { "": "Automatic", true: "Subtract the mean", false: "Keep the origin" },
+      isAutomatic: true,
       hint: "Keep the origin for embeddings that will be searched.",
     },
     whiten: { label: "Whitening", ...noOrYes("Off", "Give each score variance 1") },
@@ -167,7 +203,8 @@ export const GROUPS = {
   "Plots and alarms": {
     x_component: { label: "Component across", placeholder: "1" },
     y_component: { label: "Component up", placeholder: "2" },
-    alpha: { label: "Chance of a false alarm", placeholder: "0.01" },
+    false_alarm_rate: { label: "Share of normal rows to flag", placeholder: "0.01" },
+    alpha: { label: "Textbook limits instead, at this α" },
     t2_limit: { label: "Your own limit for T²" },
     q_limit: { label: "Your own limit for Q" },
   },
@@ -204,11 +241,22 @@ export const GROUPS = {
     },
     dtype: {
       label: "Numbers",
-      choices: { float64: "64 bits", float32: "32 bits", float16: "16 bits, in binary formats" },
-      fallback: "float64",
+      choices: { "": "Automatic", float64: "64 bits", float32: "32 bits", float16: "16 bits, in binary formats" },
+    },
+    values: {
+      label: "For each component",
+      choices: {
+        scores: "The score",
+        cos2: "How well it shows the row (cos²)",
+        contributions: "The row's share of it",
+      },
+      fallback: "scores",
     },
     unit_length: { label: "Rows of scores", ...noOrYes("As they are", "Scaled to length 1") },
-    exact_labels: { label: "Labels", ...noOrYes("Safe for spreadsheets", "Exactly as in the table") },
+    exact_labels: {
+      label: "Labels",
+      choices: { "": "Automatic", false: "As text, safe for spreadsheets", true: "Exactly as in the table" },
+    },
   },
 };
 

@@ -1,7 +1,7 @@
 // Connects the window's events to the actions, and the state to the screen.
 
 import { analyseTable, checkShown, followAddress, refuseFolder } from "./analysis.js";
-import { isActive, refreshAll, refreshJobs, refreshModels } from "./catalog.js";
+import { isActive, noteDeleted, refreshAll, refreshJobs, refreshModels } from "./catalog.js";
 import { state, subscribe, update } from "./state.js";
 import { draw } from "./views/screen.js";
 
@@ -28,7 +28,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
 
 async function lookAtModels() {
   if (!state.search) await refreshModels(); // a search may read the whole store
-  await checkShown();
+  await Promise.all([checkShown(), noteDeleted()]);
 }
 
 const mayLook = () => !document.hidden && ["open", "read", "full"].includes(state.access);

@@ -6,9 +6,16 @@ const OPERATIONS = {
   fit: "fitModelFile",
   derive: "deriveModel",
   transform: "transformFile",
+  predict: "predictFile",
+  recommend: "recommendFile",
+  recall: "measureRecallFile",
+  preview: "previewTableFile",
+  plotRows: "plotRowsFile",
   report: "getReport",
   reportRows: "reportRowsFile",
 };
+
+const FILES = ["file", "samples"];
 
 /** For each of those, a Map from an option's name to its JSON Schema. Empty until `loadSchema` has finished. */
 export const takes = Object.fromEntries(Object.keys(OPERATIONS).map((name) => [name, new Map()]));
@@ -25,10 +32,10 @@ export async function loadSchema() {
   const { paths, components } = await read({ path: "openapi.json" });
   const operations = Object.values(paths).flatMap(Object.values);
   for (const [name, id] of Object.entries(OPERATIONS)) {
-    const { parameters = [], requestBody } = operations.find(({ operationId }) => operationId === id);
+    const { parameters = [], requestBody } = operations.find(({ operationId }) => operationId === id) ?? {};
     const body = requestBody && Object.values(requestBody.content)[0].schema.$ref.split("/").at(-1);
     takes[name] = new Map([
-      ...Object.entries(components.schemas[body]?.properties ?? {}).filter(([option]) => option !== "file"),
+      ...Object.entries(components.schemas[body]?.properties ?? {}).filter(([option]) => !FILES.includes(option)),
       ...parameters.filter((p) => p.in === "query").map((p) => [p.name, { ...p.schema, description: p.description }]),
     ]);
   }

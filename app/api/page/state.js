@@ -1,21 +1,32 @@
 // All that the page knows. Actions change it through `update`, and views/ draws the whole screen from it.
 
-export const state = {
-  key: "",
-  access: "open", // open (the service has no keys), needed, checking, wrong, read or full
-
-  // What the next analysis will be: {table, stored, settings}. With `stored`, a model that exists already, the table
-  // is scored and may be absent. Without, the table is fitted. `settings` maps an option's name to a list of strings.
+/** What belongs to one analysis, as it is at the start. */
+export const FRESH = {
+  // What the next analysis will be: {table, samples, stored, settings}. With `stored`, a model that exists already, the
+  // table is scored and may be absent. Without, it is fitted. `settings` maps an option's name to a list of strings.
   draft: null,
-  shown: null, // the last draft that gave a model, with its `model` and, once drawn, its `report`
-  columns: [], // the table's column names, as far as they are known
-  columnSearch: "",
-  openGroups: [], // of settings
-  download: { format: ["csv"] }, // settings that need no applying
-  dragging: false,
+  shown: null, // the last draft that gave a model, with its `model` and, as they come, its `points` and `report`
+  preview: null, // the draft's first rows: {columns, rows, sheets, sheet, request}
   passedOver: [], // files that were dropped together with the table
+  columnSearch: "",
 
-  // Both by lane: analysis, download or catalog. A task ends only the earlier task of its own lane.
+  view: { color_by: "", x_component: "", y_component: "" }, // of the plot; "" is automatic
+  hiddenGroups: [],
+  rowSearch: "",
+  chosenRow: null, // {number, picture}
+
+  download: {}, // settings that need no applying
+  downloaded: null, // the last download: {name, warnings, again}
+};
+
+export const state = {
+  ...FRESH,
+  key: "",
+  access: "open", // open (the service has no keys), needed, checking, wrong, withdrawn, read or full
+  openGroups: [], // of settings
+  dragging: false,
+
+  // Both by lane: analysis, pictures, row, recall, download or catalog. A task ends only the earlier one of its lane.
   tasks: {}, // {text, progress, stop, abort}
   refusals: {}, // {title, problem, again, about}
   status: "",
@@ -26,6 +37,7 @@ export const state = {
   jobs: { items: [], count: 5 },
   aliases: [],
   sources: new Map(), // a job's source, by the id of the model that it fitted
+  deleted: new Set(), // the ids of jobs' models that are no longer stored
   naming: null, // {place, name} while an alias is being typed
 };
 

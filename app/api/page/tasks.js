@@ -53,4 +53,6 @@ export async function attempt(lane, { title, about, again }, work) {
   return null;
 }
 
+export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
+
 export const needsKey = ({ status, code }) => status === 401 || code === "read_only_key";

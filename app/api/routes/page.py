@@ -9,8 +9,8 @@ from app.api.http.answers import respond
 from app.api.http.operations import Call, Router
 from app.options import Options
 from app.report.document import STYLE_HASH
-from app.service.columns import column_names
-from app.tables.options import ReadOptions
+from app.service.pictures import RowPlotOptions
+from app.service.points import find_points
 
 router = Router("page")
 
@@ -21,6 +21,7 @@ _MEDIA_TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
     ".csv": "text/csv",
+    ".txt": "text/plain",
 }
 # The hash and data: are for the report's style and plots. Trusted types keep every other string from becoming markup.
 _POLICY = (
@@ -32,11 +33,17 @@ _HEADERS = {"Content-Security-Policy": _POLICY, "Cache-Control": "no-cache"}
 
 
 @router.route(
-    "POST", "/page/columns", "page:columns", options=ReadOptions, body="table", work="heavy", documented=False
+    "POST",
+    "/page/models/{model}/points",
+    "page:points",
+    options=RowPlotOptions,
+    body="table",
+    access="read",
+    work="heavy",
+    documented=False,
 )
-def list_columns(call: Call[ReadOptions]) -> Response:
-    """The names from which the page's settings choose, when a fit has been refused and no model gives them."""
-    return respond(column_names(call.upload, call.options, call.service.settings))
+def list_points(call: Call[RowPlotOptions]) -> Response:
+    return respond(find_points(call.service, call.model, call.upload, call.options))
 
 
 def _send(file: Path, call: Call[Options]) -> Response:

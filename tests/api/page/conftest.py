@@ -28,7 +28,7 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens the page, and fails the test on any error, policy violation or request to outside its own address."""
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], has_touch=True)
     context.set_default_timeout(60_000)
     context.add_init_script("addEventListener('securitypolicyviolation', (e) => console.error(e.violatedDirective))")
     faults = []
@@ -49,3 +49,15 @@ def visit(browser):
     yield visit
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def drop(visit, server):
+    """Opens the page and drops a table on it. The report is never drawn."""
+
+    def drop(table, name="table.csv", refusals=()):
+        page = visit(server, refusals=refusals).without_reports()
+        page.drop(table, name)
+        return page
+
+    return drop

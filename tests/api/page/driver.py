@@ -3,11 +3,14 @@
 import csv
 import io
 import os
+import re
 import subprocess
 
+import numpy as np
+import openpyxl
 from playwright.sync_api import expect
 
-from tests.support import KEY
+from tests.support import KEY, answer
 
 SMALL = "a,b,c,kind,site\n1,2,7,x,p\n2,1,3,x,q\n4,5,4,y,p\n6,2,9,y,q\n3,8,1,x,q\n"
 DROP = """(files) => {
@@ -15,6 +18,28 @@ DROP = """(files) => {
     for (const [name, bytes] of files) dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
     document.querySelector("#drop").dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
 }"""
+
+
+def as_csv(header, *rows):
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *rows])
+    return text.getvalue()
+
+
+def as_workbook(**sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def factors(count, width, rank=2):
+    """Seeded rows that a few components explain."""
+    random = np.random.default_rng(0)
+    signal = random.normal(size=(count, rank)) @ random.normal(size=(rank, width))
+    return (signal + 0.2 * random.normal(size=(count, width))).round(3)
 
 
 class Visitor:
@@ -25,6 +50,8 @@ class Visitor:
         self.status = page.get_by_role("status")
         self.refusal = page.locator("#analysis-refusal")
         self.result = page.locator("#result")
+        self.preview = page.locator("#preview")
+        self.plot = page.locator("#plot")
         self.warnings = page.get_by_role("list", name="Warnings")
 
     def __getattr__(self, name):
@@ -86,6 +113,18 @@ class Visitor:
         network = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": bytes_per_second}
         session.send("Network.emulateNetworkConditions", network)
 
+    def without_reports(self):
+        """Leave each request for a report waiting. A report costs the service more than all else on the page."""
+        self.page.route(re.compile(r"/report($|\?)"), lambda route: None)
+        return self
+
+    def expect_result(self):
+        """All but the report."""
+        expect(self.status).to_contain_text("Drawing the report")
+
+    def stored_model(self, client):
+        return answer(client.get(f"/v1/models/{self.model_id}"))
+
     def expect_report(self, components=""):
         expect(self.status).to_contain_text(f"The report is ready, with {components}")
 
@@ -101,8 +140,8 @@ class Visitor:
             self.press(button)
         return started.value.path()
 
-    def scores(self):
-        return list(csv.reader(io.StringIO(self.download("Download scores").read_text())))
+    def scores(self, kind="scores"):
+        return list(csv.reader(io.StringIO(self.download(f"Download {kind}").read_text())))
 
     def run_copied_commands(self, folder):
         self.press("Copy curl")

@@ -52,7 +52,8 @@ def test_the_page_needs_no_key_and_allows_nothing_inline_or_from_elsewhere(keyed
     assert policy.startswith("default-src 'none'; script-src 'self';")
     assert not re.search(r"unsafe|\*|http", policy)
     assert keyed_server.client.get("/page/wine.csv", headers=keyless).content == WINE
-    problem(keyed_server.client.send_table("/page/columns", SMALL, headers=keyless), 401)
+    assert "MIT License" in keyed_server.client.get("/page/vendor/uplot/LICENSE.txt", headers=keyless).text
+    problem(keyed_server.client.send_table("/page/models/any/points", SMALL, headers=keyless), 401)
 
 
 def test_each_kind_of_key_is_named_and_refused_work_goes_on_with_a_full_one(visit, keyed_server):
@@ -70,3 +71,12 @@ def test_each_kind_of_key_is_named_and_refused_work_goes_on_with_a_full_one(visi
     page.enter_key()
     expect(note).to_contain_text("full access")
     page.expect_report()
+
+
+def test_a_key_that_the_service_stops_taking_is_no_longer_called_accepted(visit, keyed_server):
+    page = visit(keyed_server, refusals=[401, 404])
+    page.enter_key()
+    expect(page.locator("#key-note")).to_contain_text("Key accepted")
+    page.route("**/v1/**", lambda route: route.continue_(headers={"authorization": "Bearer withdrawn"}))
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(page.locator("#key-note")).to_contain_text("no longer accepts that key")

@@ -14,7 +14,7 @@ def test_a_refusal_shows_its_places_and_each_remedy_adds_to_the_last(visit, serv
     page.drop("größe,b\n1,2\n?,3\n4,4\n5,9\n7,1\n".encode("cp1252"))
     page.remedy("encoding=cp1252").click()
     expect(page.refusal).to_contain_text("which is not a number")
-    expect(page.refusal.locator("td")).to_have_text(["2", "3", "größe", "?"])
+    expect(page.preview.locator("mark")).to_have_text("?")
     page.remedy("na_values=%3F").click()
     expect(page.remedy("missing=drop")).to_be_visible()
     expect(page.refusal).not_to_contain_text("missing=")
@@ -52,7 +52,9 @@ def test_a_download_that_is_refused_offers_a_format_that_works(visit, server):
     page = visit(server, refusals=[422])
     page.drop("a,b,PC1\n1,2,x\n2,1,y\n4,5,x\n")
     page.press("Download scores")
-    assert json.loads(page.download(page.remedy("format=json").inner_text()).read_text())["labels"] == {"PC1": ["x", "y", "x"]}
+    assert json.loads(page.download(page.remedy("format=json").inner_text()).read_text())["labels"] == {
+        "PC1": ["x", "y", "x"]
+    }
 
 
 def test_the_commands_for_the_example_make_their_own_model_and_hold_no_key(visit, keyed_server, tmp_path):
@@ -75,13 +77,12 @@ def test_odd_names_stay_text_on_the_page_and_in_the_shell(visit, server, tmp_pat
         csv.writer(table).writerows([[*labels, "</style><b>x", "y"], *WINE_ROWS[:20, :5]])
     page = visit(server)
     page.drop(file.read_bytes(), file.name)
-    page.unfold("Columns")
     for index in range(3):
-        page.locator("#columns select").nth(index).select_option("Label")
+        page.preview.locator("thead select").nth(index).select_option("Label")
     page.apply({"Number of components": "2"}, "2 components")
 
     expect(page.locator("#result-name")).to_have_text(file.name)
-    expect(page.get_by_role("rowheader", name="</style><b>x")).to_be_visible()
+    expect(page.locator("#report").get_by_role("rowheader", name="</style><b>x")).to_be_visible()
     assert page.locator("b, img[src=x]").count() == 0
     page.run_copied_commands(tmp_path)
     model = json.loads(next(tmp_path.glob("*.json")).read_text())

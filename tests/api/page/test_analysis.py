@@ -6,12 +6,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.page.driver import SMALL
-from tests.support import WINE, WINE_ROWS, answer, assert_close, oracle
+from tests.support import WINE, WINE_ROWS, assert_close, oracle
 
 
-def tab_to(page, target):
-    for _ in range(60):
-        page.keyboard.press("Tab")
+def tab_to(page, target, key="Tab"):
+    for _ in range(80):
+        page.keyboard.press(key)
         if target.evaluate("element => element === document.activeElement"):
             return
     pytest.fail(f"Tab never reaches {target}")
@@ -23,26 +23,14 @@ def test_a_dropped_file_gives_a_report_and_scores_that_follow_the_settings(visit
     page.expect_report("10 components")
     expect(page.warnings).to_contain_text("cultivar")
     expect(page.locator("#report .report")).to_have_css("box-sizing", "border-box")
-    plot = page.get_by_role("img", name="Scores:")
+    plot = page.locator("#report").get_by_role("img", name="Scores:")
     assert plot.evaluate("image => image.decode().then(() => image.naturalWidth)")
     assert page.download("Download report").read_text().startswith("<!doctype html>")
 
-    page.unfold("Columns")
-    page.apply({"Number of components": "2", "Scaling": "pareto", "proline": "Label"}, "2 components")
+    page.apply({"Number of components": "2", "Scaling": "pareto", "Role of proline": "Label"}, "2 components")
     header, *rows = page.scores()
     assert header == ["proline", "cultivar", "PC1", "PC2"]
     assert_close([row[2:] for row in rows], oracle(WINE_ROWS[:, :12], "pareto", n_components=2)[1])
-
-
-def test_a_new_colour_redraws_the_rows_and_stores_no_model(visit, server, client):
-    page = visit(server)
-    page.drop(SMALL)
-    page.expect_report()
-    plot = page.get_by_role("img", name="Scores:")
-    before, newest = plot.get_attribute("src"), answer(client.get("/v1/models?limit=1"))
-    page.apply({"Colour rows by": "site"})
-    expect(plot).not_to_have_attribute("src", before)
-    assert answer(client.get("/v1/models?limit=1")) == newest
 
 
 def test_settings_that_are_typed_or_refused_are_marked_as_not_applied(visit, server):
@@ -52,7 +40,7 @@ def test_settings_that_are_typed_or_refused_are_marked_as_not_applied(visit, ser
     model, note = page.model_id, page.locator("#unapplied")
     page.set({"Scaling": "none"})
     expect(note).to_contain_text("Not applied: “Scaling”.")
-    page.set({"Scaling": "standard"})
+    page.set({"Scaling": ""})
     expect(note).to_be_hidden()
 
     page.set({"Number of components": "9"})
@@ -67,13 +55,12 @@ def test_settings_that_are_typed_or_refused_are_marked_as_not_applied(visit, ser
 
 def test_the_reading_settings_reach_the_fit_and_the_scores(visit, server):
     page = visit(server, refusals=[422])
-    page.drop("a title\nx:1,200:2,400:3,100\ny:5:3:9\nz:1:2:4\n")
+    page.drop("a title\nx:1,200:2,400:3,100\ny:5:3:9\n")
     expect(page.refusal).to_be_visible()
-    page.unfold("Reading the file", "Columns")
-    page.set({"Find a column": "z", "z": "Label"})
+    page.unfold("Reading the file")
     page.set({"Between fields": ":", "Lines above the table": "1", "Decimal mark": ".", "Thousands mark": ","})
     page.apply({"First row": "true", "Variables are in": "true", "Scaling": "none"})
-    assert [round(float(row[1])) for row in page.scores()[1:]] == [-1033, 167, 867]
+    assert [round(float(row[-1])) for row in page.scores()[1:]] == [-1033, 167, 867]
 
 
 def test_the_whole_way_works_by_keyboard_at_a_phones_width(visit, server):
@@ -88,8 +75,7 @@ def test_the_whole_way_works_by_keyboard_at_a_phones_width(visit, server):
     page.expect_report("11 components")
     expect(page.field("Number of components")).to_be_focused()
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
-    for _ in range(4):
-        page.keyboard.press("Shift+Tab")
+    tab_to(page, page.button("Download scores"), "Shift+Tab")
     with page.expect_download() as started:
         page.keyboard.press("Enter")
     assert started.value.suggested_filename == "wine-scores.csv"

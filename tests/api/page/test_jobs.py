@@ -45,3 +45,28 @@ def test_a_running_job_shows_its_progress_and_is_cancelled(visit, server, root):
     page.keyboard.press("Enter")
     expect(page.locator("#jobs li", has_text="<b>long.csv")).to_contain_text("cancelled")
     assert answer(server.client.get(f"/v1/jobs/{job['id']}"))["status"] == "cancelled"
+
+
+def test_a_running_job_stays_in_view_above_newer_ones_that_have_ended(visit, server, root):
+    job = start(server, root / "slow.csv", b"a,b\n" + b"1,2\n3,5\n" * 2_000_000)
+    for number in range(6):
+        later = start(server, root / f"later-{number}.csv", WINE)
+        answer(server.client.post(f"/v1/jobs/{later['id']}/cancel"))
+    page = visit(server)
+    expect(page.locator("#jobs li").first).to_contain_text("slow.csv")
+    expect(page.locator("#jobs li")).to_have_count(6)
+    answer(server.client.post(f"/v1/jobs/{job['id']}/cancel"))
+    expect(page.locator("#jobs")).not_to_contain_text("slow.csv")
+
+
+def test_a_job_whose_model_is_deleted_no_longer_offers_it(visit, server, root):
+    start(server, root / "brief.csv", WINE)
+    page = visit(server, refusals=[404])
+    page.accept_dialogs()
+    job = page.locator("#jobs li", has_text="brief.csv")
+    expect(job.get_by_role("link", name="Open model")).to_be_visible()
+    page.press(f"Delete {root / 'brief.csv'}")
+    expect(job).to_contain_text("Its model has been deleted")
+    page.reload()
+    expect(job).to_contain_text("Its model has been deleted")
+    expect(job.get_by_role("link")).to_have_count(0)

@@ -40,7 +40,7 @@ def test_a_stored_model_is_changed_without_its_table_and_names_the_table_that_it
     page.reload()
     page.expect_report("10 components")
     page.choose("Score a table", ROOT / "examples" / "wine.csv")
-    expect(page.locator("#result-name")).to_have_text("wine.csv, scored by last year")
+    expect(page.locator("#result-name")).to_have_text("wine.csv, scored by last year (changed)")
     expect(page.locator("#report")).to_contain_text("wine.csv")
     assert_close([row[1:5] for row in page.scores()[1:]], client.scores(model, WINE))
 
@@ -120,3 +120,40 @@ def test_an_alias_that_someone_else_has_just_taken_is_not_overwritten(visit, ser
     page.keyboard.type(f"{name}\n")
     expect(page.result.get_by_role("alert")).to_contain_text("Someone else has just changed that alias")
     expect(page.locator("#models li", has_text=theirs)).to_contain_text(name)
+
+
+def test_a_refused_table_is_not_called_scored_and_its_remedies_leave_the_model_alone(visit, server, client):
+    model = client.fit(SMALL)
+    page = visit(server, f"#model={model['id']}", refusals=[422]).without_reports()
+    table = {"name": "new.csv", "mimeType": "text/csv", "buffer": b"a,b,c\n1,2,3\n4,oops,6\n2,2,2\n"}
+    page.choose("Score a table", table)
+    expect(page.refusal).to_contain_text("new.csv could not be scored")
+    expect(page.result).not_to_contain_text("new.csv")
+    expect(page.button("Download")).to_have_count(0)
+    expect(page.remedy("label_columns=b")).to_have_count(0)
+
+    page.remedy("na_values=oops").click()
+    page.remedy("missing=drop").click()
+    expect(page.locator("#result-name")).to_have_text(f"new.csv, scored by {model['id']}")
+    assert [bool(row[-1]) for row in page.scores()[1:]] == [True, False, True]
+    assert answer(client.get("/v1/models?limit=1"))["items"][0]["id"] == model["id"]
+
+
+def test_removing_the_alias_that_alone_keeps_a_model_says_so(visit, server, client):
+    name = uuid.uuid4().hex
+    model = client.fit(SMALL, ttl_seconds=2)
+    answer(client.put(f"/v1/aliases/{name}", json={"model_id": model["id"]}))
+    page = visit(server)
+    said = []
+    page.on("dialog", lambda dialog: (said.append(dialog.message), dialog.dismiss()))
+    page.press(f"Remove the alias {name}")
+    assert "will be deleted for good" in said[0]
+
+
+def test_a_search_puts_the_whole_name_first_and_looks_for_no_short_word_in_ids(visit, server, client):
+    word = "setosa"
+    for number in [4, *range(5, 20), 40]:
+        client.fit(SMALL, description=f"{word} run {number}")
+    page = visit(server)
+    page.set({"Search the models": f"{word} run 4"})
+    expect(page.locator("#models").get_by_role("link")).to_have_text([f"{word} run {n}" for n in (4, 40, 14)])

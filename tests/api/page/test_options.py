@@ -10,43 +10,47 @@ import pyarrow.parquet as pq
 from playwright.sync_api import expect
 
 from tests.api.page.driver import SMALL
-from tests.support import WINE, WINE_COLUMNS, WINE_ROWS, answer, assert_close
+from tests.support import WINE, WINE_COLUMNS, WINE_ROWS, assert_close
 
 OFFERED = """async () => {
     const [{takes}, {fieldOf}] = await Promise.all([import("./page/schema.js"), import("./page/fields.js")]);
     const names = new Set(Object.values(takes).flatMap((options) => [...options.keys()]));
     return [...names].filter((name) => {
         const {role} = fieldOf(name);
-        return !document.querySelector(role ? `#columns option[value=${name}]` : `#field-${name}`);
+        return !document.querySelector(role ? `#preview option[value=${name}]` : `#field-${name}`);
     });
 }"""
-
-
-def shown_model(page, client):
-    return answer(client.get(f"/v1/models/{page.model_id}"))
 
 
 def test_every_option_of_the_api_has_a_control(visit, server):
     page = visit(server)
     page.drop(SMALL)
     page.expect_report()
+    page.preview.wait_for()
     for summary in page.locator("summary").all():
         summary.click()
-    # The rules share the threshold's list, and the page names the table itself.
-    assert set(page.evaluate(OFFERED)) - {"table_name"} == {"selection"}
+    # The rules share the threshold's list, the plot has its own controls, and the page names the table itself.
+    assert set(page.evaluate(OFFERED)) == {
+        "selection",
+        "x_component",
+        "y_component",
+        "color_by",
+        "row",
+        "table_name",
+        "count",
+    }
 
 
 def test_columns_are_given_their_roles_after_a_refusal(visit, server, client):
     page = visit(server, refusals=[422])
     page.drop("a,b,c,kind,w,junk\n1,2,7,x,1,0\n2,,3,x,2,1\n4,5,4,y,1,0\n6,2,9,y,3,5\n3,8,1,x,1,2\n5,5,5,y,2,2\n")
     expect(page.refusal).to_contain_text("has no value in 'b'")
-    page.unfold("Columns", "Gaps and outliers", "Method")
-    page.set({"kind": "Category", "w": "Weight", "junk": "Leave out"})
+    page.unfold("Gaps and outliers", "Method")
+    page.set({"Role of kind": "Category", "Role of w": "Weight", "Role of junk": "Leave out"})
     page.apply({"Missing values": "Estimate from the other columns", "Preprocessing": "log1p"})
-    model = shown_model(page, client)
+    model = page.stored_model(client)
     assert model["columns"] == ["a", "b", "c", "kind=x", "kind=y"]
     assert (model["weight_column"], model["missing"], model["preprocess"]) == ("w", "estimate", "log1p")
-    assert sorted(page.locator("#columns label").all_inner_texts()) == ["a", "b", "c", "junk", "kind", "w"]
     assert len(page.scores()) == 7
 
     page.reload()
@@ -65,12 +69,12 @@ def test_a_workbooks_warnings_are_mended_by_their_buttons(visit, server, client)
         sheet.append(row)
     book.save(saved := io.BytesIO())
 
-    page = visit(server)
+    page = visit(server, refusals=[422])
     page.drop(saved.getvalue(), "cellar.xlsx")
-    for remedy in "sheet=Wine+data", "skip_footer=1", "label_columns=Lot+no.+2", "na_values=-200":
+    for remedy in "sheet=Wine+data", "na_values=-200", "missing=drop":
         page.remedy(remedy).click()
-        page.expect_report()
-    model = shown_model(page, client)
+    page.expect_report()
+    model = page.stored_model(client)
     assert (model["n_samples"], model["columns"], model["na_values"]) == (178, WINE_COLUMNS[:4], ["-200"])
 
     assert len(page.scores()) == 179
@@ -79,7 +83,7 @@ def test_a_workbooks_warnings_are_mended_by_their_buttons(visit, server, client)
     page.apply({"Scaling": "none", "Also count as missing": ""})
     page.remedy("scaling=standard").click()
     page.expect_report()
-    assert shown_model(page, client)["scaling"] == "standard"
+    assert page.stored_model(client)["scaling"] == "standard"
 
 
 def test_vectors_come_back_uncentred_narrow_and_of_unit_length(visit, server, client):
@@ -87,13 +91,10 @@ def test_vectors_come_back_uncentred_narrow_and_of_unit_length(visit, server, cl
     pq.write_table(pa.table({"title": list("abc") * 10, "embedding": vectors.tolist()}), saved := io.BytesIO())
     page = visit(server)
     page.drop(saved.getvalue(), "vectors.parquet")
-    page.remedy("center=false").click()
-    page.expect_report()
-    expect(page.field("Scaling")).to_have_value("none")
-    page.unfold("Columns", "Method", "Download options")
-    expect(page.locator("#columns label")).to_have_text(["title", "embedding"])
+    page.unfold("Method", "Download options")
+    expect(page.preview.get_by_role("columnheader")).to_have_text(["Row", "title", "embedding"])
     page.apply({"Number of components": "3", "Precision": "single"}, "3 components")
-    model = shown_model(page, client)
+    model = page.stored_model(client)
     assert (model["center"], model["precision"]) == (False, "single")
 
     page.set({"Format": "Parquet", "Numbers": "32 bits", "Rows of scores": "Scaled to length 1"})
@@ -129,6 +130,6 @@ def test_tags_find_a_model_and_its_expiry_passes_to_a_changed_one(visit, server,
 
     page.reload()
     page.apply({"Number of components": "1"}, "1 component")
-    model = shown_model(page, client)
+    model = page.stored_model(client)
     assert model["tags"] == ["trial", tag]
     assert model["expires_at"]

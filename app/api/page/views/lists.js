@@ -73,10 +73,12 @@ export function identity({ naming, sources }, model, place) {
     byId("alias").focus();
   };
   const tagChip = (tag) => button(tag, () => showTagged(tag), { class: "chip", "aria-label": `Models tagged ${tag}` });
+  const remove = (name) => catalog.removeAlias(name, model, place).then(checkShown);
+  const submit = () => catalog.setAlias(naming.name.trim(), model, place).then(checkShown);
   const aliasChip = (name) =>
     h("span", { key: name, class: "chip alias" },
       name,
-      button("×", () => catalog.removeAlias(name, model, place), { "aria-label": `Remove the alias ${name}` }),
+      button("×", () => remove(name), { "aria-label": `Remove the alias ${name}` }),
     );
   return h("div", { class: "identity" },
     h("code", {}, model.id),
@@ -85,7 +87,7 @@ export function identity({ naming, sources }, model, place) {
     (model.tags ?? []).map(tagChip),
     catalog.aliasesOf(model.id).map(aliasChip),
     naming?.place === place
-      ? h("form", { class: "buttons", onsubmit: instead(() => catalog.setAlias(naming.name.trim(), model, place)) },
+      ? h("form", { class: "buttons", onsubmit: instead(submit) },
           h("input", {
             id: "alias",
             "aria-label": "Alias",
@@ -102,7 +104,7 @@ export function identity({ naming, sources }, model, place) {
   );
 }
 
-function jobRow(_, job) {
+function jobRow({ deleted }, job) {
   const { kind, source, destination, status, progress, model_id, error, warnings, created_at } = job;
   const isActive = catalog.isActive(job);
   const facts = [kind, status, isActive && percent(progress), destination && `to ${destination}`, when(created_at)];
@@ -115,7 +117,8 @@ function jobRow(_, job) {
       kind !== "fit" && warnings.map(({ message }) => hint(message)), // a fit's are on its model
     ),
     isActive && h("progress", { value: progress, "aria-label": `Progress of ${source}` }),
-    model_id && h("a", { href: `#model=${model_id}` }, "Open model"),
+    model_id && !deleted.has(model_id) && h("a", { href: `#model=${model_id}` }, "Open model"),
+    deleted.has(model_id) && hint("Its model has been deleted"),
     isActive && button("Cancel", () => catalog.cancelJob(job), { "aria-label": `Cancel ${source}` }),
   ];
 }

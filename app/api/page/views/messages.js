@@ -1,7 +1,8 @@
 // Refusals and warnings each with its remedies as buttons.
 
-import { replaceTable, takeRemedy } from "../analysis.js";
+import { replaceFiles, takeRemedy } from "../analysis.js";
 import { button, buttonRow, chooseFile, h } from "../dom.js";
+import { mendDownload } from "../downloads.js";
 import { canTake, downloadOptions, offered } from "../settings.js";
 import { dismiss } from "../tasks.js";
 
@@ -16,40 +17,40 @@ const PLAIN_WORDS = {
 const ALIAS_MOVED = "Someone else has just changed that alias. See where it is now, and then try again.";
 
 /** The remedies that can be taken, as buttons. `names` are the options that can be set, and `settings` hold already. */
-export const remedyButtons = ({ remedies }, names, settings) =>
+export const remedyButtons = ({ remedies }, names, settings, take = takeRemedy) =>
   buttonRow(
     remedies
       .filter((remedy) => canTake(remedy, names, settings))
-      .map((remedy) => button(remedy.description, () => takeRemedy(remedy), { "data-query": remedy.query })),
+      .map((remedy) => button(remedy.description, () => take(remedy), { "data-query": remedy.query })),
   );
 
-/** A lane's refusal, if it has one about this place. */
-export function refusalCard({ refusals, draft, download }, lane, place) {
-  if (!refusals[lane] || refusals[lane].about !== place) return null;
+/** A lane's refusal, if it has one about this model or job. Its places are left out if the preview marks them. */
+export function refusalCard({ refusals, draft, download }, lane, about, { showsPlaces = true } = {}) {
+  if (!refusals[lane] || refusals[lane].about !== about) return null;
   const { title, problem, again } = refusals[lane];
   const names = draft && lane !== "catalog" ? offered(draft) : [];
-  if (lane === "download") names.push(...downloadOptions());
+  const mend = (remedy) => mendDownload(remedy, again);
+  const remedies =
+    lane === "download"
+      ? remedyButtons(problem, [...names, ...downloadOptions()], { ...draft.settings, ...download }, mend)
+      : remedyButtons(problem, names, draft?.settings ?? {});
   const caption = problem.code === "deleted" ? "Fit it again" : "Try again";
   const retry =
     problem.code === "stale_file"
-      ? button("Choose it again", () => chooseFile(replaceTable))
+      ? button("Choose it again", () => chooseFile((file) => replaceFiles({ [problem.part]: file })))
       : again && MAY_PASS.includes(problem.status) && button(caption, again);
   const isMild = ["stopped", "deleted"].includes(problem.code);
   return h("div", { id: `${lane}-refusal`, class: isMild ? "note" : "problem", role: "alert", tabindex: -1 },
     h("strong", {}, title),
-    problemText(problem, names, { ...draft?.settings, ...download }),
+    problemText(problem),
+    showsPlaces && problem.places.length > 0 && placesTable(problem.places),
+    remedies,
     buttonRow([retry, (lane !== "analysis" || !again) && button("Dismiss", () => dismiss(lane))]),
   );
 }
 
-export function problemText(problem, names = [], settings = {}) {
-  const { status, code, message, places } = problem;
-  return [
-    h("p", {}, status === 412 ? ALIAS_MOVED : (PLAIN_WORDS[code] ?? message)),
-    places.length > 0 && placesTable(places),
-    remedyButtons(problem, names, settings),
-  ];
-}
+export const problemText = ({ status, code, message }) =>
+  h("p", {}, status === 412 ? ALIAS_MOVED : (PLAIN_WORDS[code] ?? message));
 
 function placesTable(places) {
   const names = ["file", "row", "line", "column", "value"].filter((name) => places.some((at) => at[name] != null));

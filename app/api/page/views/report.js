@@ -9,7 +9,7 @@ const policy = window.trustedTypes?.createPolicy("report", rules) ?? rules;
 const drawn = new WeakMap();
 
 export function drawReport(host, shown) {
-  if (!host || drawn.get(host) === shown.report) return;
+  if (drawn.get(host) === shown.report) return;
   drawn.set(host, shown.report);
   const parsed = new DOMParser().parseFromString(policy.createHTML(shown.report), "text/html");
   // The page has its own main and h1, so the report steps down a level.
@@ -25,5 +25,6 @@ export function drawReport(host, shown) {
 function remedyButton({ dataset: { query, description }, textContent }, shown) {
   const isOnCard = shown.model.warnings.some(({ remedies }) => remedies.some((remedy) => remedy.query === query));
   if (isOnCard || !canTake({ query }, offered(shown), shown.settings)) return [];
-  return [" ", button(description ?? textContent, () => takeRemedy({ query }), { part: "remedy", "data-query": query })];
+  const attributes = { part: "remedy", "data-query": query };
+  return [" ", button(description ?? textContent, () => takeRemedy({ query }), attributes)];
 }

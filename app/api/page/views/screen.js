@@ -3,9 +3,12 @@
 import { analyseExample, analyseTable } from "../analysis.js";
 import { button, byId, chooseFile, h, hint, instead, render } from "../dom.js";
 import { useKey } from "../key.js";
+import { explorerCard } from "./explorer.js";
 import { footer } from "./footer.js";
 import { jobList, modelList, showsModels } from "./lists.js";
 import { refusalCard } from "./messages.js";
+import { offersCard } from "./offers.js";
+import { tableSection } from "./preview.js";
 import { drawReport } from "./report.js";
 import { passedOverNote, resultCard } from "./result.js";
 import { settingsForm } from "./settings.js";
@@ -14,6 +17,7 @@ const KEY_NOTES = {
   needed: "This service needs an API key.",
   checking: "Checking the key…",
   wrong: "That key was not accepted.",
+  withdrawn: "The service no longer accepts that key. Enter another.",
   read: "Read-only key: it can open models and score tables, but not fit or change any.",
   full: "Key accepted, with full access.",
 };
@@ -26,7 +30,6 @@ export function draw(state) {
     h("main", {}, start(state, isWorking), isWorking && workspace(state), jobList(state), modelList(state)),
     footer(state),
   );
-  drawReport(byId("report"), state.shown);
 }
 
 const goToModels = instead(() => byId("models-title").focus()); // the address is for the model on show
@@ -66,14 +69,16 @@ const start = ({ dragging }, isWorking) =>
     ),
   );
 
-const workspace = (state) =>
-  h("div", { id: "workspace" },
-    h("div", { class: "outcome" },
-      passedOverNote(state),
-      refusalCard(state, "analysis"),
-      refusalCard(state, "download"),
-      state.shown && resultCard(state),
-    ),
+/** A refusal comes first, with the cells that it is about. Otherwise the result does. */
+function workspace(state) {
+  const { shown, refusals } = state;
+  const [table, offers] = [tableSection(state), offersCard(state)];
+  const result = shown && [resultCard(state), refusalCard(state, "pictures"), explorerCard(state)];
+  const cards = refusals.analysis ? [table, offers, result] : [result, offers, table];
+  const mount = (host) => drawReport(host, shown);
+  return h("div", { id: "workspace" },
+    h("div", { class: "outcome" }, passedOverNote(state), cards),
     settingsForm(state),
-    state.shown?.report && h("section", { id: "report", class: "card", "aria-label": "Report" }),
+    shown?.report && h("section", { id: "report", class: "card", "aria-label": "Report", mount }),
   );
+}
