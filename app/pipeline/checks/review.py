@@ -4,6 +4,7 @@ Proof that rows or columns are no data starts the fit again without them. Strong
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from app.core.arrays import Mask, Matrix
-from app.errors import BadCells, InvalidInput, Notice, Remedy, counted, listing, quote, remedy
+from app.errors import BadCells, InvalidInput, Notice, Remedy, RowError, counted, listing, quote, remedy
 from app.memory import reserve
 from app.model.encoder import Encoder
 from app.model.model import Draft
@@ -59,10 +60,20 @@ def checked(
     review = Review(draft, reading, Cut(draft.encoder.markers.numbers, draft.spec.weight_column))
     while True:
         try:
-            return fit(Watched(dataset, review), review.draft), review.notices
+            return _tried(fit, Watched(dataset, review)), review.notices
         except Interrupted as interruption:
             if interruption.refusal:
                 raise interruption.refusal from None
+
+
+def _tried(fit: Callable[[Dataset, Draft], T], dataset: "Watched") -> T:
+    try:
+        return fit(dataset, dataset.review.draft)
+    except RowError as error:
+        if error.code == "missing_value" and dataset.review.signs is None:  # a total may lack a cell
+            with suppress(RowError):
+                dataset.reduce(bool, all)
+        raise
 
 
 def check_levels(draft: Draft) -> list[Notice]:

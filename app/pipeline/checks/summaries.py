@@ -58,7 +58,7 @@ class _Judge:
     def __init__(self, rows: Matrix) -> None:
         self._sample = rows[:: len(rows) // 256 + 1]
         ordered = np.sort(self._sample, axis=0)
-        low, high = _quantiles(ordered, np.array([[0.1], [0.9]]))
+        low, self._median, high = _quantiles(ordered, np.array([[0.1], [0.5], [0.9]]))
         self._scale = (high - low) / 2.5  # an sd that totals do not inflate
 
     def subtotals(self, rows: Matrix) -> dict[int, _Match]:
@@ -80,9 +80,9 @@ class _Judge:
         count, margin = len(rows), min(_LONGEST_RUN // 2, len(rows) // 5)
         low, high = bounds(inner := rows[margin : count - margin])
         is_extreme = (_most(rows <= low, rows) | _most(rows >= high, rows)) & rows.any(axis=1)
-        lone = np.flatnonzero(
-            is_extreme | (np.abs(rows - np.nansum(rows, axis=0) / count) < self._scale / 200).all(axis=1)
-        )
+        centres = np.nansum(rows, axis=0) / count, self._median
+        is_central = [(np.abs(rows - centre) < self._scale / 100).all(axis=1) for centre in centres]
+        lone = np.flatnonzero(is_extreme | is_central[0] | is_central[1])
         runs = [([place], 4 * count) for place in lone[:_MOST_TRIES].tolist()]
         for end in np.arange(count), np.arange(count)[::-1]:
             outer = end[: max(margin, 1)]
@@ -92,9 +92,9 @@ class _Judge:
         return max(found, key=lambda matches: (len(matches), sum(match.bits for match in matches.values())), default={})
 
     def is_typical(self, ends: Matrix, rows: Matrix) -> Mask:
-        """A loose test of which are like the rows' mean, median or sd, or are far outside the rows."""
+        """A loose test of which are like the rows' mean, median or sd."""
         _, mean, std = _moments(rows)
-        centres = np.array([mean, std, _quantiles(np.sort(self._sample, axis=0), _QUANTILES[2:3])[0]])
+        centres = np.array([mean, std, self._median])
         distances = np.abs(ends - centres[:, np.newaxis])
         is_near = ~(distances > std * (0.1 + 2 / np.sqrt(min(len(rows), 1000))))
         return np.asarray(is_near.all(axis=2).any(axis=0))
@@ -156,7 +156,7 @@ class _Judge:
         is_match = misses <= np.array([0.4 if kind == "sum" else 0.15 for kind in _KINDS])[:, None] * is_equal.shape[2]
         if not is_match.any():
             return {}
-        width = np.fmax(2 * errors, digit)
+        width = np.fmax(2 * errors, np.fmin(digit, self._unit))
         # 1 ÷ the density of the group's values there: as if they were normal or, if less, by the nearest quarter of them.
         distances, nearest = np.abs(group - values[:, np.newaxis]), len(group) // 4
         reach = np.fmin(2.5 * std + np.abs(expected - mean), 8 * np.partition(distances, nearest, axis=1)[:, nearest])
@@ -166,7 +166,7 @@ class _Judge:
         levels = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
         ties = (1 - levels / count) / levels * ((values >= ordered[0]) & (values <= np.fmax.reduce(group)))
         is_same = distances == 0
-        chance = np.fmax(chance, np.fmax(ties, is_same.mean(axis=1)))
+        chance = np.fmax(chance, np.fmax(ties, (is_same.sum(axis=1) - 1) / count))
         bits = np.where(is_equal, -np.log2(np.nan_to_num(chance, nan=1)), 0).sum(axis=2) - 3 * misses - log2(tries)
         bits = np.where(is_match & ~np.any(is_same.all(axis=2), axis=1), bits, 0)  # a row's duplicate is no statistic
         best = zip(run, bits.argmax(axis=0), bits.max(axis=0), strict=True)
