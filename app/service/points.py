@@ -1,7 +1,6 @@
 """The rows of a table as the page's plot shows them: their scores, labels and alarms, for a sample of a long table."""
 
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,7 @@ def find_points(service: Service, model: Model, upload: Upload, options: RowPlot
     """A colour or a component that is not there is passed over."""
     scan = open_for_model(upload.open, model, options, service.settings)
     features, labels, color_by = list(scan.selected.features), scan.selected.labels, options.color_by
-    shown = list(dict.fromkeys([*islice(labels, _LABELS), *({color_by} & labels.keys())]))
+    shown = [name for place, name in enumerate(labels) if place < _LABELS or name == color_by]
     measured = [features.index(color_by)] if color_by in features and color_by not in labels else []
     count = int(np.count_nonzero(model.pca.explained_variance))
     asked = {*range(1, _COMPONENTS + 1), options.x_component or 1, options.y_component or 1}
@@ -74,8 +73,8 @@ def find_points(service: Service, model: Model, upload: Upload, options: RowPlot
         return extremity, np.column_stack([found.flagged, blamed, scores.values, cells]), block.labels, gaps
 
     sampler, all_gaps = Sampler(shown, _ROWS), Gaps()
-    for *kept, gaps in rows.scan.map(work, rows.workers):
-        sampler.add(*kept)
+    for extremity, values, row_labels, gaps in rows.scan.map(work, rows.workers):
+        sampler.add(extremity, values, row_labels)
         all_gaps += gaps
     if not (cloud := sampler.cloud(None)):
         raise InvalidInput("no_rows", "Every row has a missing value.", remedies=[MISSING_REMEDIES["mean"]])

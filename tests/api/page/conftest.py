@@ -1,6 +1,7 @@
 """The page at /, driven in headless Chromium against a real server."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -33,7 +34,7 @@ def visit(browser):
     context.add_init_script("addEventListener('securitypolicyviolation', (e) => console.error(e.violatedDirective))")
     faults = []
 
-    def visit(server, fragment="", refusals=()):
+    def visit(server, fragment="", refusals=(), reports=False):
         def check_message(message):
             # Chromium itself logs each refused request.
             if message.type == "error" and not any(str(refusal) in message.text for refusal in refusals):
@@ -43,6 +44,8 @@ def visit(browser):
         page.on("console", check_message)
         page.on("pageerror", faults.append)
         page.on("request", lambda request: request.url.startswith(f"{server.url}/") or faults.append(request.url))
+        if not reports:  # one costs the service more than all else on the page, so its request is left waiting
+            page.route(re.compile(r"/report($|\?)"), lambda route: None)
         page.goto(f"{server.url}/{fragment}")
         return Visitor(page)
 
@@ -53,10 +56,10 @@ def visit(browser):
 
 @pytest.fixture
 def drop(visit, server):
-    """Opens the page and drops a table on it. The report is never drawn."""
+    """Opens the page and drops a table on it."""
 
     def drop(table, name="table.csv", refusals=()):
-        page = visit(server, refusals=refusals).without_reports()
+        page = visit(server, refusals=refusals)
         page.drop(table, name)
         return page
 

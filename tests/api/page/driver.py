@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-import re
 import subprocess
 
 import numpy as np
@@ -94,10 +93,10 @@ class Visitor:
             field = self.field(label)
             field.select_option(value) if field.evaluate("field => field.matches('select')") else field.fill(value)
 
-    def apply(self, values, components=""):
+    def apply(self, values, components=None):
         self.set(values)
         self.press("Apply settings")
-        self.expect_report(components)
+        self.expect_result(components)
 
     def enter_key(self, key=KEY):
         self.field("API key").fill(key)
@@ -113,14 +112,11 @@ class Visitor:
         network = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": bytes_per_second}
         session.send("Network.emulateNetworkConditions", network)
 
-    def without_reports(self):
-        """Leave each request for a report waiting. A report costs the service more than all else on the page."""
-        self.page.route(re.compile(r"/report($|\?)"), lambda route: None)
-        return self
-
-    def expect_result(self):
+    def expect_result(self, components=None):
         """All but the report."""
         expect(self.status).to_contain_text("Drawing the report")
+        if components:
+            expect(self.page.locator("#facts dd").nth(2)).to_have_text(str(components))
 
     def stored_model(self, client):
         return answer(client.get(f"/v1/models/{self.model_id}"))

@@ -38,7 +38,7 @@ def proxied(tmp_path):
 def test_the_page_works_behind_a_prefix(proxied, visit):
     page = visit(proxied)
     page.press("Try the wine example")
-    page.expect_report("10 components")
+    page.expect_result(10)
     assert page.url == f"{proxied.url}/#model={page.model_id}"
     assert len(page.scores()) == 179
     assert page.get_by_role("link", name="API docs").evaluate("link => link.href") == f"{proxied.url}/docs"
@@ -70,7 +70,7 @@ def test_each_kind_of_key_is_named_and_refused_work_goes_on_with_a_full_one(visi
     expect(page.refusal).to_contain_text("Your key is read-only")
     page.enter_key()
     expect(note).to_contain_text("full access")
-    page.expect_report()
+    page.expect_result()
 
 
 def test_a_key_that_the_service_stops_taking_is_no_longer_called_accepted(visit, keyed_server):

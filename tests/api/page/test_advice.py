@@ -19,7 +19,7 @@ def test_a_refusal_shows_its_places_and_each_remedy_adds_to_the_last(visit, serv
     expect(page.remedy("missing=drop")).to_be_visible()
     expect(page.refusal).not_to_contain_text("missing=")
     page.remedy("missing=drop").click()
-    page.expect_report()
+    page.expect_result()
     expect(page.refusal).to_be_hidden()
     expect(page.warnings).to_contain_text("Dropped 1 row")
     assert [bool(row[0]) for row in page.scores()[1:]] == [True, False, True, True, True]
@@ -42,7 +42,7 @@ def test_buttons_and_sentences_are_the_services_own_and_a_users_words_make_none(
 def test_the_reports_own_advice_is_a_button(visit, server):
     random = np.random.default_rng(0)
     rows = np.outer(random.normal(size=20), random.normal(size=200)) + random.normal(size=(20, 200))
-    page = visit(server)
+    page = visit(server, reports=True)
     page.drop(json.dumps(rows.round(2).tolist()), "wide.json")
     page.locator("#report").locator('button[data-query="n_components=1"]').click()
     page.expect_report("1 component.")
@@ -61,7 +61,7 @@ def test_the_commands_for_the_example_make_their_own_model_and_hold_no_key(visit
     page = visit(keyed_server, refusals=[401, 404])
     page.enter_key()
     page.press("Try the wine example")
-    page.expect_report()
+    page.expect_result()
     downloaded = page.download("Download scores").read_text()
     commands = page.run_copied_commands(tmp_path)
     assert KEY not in commands
@@ -75,11 +75,13 @@ def test_odd_names_stay_text_on_the_page_and_in_the_shell(visit, server, tmp_pat
     file = tmp_path / '-<b>it\'s "$HOME" {model};a,b.csv'
     with file.open("w", newline="") as table:
         csv.writer(table).writerows([[*labels, "</style><b>x", "y"], *WINE_ROWS[:20, :5]])
-    page = visit(server)
+    page = visit(server, reports=True)
     page.drop(file.read_bytes(), file.name)
     for index in range(3):
         page.preview.locator("thead select").nth(index).select_option("Label")
-    page.apply({"Number of components": "2"}, "2 components")
+    page.set({"Number of components": "2"})
+    page.press("Apply settings")
+    page.expect_report(2)
 
     expect(page.locator("#result-name")).to_have_text(file.name)
     expect(page.locator("#report").get_by_role("rowheader", name="</style><b>x")).to_be_visible()

@@ -18,16 +18,18 @@ def tab_to(page, target, key="Tab"):
 
 
 def test_a_dropped_file_gives_a_report_and_scores_that_follow_the_settings(visit, server):
-    page = visit(server)
+    page = visit(server, reports=True)
     page.drop(WINE, "wine.csv")
-    page.expect_report("10 components")
+    page.expect_report()
     expect(page.warnings).to_contain_text("cultivar")
     expect(page.locator("#report .report")).to_have_css("box-sizing", "border-box")
     plot = page.locator("#report").get_by_role("img", name="Scores:")
     assert plot.evaluate("image => image.decode().then(() => image.naturalWidth)")
     assert page.download("Download report").read_text().startswith("<!doctype html>")
 
-    page.apply({"Number of components": "2", "Scaling": "pareto", "Role of proline": "Label"}, "2 components")
+    page.set({"Number of components": "2", "Scaling": "pareto", "Role of proline": "Label"})
+    page.press("Apply settings")
+    page.expect_report(2)
     header, *rows = page.scores()
     assert header == ["proline", "cultivar", "PC1", "PC2"]
     assert_close([row[2:] for row in rows], oracle(WINE_ROWS[:, :12], "pareto", n_components=2)[1])
@@ -36,7 +38,7 @@ def test_a_dropped_file_gives_a_report_and_scores_that_follow_the_settings(visit
 def test_settings_that_are_typed_or_refused_are_marked_as_not_applied(visit, server):
     page = visit(server, refusals=[422])
     page.drop(SMALL)
-    page.expect_report()
+    page.expect_result()
     model, note = page.model_id, page.locator("#unapplied")
     page.set({"Scaling": "none"})
     expect(note).to_contain_text("Not applied: “Scaling”.")
@@ -68,11 +70,11 @@ def test_the_whole_way_works_by_keyboard_at_a_phones_width(visit, server):
     page.set_viewport_size({"width": 320, "height": 640})
     tab_to(page, page.button("Try the wine example"))
     page.keyboard.press("Enter")
-    page.expect_report("10 components")
+    page.expect_result(10)
     expect(page.get_by_role("heading", name="wine.csv")).to_be_focused()
     tab_to(page, page.field("Number of components"))
     page.keyboard.type("11\n")
-    page.expect_report("11 components")
+    page.expect_result(11)
     expect(page.field("Number of components")).to_be_focused()
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
     tab_to(page, page.button("Download scores"), "Shift+Tab")
@@ -94,7 +96,7 @@ def test_a_stopped_upload_is_named_and_leaves_the_drop_zone_in_view(visit, serve
 
 
 def test_a_download_leaves_the_report_being_drawn(visit, server):
-    page = visit(server)
+    page = visit(server, reports=True)
     held = []
     page.route("**/report", lambda route: held.append(route))
     page.drop(SMALL)
@@ -117,12 +119,12 @@ def test_a_second_file_a_folder_and_an_edited_file_are_each_explained(visit, ser
     expect(page.locator("#passed-over")).to_contain_text("leaves out second.csv")
     page.press("Analyse second.csv instead")
     expect(page.locator("#result-name")).to_have_text("second.csv")
-    page.expect_report()
+    page.expect_result()
 
     second.write_text(f"{SMALL}9,9,2,y,p\n")
     page.set({"Number of components": "1"})
     page.press("Apply settings")
     expect(page.refusal).to_contain_text("second.csv has been changed")
     page.choose("Choose it again", second)
-    page.expect_report("1 component")
+    page.expect_result(1)
     assert len(page.scores()) == 7

@@ -31,7 +31,7 @@ def test_jobs_appear_unasked_and_show_their_error_or_lead_to_their_model(visit, 
     start(server, root / "bad.csv", b"a,b\n1,2\n3,\n5,4\n")
     expect(page.locator("#jobs li", has_text="bad.csv")).to_contain_text(re.compile("failed.*has no value in 'b'"))
     page.get_by_role("link", name="Open model").click()
-    page.expect_report("10 components")
+    page.expect_result(10)
     expect(page.locator("#result-name")).to_have_text(str(root / "good.csv"))
     expect(page.locator("#models").get_by_role("link")).to_have_text([str(root / "good.csv")])
 

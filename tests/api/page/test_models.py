@@ -11,34 +11,36 @@ from tests.support import ROOT, WINE, Server, answer, assert_close
 def test_the_address_follows_the_model_through_back_forward_and_a_reload(visit, server):
     page = visit(server)
     page.drop(SMALL)
-    page.expect_report("3 components")
+    page.expect_result(3)
     first = page.model_id
-    page.apply({"Number of components": "2"}, "2 components")
+    page.apply({"Number of components": "2"}, 2)
     second = page.model_id
 
     page.go_back()
-    page.expect_report("3 components")
+    page.expect_result(3)
     expect(page.field("Number of components")).to_have_value("")
     assert (page.model_id, len(page.scores())) == (first, 6)
     page.go_back()
     expect(page.result).to_be_hidden()
     page.go_forward()
     page.go_forward()
-    page.expect_report("2 components")
+    page.expect_result(2)
     page.reload()
-    page.expect_report("2 components")
+    page.expect_result(2)
     assert page.model_id == second
 
 
 def test_a_stored_model_is_changed_without_its_table_and_names_the_table_that_it_scores(visit, server, client):
     model = client.fit(WINE, description="last year", scaling="standard_sample", n_components=4)
-    page = visit(server)
+    page = visit(server, reports=True)
     page.get_by_role("link", name="last year").click()
-    page.expect_report("4 components")
+    page.expect_report()
     expect(page.button("Download scores")).to_be_hidden()
-    page.apply({"Number of components": ""}, "10 components")
+    page.set({"Number of components": ""})
+    page.press("Apply settings")
+    page.expect_report(10)
     page.reload()
-    page.expect_report("10 components")
+    page.expect_report()
     page.choose("Score a table", ROOT / "examples" / "wine.csv")
     expect(page.locator("#result-name")).to_have_text("wine.csv, scored by last year (changed)")
     expect(page.locator("#report")).to_contain_text("wine.csv")
@@ -48,7 +50,7 @@ def test_a_stored_model_is_changed_without_its_table_and_names_the_table_that_it
 def test_a_deleted_model_is_closed_and_its_table_can_be_fitted_again(visit, server, client):
     page = visit(server, refusals=[404])
     page.drop(SMALL, "brief.csv")
-    page.expect_report()
+    page.expect_result()
     page.accept_dialogs()
     page.press("Delete brief.csv")
     expect(page.refusal).to_contain_text("brief.csv has been deleted")
@@ -56,7 +58,7 @@ def test_a_deleted_model_is_closed_and_its_table_can_be_fitted_again(visit, serv
     assert "#" not in page.url
 
     page.press("Fit it again")
-    page.expect_report()
+    page.expect_result()
     assert client.delete(f"/v1/models/{page.model_id}").is_success
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
     expect(page.result).to_be_hidden()
@@ -115,7 +117,7 @@ def test_an_alias_that_someone_else_has_just_taken_is_not_overwritten(visit, ser
 
     page = visit(server, f"#model={mine}", refusals=[412])
     page.route(f"**/v1/aliases/{name}?*", lose_the_race)
-    page.expect_report()
+    page.expect_result()
     page.result.get_by_role("button", name="Add an alias").click()
     page.keyboard.type(f"{name}\n")
     expect(page.result.get_by_role("alert")).to_contain_text("Someone else has just changed that alias")
@@ -124,7 +126,7 @@ def test_an_alias_that_someone_else_has_just_taken_is_not_overwritten(visit, ser
 
 def test_a_refused_table_is_not_called_scored_and_its_remedies_leave_the_model_alone(visit, server, client):
     model = client.fit(SMALL)
-    page = visit(server, f"#model={model['id']}", refusals=[422]).without_reports()
+    page = visit(server, f"#model={model['id']}", refusals=[422])
     table = {"name": "new.csv", "mimeType": "text/csv", "buffer": b"a,b,c\n1,2,3\n4,oops,6\n2,2,2\n"}
     page.choose("Score a table", table)
     expect(page.refusal).to_contain_text("new.csv could not be scored")

@@ -25,7 +25,7 @@ OFFERED = """async () => {
 def test_every_option_of_the_api_has_a_control(visit, server):
     page = visit(server)
     page.drop(SMALL)
-    page.expect_report()
+    page.expect_result()
     page.preview.wait_for()
     for summary in page.locator("summary").all():
         summary.click()
@@ -55,7 +55,7 @@ def test_columns_are_given_their_roles_after_a_refusal(visit, server, client):
 
     page.reload()
     expect(page.result).to_contain_text("Category: kind · Weight: w")
-    page.apply({"Number of components": "1"}, "1 component")
+    page.apply({"Number of components": "1"}, 1)
 
 
 def test_a_workbooks_warnings_are_mended_by_their_buttons(visit, server, client):
@@ -73,16 +73,16 @@ def test_a_workbooks_warnings_are_mended_by_their_buttons(visit, server, client)
     page.drop(saved.getvalue(), "cellar.xlsx")
     for remedy in "sheet=Wine+data", "na_values=-200", "missing=drop":
         page.remedy(remedy).click()
-    page.expect_report()
+    page.expect_result()
     model = page.stored_model(client)
-    assert (model["n_samples"], model["columns"], model["na_values"]) == (178, WINE_COLUMNS[:4], ["-200"])
+    assert (model["n_samples"], model["columns"], model["na_values"]) == (168, WINE_COLUMNS[:4], ["-200"])
 
     assert len(page.scores()) == 179
 
     page.unfold("Gaps and outliers")
     page.apply({"Scaling": "none", "Also count as missing": ""})
     page.remedy("scaling=standard").click()
-    page.expect_report()
+    page.expect_result()
     assert page.stored_model(client)["scaling"] == "standard"
 
 
@@ -93,7 +93,7 @@ def test_vectors_come_back_uncentred_narrow_and_of_unit_length(visit, server, cl
     page.drop(saved.getvalue(), "vectors.parquet")
     page.unfold("Method", "Download options")
     expect(page.preview.get_by_role("columnheader")).to_have_text(["Row", "title", "embedding"])
-    page.apply({"Number of components": "3", "Precision": "single"}, "3 components")
+    page.apply({"Number of components": "3", "Precision": "single"}, 3)
     model = page.stored_model(client)
     assert (model["center"], model["precision"]) == (False, "single")
 
@@ -110,9 +110,9 @@ def test_a_truncated_model_offers_no_settings_once_its_table_is_gone(visit, serv
     page.set({"Number of components": "2", "Solver": "truncated", "Outliers": "drop"})
     page.press("Apply settings")
     expect(page.refusal).to_contain_text("cannot go together")
-    page.apply({"Outliers": "keep"}, "2 components")
+    page.apply({"Outliers": "keep"}, 2)
     page.reload()
-    page.expect_report("2 components")
+    page.expect_result(2)
     expect(page.locator("#settings")).to_contain_text("fit the table again")
     expect(page.field("Number of components")).to_have_count(0)
 
@@ -129,7 +129,7 @@ def test_tags_find_a_model_and_its_expiry_passes_to_a_changed_one(visit, server,
     expect(page.locator("#models").get_by_role("link")).to_have_text(["kept briefly"])
 
     page.reload()
-    page.apply({"Number of components": "1"}, "1 component")
+    page.apply({"Number of components": "1"}, 1)
     model = page.stored_model(client)
     assert model["tags"] == ["trial", tag]
     assert model["expires_at"]

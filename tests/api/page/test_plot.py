@@ -134,17 +134,21 @@ def test_the_flagged_rows_are_the_routes_and_choosing_one_shows_its_contribution
 
 
 def test_the_report_follows_the_plot_and_neither_outlives_its_colour_or_components(visit, server):
-    page = visit(server)
+    page = visit(server, reports=True)
     page.drop(WINE)
     page.set({"Across": "9", "Up": "3", "Colour by": "hue"})
     expect(page.plot).to_have_accessible_name(re.compile("PC9 .* and PC3"))
     expect(page.locator("#report").get_by_role("img", name=re.compile("PC9.*PC3")).first).to_be_visible()
 
     page.set({"Role of hue": "Leave out"})
-    page.apply({"Number of components": "2"}, "2 components")
+    page.set({"Number of components": "2"})
+    page.press("Apply settings")
+    page.expect_report(2)
     expect(page.plot).to_have_accessible_name(re.compile("PC1 .* and PC2"))
     expect(page.field("Colour by")).to_have_value("cultivar")
-    page.apply({"Number of components": "1"}, "1 component")
+    page.set({"Number of components": "1"})
+    page.press("Apply settings")
+    page.expect_report(1)
     expect(page.plot).to_have_accessible_name(re.compile("by Row and PC1"))
 
 
@@ -153,7 +157,7 @@ def test_a_long_table_is_drawn_whole_or_says_that_it_is_a_sample(visit, server, 
     rows = factors(count, 3)
     rows[-7] *= 50
     np.save(saved := io.BytesIO(), rows)
-    page = visit(server).without_reports()
+    page = visit(server)
     page.choose(
         "Choose a file", {"name": "long.npy", "mimeType": "application/octet-stream", "buffer": saved.getvalue()}
     )

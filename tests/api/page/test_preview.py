@@ -85,7 +85,7 @@ def test_a_column_of_text_can_become_a_category_and_is_not_called_missing(drop, 
         as_csv([*"abcd", "region"], *([*row, regions[n % 3] if n > 24 else n % 2] for n, row in enumerate(ROWS))),
         refusals=[422],
     )
-    page.remedy("categorical_columns=region").click()
+    page.refusal.get_by_role("button").first.click()
     page.expect_result()
     assert page.stored_model(client)["categorical_columns"] == ["region"]
 

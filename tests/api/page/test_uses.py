@@ -1,7 +1,6 @@
 """Each use is offered where the table suggests it, and takes no knowledge of the API."""
 
 import io
-import json
 
 import numpy as np
 import pyarrow as pa
@@ -113,8 +112,9 @@ def test_a_long_table_is_pivoted_and_gives_recommendations(drop):
     model = fit_by(page, "Treat as ratings")
     assert (model["n_samples"], model["n_features"]) == (30, 12)
     expect(page.preview.get_by_role("columnheader")).to_have_count(2 + 12)
-    first = json.loads(page.download("Download recommendations").read_text())["items"][0]
-    assert {item["column"] for item in first} == {f"i{item}" for item in np.flatnonzero(~rated[0])}
+    header, *items = page.scores("recommendations")
+    first = {item[header.index("column")] for item in items if item[header.index("user")] == "u0"}
+    assert first == {f"i{item}" for item in np.flatnonzero(~rated[0])}
 
     page.unfold("Long table")
     page.set({"One row for each": "item", "One column for each": "user"})
