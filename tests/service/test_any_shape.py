@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from app.tables.readers.formats import is_light
+from app.tables.upload import is_light
 from tests.support import WINE_COLUMNS, WINE_ROWS, Server, answer, assert_close, oracle, problem, warning_codes
 
 RANDOM = np.random.default_rng(0)
@@ -135,7 +135,7 @@ def test_a_model_without_a_summary_does_all_else(client, partial):
         ["no_summary"],
     )
     assert client.part(partial, "variance", variance_threshold=0.5)["n_components_for_threshold"] == 2
-    assert "no_q_limit" in warning_codes(answer(client.apply(partial, "anomalies", WINE_ROWS)))
+    assert answer(client.apply(partial, "anomalies", WINE_ROWS))["q_limit"] > 0
     [[alcohol, *_]] = answer(client.apply(partial, "impute", [[None, *WINE_ROWS[0, 1:]]]))["data"]
     assert WINE_ROWS[:, 0].mean() + 0.5 < alcohol < WINE_ROWS[0, 0] + 0.5
 

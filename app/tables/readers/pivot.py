@@ -1,7 +1,11 @@
 """A long table, which has a line for each cell, as the wide table that it stands for."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,11 +52,11 @@ class Pivot:
             self._value = table.columns[next(iter(values.values()))]
             self._long = table
         self._notices += table.notices
-        selected, before = ColumnSelection(values, rows | columns, exact_labels=True, coded_labels=True), self._count
+        selected = ColumnSelection(values, rows | columns, exact_labels=True, coded_labels=True)
+        before = self._count
         try:
-            for read in table.blocks(selected):
-                check_cancelled()
-                self._add_block(read(), selected)
+            for block in _read_ahead(table.blocks(selected)):
+                self._add_block(block, selected)
         except RowError as error:
             raise table.explain(error.after(self._count - before)) from None
 
@@ -66,8 +70,8 @@ class Pivot:
             raise self._repeated_cell(rows, columns)
         if (absent := np.isnan(values) | np.isin(values, self._context.markers.numbers)).any():
             matrix = scipy.sparse.csr_array((values[~absent], (rows[~absent], columns[~absent])), matrix.shape)
-        wide = replace(self._value, kind="number", is_label=False, arrow_type=None, is_feature=True)
-        described = [*(replace(wide, name=name) for name in self._columns), self._index]
+        wide = partial(Column, kind="number", is_feature=True, guess=self._value.guess, percent=self._value.percent)
+        described = [*map(wide, self._columns), self._index]
         table = _WideTable(matrix, described, list(self._rows), self._typed_rows, self._context)
         table.notices, table.sheet, table.sheets = self._notices, self._long.sheet, self._long.sheets
         if self._context.for_model and (unknown := list(map(str, self._columns))[len(self._context.expected) :]):
@@ -137,6 +141,18 @@ class _WideTable(SparseTable):
             remedies = [_FILL_ZERO, *remedies] if is_mostly_absent else [*remedies, _FILL_ZERO]
         complaint = f"of the pivot, {quote(self._names[(error.places[0].row or 1) - 1])}, {error.complaint}"
         return RowError(error.code, error.places, complaint, columns=error.columns, remedies=remedies)
+
+
+def _read_ahead(reads: Iterable[Callable[[], Block]]) -> Iterator[Block]:
+    """The blocks in order, two being parsed at a time. A table is opened before it has the service's threads."""
+    with ThreadPoolExecutor(2) as pool:
+        running: deque[Future[Block]] = deque()
+        for read in reads:
+            check_cancelled()
+            running.append(pool.submit(copy_context().run, read))
+            if len(running) > 2:
+                yield running.popleft().result()
+        yield from map(Future.result, running)
 
 
 def _numbered(cells: Sequence[str | None], numbers: dict[str | None, int]) -> NDArray[np.int32]:

@@ -1,5 +1,6 @@
 """A table that is held as a sparse matrix."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -47,6 +48,7 @@ class SparseTable(MatrixTable):
             return
         picked, starts, start = self.picked_by(selected), self.matrix.indptr, 0
         rows = int(np.clip(_COLUMN_ENTRIES * len(self.columns) * self.row_count / max(starts[-1], 1), *_BLOCK_ROWS))
+        rows = math.ceil(self.row_count / math.ceil(self.row_count / rows))  # equal, so that threads end together
         while start < self.row_count:
             stop = int(np.searchsorted(starts, min(int(starts[start]) + _BLOCK_ENTRIES, starts[-1]), "right")) - 1
             stop = min(max(stop, start + 1), start + rows)
