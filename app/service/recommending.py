@@ -68,11 +68,9 @@ class _Recommending(Step):
     def __call__(self, block: Block) -> tuple[Rows, Gaps]:
         items: Any = self.compute(self.encoder.encode(block), block.labels)
         if self.is_flat:
-            rows = np.repeat(np.arange(len(items.counts)), items.counts).tolist()
-            items.labels, items.typed_labels = (
-                {name: [cells[row] for row in rows] for name, cells in side.items()}
-                for side in (block.labels, block.typed_labels)
-            )
+            items.sources = np.repeat(np.arange(len(items.counts)), items.counts).tolist()
+            items.labels = {name: [cells[row] for row in items.sources] for name, cells in block.labels.items()}
+            items.typed_labels = block.typed_labels
         return items, Gaps()  # an absent cell is the point here, and no cause for a warning
 
 

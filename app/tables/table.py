@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from app.core.arrays import Mask, Matrix, Vector
-from app.errors import Notice, Place, Remedy, RowError
+from app.errors import InvalidInput, Notice, Place, Remedy, RowError
 from app.model.markers import Markers
 from app.settings import Limits
 from app.tables.options import ReadOptions
 
 BLOCK_CELLS = 1 << 18
 SAMPLE_ROWS = 1000
+_FREE_CELLS = 1 << 24
 SPARK_MEMBERS = ["type", "size", "indices", "values"]  # of the struct that Spark saves a vector as
 
 Kind = Literal["number", "text", "empty", "vector"]
@@ -164,6 +165,16 @@ class Wrapper(Table):
 
     def sections(self, size: int) -> Sequence[Section | None]:
         return self.inner.sections(size)
+
+
+def check_cells_sent(cells: int, size: int, most_per_byte: int) -> None:
+    """Refuse a large table that its `size` bytes only claim, through nulls, zeros or repeats that take no room."""
+    if cells > max(_FREE_CELLS, most_per_byte * size):
+        detail = (
+            f"These {size:,} bytes stand for {cells:,} cells, so nearly all of them are empty or the same. "
+            "Leave out the empty rows and columns, or save a sparse matrix as .npz."
+        )
+        raise InvalidInput("not_a_table", detail)
 
 
 def kind_of(numbers: int, words: int) -> Kind:

@@ -55,6 +55,19 @@ def test_a_flat_format_has_a_line_for_each_item(client, kind, load):
     assert load(io.BytesIO(response.content)).rows() == expected
 
 
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.Date])
+@pytest.mark.parametrize("write", ["write_parquet", "write_ipc"])
+def test_a_label_of_any_type_stands_beside_each_item(client, kind, write):
+    for table, options in (LONG, SPARSE), (WIDE, {"missing": "mean", "label_columns": ["user", "id"]}):
+        table = table.with_columns(pl.col("user").cast(pl.Date).cast(pl.String).cast(kind))
+        body = saved(getattr(table, write))
+        model = client.fit(body, media_type=BYTES, n_components=2, **options)
+        response = client.apply(model, "recommend", body, media_type=BYTES, count=2, format="parquet", **options)
+        assert pl.read_parquet(io.BytesIO(response.content))["user"][::2].to_list() == [
+            *table["user"].unique(maintain_order=True)
+        ]
+
+
 def test_the_guide_gives_each_user_ten_items_to_their_taste(follow, tmp_path):
     taste = np.arange(600)[:, np.newaxis] % 20 == np.arange(800) % 20
     rated = np.random.default_rng(0).random(taste.shape) < np.where(taste, 0.5, 0.01)

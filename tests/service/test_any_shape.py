@@ -135,7 +135,8 @@ def test_a_model_without_a_summary_does_all_else(client, partial):
         ["no_summary"],
     )
     assert client.part(partial, "variance", variance_threshold=0.5)["n_components_for_threshold"] == 2
-    assert answer(client.apply(partial, "anomalies", WINE_ROWS))["q_limit"] > 0
+    alarms = answer(client.apply(partial, "anomalies", WINE_ROWS))  # an imported model has no rows to set a limit by
+    assert "no_q_limit" in warning_codes(alarms) if partial["tags"] else alarms["q_limit"] > 0
     [[alcohol, *_]] = answer(client.apply(partial, "impute", [[None, *WINE_ROWS[0, 1:]]]))["data"]
     assert WINE_ROWS[:, 0].mean() + 0.5 < alcohol < WINE_ROWS[0, 0] + 0.5
 

@@ -165,6 +165,20 @@ def test_other_files_are_told_to_come_as_csv(body, media_type):
         read(body, media_type)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        as_parquet(pa.table({"v": pa.array([[1.0] * 5000] + [None] * 50_000)})),
+        json.dumps([dict.fromkeys(map(str, range(1000)), 1)] + [{}] * 50_000),
+        json.dumps(dict.fromkeys(map(str, range(1000)), 1)) + "\n{}" * 50_000,
+    ],
+    ids=["parquet", "json", "jsonl"],
+)
+def test_a_large_table_that_a_few_bytes_only_claim_is_refused(body):
+    with pytest.raises(InvalidInput, match="nearly all of them are empty"):
+        read(body)
+
+
 ZEROS = pa.table({"a": np.zeros(200_000)})
 
 

@@ -16,7 +16,7 @@ class ArrowTable(BatchTable):
     title = "Arrow IPC"
 
     def __init__(self, upload: Upload, context: ReadContext) -> None:
-        self._view = upload.source.view()
+        self._view, self.size = upload.source.view(), upload.source.size
         self._is_file = upload.source.read(0, 6) == b"ARROW1"
         self._open = pa.ipc.open_file if self._is_file else pa.ipc.open_stream
         with arrow_errors(self.title):

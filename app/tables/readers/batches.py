@@ -32,10 +32,12 @@ from app.tables.table import (
     Section,
     Table,
     VectorColumn,
+    check_cells_sent,
 )
 
 _SAMPLE_TEXTS = 100  # the rows that show whether a column of text holds vectors
 _COLUMN_ROWS, _MOST_CELLS = 1 << 13, 1 << 20
+_CELLS_PER_BYTE = 4000  # room for 20 words in each of Spark's sparse vectors of 100,000
 _BLOCK_TEXT_BYTES = 16 << 20
 _TEXT_COPIES = 8  # of a cell, on its way from the file to the answer
 
@@ -47,6 +49,7 @@ def arrow_errors(format_name: str) -> AbstractContextManager[None]:
 class BatchTable(Table):
     title: str
     row_count: int
+    size: int  # of the file
 
     def __init__(self, schema: pa.Schema, rows: int, inflated_bytes: int, context: ReadContext) -> None:
         self.schema, self.row_count, self._inflated_bytes, self.context = schema, rows, inflated_bytes, context
@@ -88,6 +91,7 @@ class BatchTable(Table):
             self.check_size(max(8 * self.row_count * width, self._inflated_bytes), self.context)
         width = sum(self.columns[place].length or 1 for place in places)
         self.context.limits.check("max_cells", width, "A column of lists", "Leave it out")
+        check_cells_sent(self.row_count * max(selected.width, len(places)), self.size, _CELLS_PER_BYTE)
         rows = selected.block_rows(width)
         if width == len(places):  # each column's decoder costs least when it runs for long
             rows = max(selected.columnar_rows(width), int(min(_COLUMN_ROWS, _MOST_CELLS // width) / selected.growth))

@@ -12,12 +12,12 @@ from app.core.arrays import Matrix
 from app.errors import Place, RowError, clip, quote, remedy
 from app.tables.readers.json_array import loads
 from app.tables.readers.json_numbers import matrix_of
-from app.tables.readers.json_rows import BLOCK_BYTES, LineOf, RowTable
+from app.tables.readers.json_rows import BLOCK_BYTES, CELLS_PER_BYTE, LineOf, RowTable
 from app.tables.readers.text.cutting import line_at
 from app.tables.readers.text.vectors import length_of
 from app.tables.readers.values import is_number
 from app.tables.source import CHUNK_BYTES
-from app.tables.table import Block, ColumnSelection, Labels, ReadContext, Section
+from app.tables.table import Block, ColumnSelection, Labels, ReadContext, Section, check_cells_sent
 from app.tables.upload import Upload
 
 _SAMPLE_BYTES = 2 << 20
@@ -40,11 +40,13 @@ class JsonLinesTable(RowTable):
             from app.tables.readers.json_records import reader_of  # pyarrow is slow to load
 
             read = reader_of(dict(zip(self.keys, self.sample, strict=True)), selected)
-        most = selected.block_rows(max(len(self.columns), selected.width))  # a short line can stand for many nulls
+        width, count = max(len(self.columns), selected.width), 0
+        most = selected.block_rows(width)  # a short line can stand for many nulls
         size = BLOCK_BYTES * (4 if read and self.keys else 1)
         for start, stop in pairwise(self._cuts(section or Section(0, self._source.size), size)):
             text = self._source.read(start, stop - start)
             ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+            check_cells_sent((count := count + len(ends)) * width, stop, CELLS_PER_BYTE)
             for first, last in pairwise([0, *(ends[most - 1 : -1 : most] + 1).tolist(), len(text)]):
                 yield partial(self._block, selected, read, start + first, text[first:last])
 

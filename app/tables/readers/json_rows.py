@@ -28,12 +28,14 @@ from app.tables.table import (
     ReadContext,
     Section,
     Table,
+    check_cells_sent,
     kind_of,
 )
 from app.tables.upload import Upload
 
 TABLE_MEMBERS = ("data", "columns", "labels", "index", "model_id", "model", "warnings")
 BLOCK_BYTES = 1 << 18  # of text, so that a block is a short turn at the interpreter
+CELLS_PER_BYTE = 100  # since an object may leave out its nulls
 
 _SAMPLE_BYTES, _SAMPLE_VECTORS = 4 << 20, 20
 _FLOATS = Column(None, "number", arrow_type=float)
@@ -140,7 +142,7 @@ class JsonTable(RowTable):
             raise InvalidInput("not_a_table", 'The body needs rows: {"data": [[1, 2], [3, 4]]}, or just the array.')
         self._rows = data.cells if isinstance(data, JsonMatrix) else data
         self._matrix = data.values if isinstance(data, JsonMatrix) else None
-        self.row_count = len(self._rows)
+        self.row_count, self._size = len(self._rows), upload.source.size
         if isinstance(data, JsonMatrix):
             self.context, self.keys, self.is_text, self.width = context, None, False, data.values.shape[1]
             self.columns = _columns_of_matrix(data, names, context)
@@ -160,6 +162,7 @@ class JsonTable(RowTable):
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
         rows, matrix, width = self._rows, self._matrix, self.width + (selected.vector.length if selected.vector else 0)
         self.context.limits.check("max_upload_bytes", self.row_count * width * 8, "The table as float64")
+        check_cells_sent(self.row_count * width, self._size, CELLS_PER_BYTE)
         # A label among the numbers needs the rows, since the matrix no longer knows how it was typed.
         inner = [place for place in (*selected.labels.values(), *selected.empty.values()) if place < self.width]
         needs_rows = selected.vector or self.needs_exact_labels(selected)

@@ -30,6 +30,7 @@ class ParquetTable(BatchTable):
 
     def __init__(self, upload: Upload, context: ReadContext) -> None:
         self._source = source = upload.source
+        self.size = source.size
         self._view = source.view() if source.is_spooled else b""  # which saves two copies of every page
         with arrow_errors(self.title):
             self._file = _open(source.open(), buffer_size=1)

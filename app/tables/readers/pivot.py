@@ -33,7 +33,7 @@ class Pivot:
         self._context = context
         self._rows: dict[str | None, int] = {}
         self._columns: dict[str | None, int] = {name: n for n, name in enumerate(context.expected) if context.for_model}
-        self._typed_rows: list[Any] = []
+        self._typed_rows: list[Any] = []  # unless the names are codes into a dictionary, which stay text
         self._lines: list[tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]] = []
         self._count = 0
         self._notices: list[Notice] = []
@@ -89,9 +89,9 @@ class Pivot:
                 row = next(row for row in range(len(cells)) if not cells[row])
                 complaint = f"has no value in {quote(name)}, so its cell has no place in the pivot"
                 raise RowError("missing_value", [block.locate(row, name, place)], complaint)
-        if index in block.typed_labels and self._index.arrow_type:
+        if self._index.arrow_type and (typed := block.typed_labels.get(index)) is not None:
             firsts = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(known - 1, rows))))
-            self._typed_rows += [block.typed_labels[index][row] for row in firsts.tolist()]
+            self._typed_rows += [] if hasattr(typed, "dictionary") else [typed[row] for row in firsts.tolist()]
         self._lines.append((rows, columns, block.values[:, 0].astype(np.float64)))
         self._count += len(rows)
         limits, names = self._context.limits, len(self._rows) + len(self._columns)

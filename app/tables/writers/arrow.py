@@ -28,7 +28,7 @@ class ArrowWriter(Writer):
 
     def encode(self, rows: Rows) -> pa.RecordBatch:
         # Parquet's text is read as codes into a dictionary, and spelled out only here, once its size is checked.
-        cells = rows.labels | {name: rows.typed_labels[name] for name in self.heading.label_types}
+        cells = rows.labels | {name: _taken(rows.typed_labels[name], rows.sources) for name in self.heading.label_types}
         labels = [pa.array(column, field.type) for column, field in zip(cells.values(), self._schema, strict=False)]
         if self.heading.vector:
             numbers = [_vectors(rows.values)]
@@ -115,6 +115,17 @@ def _without_views(field: pa.Field) -> pa.Field:
     if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
         return field.with_type(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
     return field
+
+
+def _taken(cells: pa.Array | list[Any], places: list[int] | None) -> pa.Array | list[Any]:
+    if places is None:
+        return cells
+    if isinstance(cells, list):
+        return [cells[place] for place in places]
+    try:
+        return cells.take(pa.array(places, pa.int64()))
+    except pa.ArrowNotImplementedError:  # string views
+        return pa.concat_arrays([cells[:0], *(cells[place : place + 1] for place in places)])
 
 
 def _vectors(values: Matrix) -> pa.FixedSizeListArray:

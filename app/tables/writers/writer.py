@@ -44,6 +44,7 @@ class Rows:
     labels: Labels
     values: Matrix
     typed_labels: dict[str, Any] = field(default_factory=dict, kw_only=True)
+    sources: list[int] | None = field(default=None, kw_only=True)  # each row's place in `typed_labels`, if not its own
 
     def members(self) -> dict[str, Any]:
         """The block's part of each list in a JSON answer."""
