@@ -55,11 +55,11 @@ def test_a_flat_format_has_a_line_for_each_item(client, kind, load):
     assert load(io.BytesIO(response.content)).rows() == expected
 
 
-@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.Date])
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.UInt16])
 @pytest.mark.parametrize("write", ["write_parquet", "write_ipc"])
 def test_a_label_of_any_type_stands_beside_each_item(client, kind, write):
     for table, options in (LONG, SPARSE), (WIDE, {"missing": "mean", "label_columns": ["user", "id"]}):
-        table = table.with_columns(pl.col("user").cast(pl.Date).cast(pl.String).cast(kind))
+        table = table.with_columns(pl.col("user").cast(pl.String).cast(kind))
         body = saved(getattr(table, write))
         model = client.fit(body, media_type=BYTES, n_components=2, **options)
         response = client.apply(model, "recommend", body, media_type=BYTES, count=2, format="parquet", **options)

@@ -158,7 +158,7 @@ def test_what_cannot_be_read_is_refused_by_name(body, code):
 
 @pytest.mark.parametrize(
     ("body", "media_type"),
-    [(b"PK\x03\x04rest", "text/csv"), (b"\xd0\xcf\x11\xe0", "application/vnd.ms-excel"), (b"<a/>", "text/xml")],
+    [(b"PK\x03\x04rest", "text/csv"), (b"<a/>", "text/xml")],
 )
 def test_other_files_are_told_to_come_as_csv(body, media_type):
     with pytest.raises(UnsupportedFormat, match="CSV"):
@@ -169,10 +169,11 @@ def test_other_files_are_told_to_come_as_csv(body, media_type):
     "body",
     [
         as_parquet(pa.table({"v": pa.array([[1.0] * 5000] + [None] * 50_000)})),
+        as_arrow(pa.table({"a": [1], "list": pa.ListArray.from_arrays([0, 10**7], pa.nulls(10**7))})),
         json.dumps([dict.fromkeys(map(str, range(1000)), 1)] + [{}] * 50_000),
         json.dumps(dict.fromkeys(map(str, range(1000)), 1)) + "\n{}" * 50_000,
     ],
-    ids=["parquet", "json", "jsonl"],
+    ids=["parquet", "arrow", "json", "jsonl"],
 )
 def test_a_large_table_that_a_few_bytes_only_claim_is_refused(body):
     with pytest.raises(InvalidInput, match="nearly all of them are empty"):

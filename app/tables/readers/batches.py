@@ -110,6 +110,7 @@ class BatchTable(Table):
             return [batch]
         sizes = np.sum([cell_bytes(batch.column(number)) for number in texts], axis=0)
         self.check_size(int(sizes.sum()), self.context)
+        check_cells_sent(max(sizes.sum() // 8, sizes.max()), self.size, _CELLS_PER_BYTE)
         memory.reserve(_TEXT_COPIES * sizes.max(), f"A row of {sizes.max():,} bytes")
         cuts = np.flatnonzero(np.diff(sizes.cumsum() // _BLOCK_TEXT_BYTES)) + 1
         return [batch[start:stop] for start, stop in pairwise([0, *cuts.tolist(), len(batch)])]
