@@ -284,13 +284,12 @@ class Encoder:
         return values, gaps if (gaps := np.isnan(values)).any() else None
 
     def _checked_weights(self, weights: Vector) -> Vector:
-        usable = (weights == 0) | ((weights >= _WEIGHTS[0]) & (weights <= _WEIGHTS[1]))
-        if (bad := ~usable | np.isin(weights, self.markers.numbers)).any():
-            complaint = (
-                "has {value} in {column}, the weight_column. Give it a positive weight, between 1e-100 and 1e100, "
-                "or 0 to drop the row"
-            )
-            raise BadCells.where(bad[:, np.newaxis], [self.weight_column or ""], "invalid_weight", complaint)
+        is_missing = np.isnan(weights) | np.isin(weights, self.markers.numbers)
+        weights = np.where(is_missing, 0 if self.missing == "drop" else np.nan, weights)
+        if (bad := (weights != 0) & ~((weights >= _WEIGHTS[0]) & (weights <= _WEIGHTS[1]))).any():
+            complaint = "has {value} in {column}, the weight_column. A weight is 0, or between 1e-100 and 1e100"
+            remedies = [MISSING_REMEDIES["drop"]] if is_missing[bad.argmax()] else []
+            raise BadCells.where(bad[:, np.newaxis], [self.weight_column or ""], "invalid_weight", complaint, remedies)
         return weights
 
     def _check_gaps(self, gaps: Mask, codes: list[Indexes], block: Cells) -> None:

@@ -14,6 +14,8 @@ from app.tables.table import Block, ColumnSelection, Section, Wrapper
 
 T = TypeVar("T")
 
+_HELD_BYTES = 16 << 20  # of parsed blocks, which stay in memory
+
 
 class Dataset(Protocol):
     @property
@@ -98,15 +100,16 @@ class Spooled(Wrapper):
     def __init__(self, scan: Scan, workers: Workers | None, spool: Spool) -> None:
         super().__init__(scan.table)
         self._selected, self._spool, self.row_count = scan.selected.for_reader, spool, 0
-        self._spans: list[tuple[int, int]] = []
-        self.has_bare_rows = False
-        for rows, is_bare, content in replace(scan, selected=self._selected).map(_pickled, workers):
-            self._spans.append((spool.size, spool.write(content)))
-            self.row_count += rows
-            self.has_bare_rows |= is_bare
+        self._blocks: list[Block | tuple[int, int]] = []  # each one, or its place in the spool
+        self.has_bare_rows, held = False, 0
+        for block, content in replace(scan, selected=self._selected).map(_pickled, workers):
+            held += len(content)
+            self._blocks.append(block if held <= _HELD_BYTES else (spool.size, spool.write(content)))
+            self.row_count += _rows_in(block)
+            self.has_bare_rows |= block.bare is not None
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        return (partial(self._block, number) for number in range(len(self._spans)))
+        return (partial(self._block, number) for number in range(len(self._blocks)))
 
     def _block(self, number: int) -> Block:
         @cache
@@ -114,9 +117,11 @@ class Spooled(Wrapper):
             blocks = (read() for read in self.inner.blocks(self._selected))
             return next(islice((block for block in blocks if _rows_in(block)), number, None))
 
-        members = pickle.loads(self._spool.read(*self._spans[number]))
-        return Block(**members | {"locate": lambda *cell: original().locate(*cell)})
+        block = self._blocks[number]
+        block = block if isinstance(block, Block) else pickle.loads(self._spool.read(*block))
+        return replace(block, locate=lambda *cell: original().locate(*cell))
 
 
-def _pickled(block: Block) -> tuple[int, bool, bytes]:
-    return _rows_in(block), block.bare is not None, pickle.dumps(vars(block) | {"locate": None}, protocol=5)
+def _pickled(block: Block) -> tuple[Block, bytes]:
+    block = Block(**vars(block) | {"locate": None})  # which would keep the block's text
+    return block, pickle.dumps(block, protocol=5)

@@ -41,7 +41,7 @@ class Gaps:
 
     def outcome(self, encoder: Encoder) -> tuple[int, int]:
         """The rows that the encoder left out for their gaps, and the cells that it filled."""
-        if encoder.missing == "drop":
+        if encoder.missing in ("drop", "error"):  # under error, only empty rows get this far
             return self.rows, 0
         left_out = self.blank if encoder.missing == "estimate" else 0
         return left_out, int(np.sum(self.by_column)) - left_out * len(encoder.inputs)
@@ -53,7 +53,7 @@ class Gaps:
         columns = self.columns(encoder.needed)
         if self.rows and not encoder.for_fit and np.asarray(self.by_column)[len(encoder.read) :].any():
             where += " A level that the model never saw counts as a gap."
-        if left_out and encoder.missing == "drop":
+        if left_out and encoder.missing != "estimate":
             fills = encoder.missing_remedies[:1] if left_out > _MOST_DROPPED * self.scanned else []
             fills = [remedy for remedy in fills if remedy != MISSING_REMEDIES["drop"]]
             notices.append(Notice("rows_dropped", f"{verb} {rows} with missing values. {where}", columns, fills))

@@ -114,7 +114,7 @@ def with_totals(draft: Draft, totals: Totals, mean: str = "the column's mean") -
         )
         notices.append(Notice("shares_understated", message, gaps.columns(names), [MISSING_REMEDIES["estimate"]]))
     if totals.weightless:
-        notices.append(Notice("rows_dropped", f"Dropped {counted(totals.weightless, 'row')} with a weight of 0."))
+        notices.append(Notice("rows_dropped", f"Dropped {counted(totals.weightless, 'row')} with no weight."))
     if totals.untargeted:
         message = f"Dropped {counted(totals.untargeted, 'row')} with no value in the target_column."
         notices.append(Notice("rows_dropped", message, [draft.spec.target_column or ""]))

@@ -44,13 +44,18 @@ def test_columns_are_found_by_name_or_else_by_position(client, training, later):
         ("a,b\n" + CROSS, "a,b\n", "no_rows"),
         ("a,b\n" + CROSS, "a,b\nfoo,bar\n1,2\n", "not_a_number"),
         ("a,b\n" + CROSS, "a,b\nNA,NA\n", "missing_value"),
-        ("a,b\n" + CROSS, "a,b\n1,2\n,\n1,2\n", "missing_value"),
         (CROSS, "p,q,r\n3,4,5\n", "wrong_column_count"),
         (CROSS, "3,oops\n1,2\n", "unclear_layout"),
     ],
 )
 def test_a_table_that_does_not_fit_the_model_is_refused(client, training, later, code):
     problem(client.apply(client.fit(training, **AXES), "transform", later), 422, code)
+
+
+def test_an_empty_row_gets_nulls_and_a_warning(client):
+    result = answer(client.apply(client.fit("a,b\n" + CROSS, **AXES), "transform", "a,b\n1,2\n,\n1,2\n"))
+    assert result["data"] == [[1, 2], [None, None], [1, 2]]
+    assert [warning["code"] for warning in result["warnings"]] == ["rows_dropped"]
 
 
 def test_chosen_columns_of_a_nameless_table_keep_their_places(client):
@@ -172,7 +177,7 @@ def test_a_total_is_scored_with_a_warning_but_not_drawn(client):
 
 @pytest.mark.parametrize("form", ["csv", "ipc"])
 def test_a_large_file_in_a_form_is_read_whole(client, form):
-    frame = pl.DataFrame({"a": np.arange(200_000.0), "b": np.arange(200_000.0) % 7, "note": "x\r\n--edge-"})
+    frame = pl.DataFrame({"a": np.arange(200_000.0) / 3, "b": np.arange(200_000.0) % 7, "note": "x\r\n--edge-"})
     getattr(frame, f"write_{form}")(content := io.BytesIO())
     headers = {"content-type": "multipart/form-data; boundary=edge-0"}
     model = answer(client.post("/v1/models", files={"file": content.getvalue()}, data=AXES, headers=headers), 201)

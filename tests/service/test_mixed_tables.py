@@ -158,7 +158,7 @@ def test_estimated_gaps_keep_the_shares_that_the_mean_understates(client):
     ("table", "options", "code", "words"),
     [
         ("a,b,w\n1,2,1\n2,1,-1\n3,5,1\n", {"weight_column": "w"}, "invalid_weight", ["Row 2", "'-1'", "'w'"]),
-        ("a,b,w\n1,2,1\n2,1,1\n3,5,NA\n", {"weight_column": "w", "missing": "drop"}, "invalid_weight", ["Row 3"]),
+        ("a,b,w\n1,2,1\n2,1,1\n3,5,NA\n", {"weight_column": "w"}, "invalid_weight", ["Row 3", "missing=drop"]),
         ("a,b,w\n1,2,0\n2,1,0\n3,5,1\n", {"weight_column": "w"}, "too_few_rows", ["weight_column"]),
         ("a,b\n1,2\n2,-1\n3,5\n", {"preprocess": "log1p"}, "cannot_preprocess", ["Row 2", "'b'", "na_values"]),
         ("a,b\n1,2\n2,2\n3,5\n", {"preprocess": "snv"}, "cannot_preprocess", ["Row 2", "Remove"]),
