@@ -65,6 +65,7 @@ class Survey:
             return self._labels.run(rows, self._shown | needed, self._one_pass)
 
     def _one_pass(self, rows: Uploaded) -> tuple[Scene, list[Notice]]:
+        notices = list(rows.scan.notices)  # before a pass adds that totals were scored, which here they are not
         if self.detector and (self.scene.vector or self.detector.may_hold_out(rows.row_count)):
             rows = rows.for_many_passes()
         self.rows = rows  # a vector's recall is measured from them afterwards
@@ -90,7 +91,7 @@ class Survey:
             scores = Scores(points, groups, associations, bool(self._labels.weight_column), errors)
         dropping = " and ".join(name for name, step in steps.items() if step.encoder.missing == "drop")
         gaps = (total.gaps.notices(step.encoder, f"The {dropping} leave out") for step in steps.values())
-        notices = [*rows.scan.notices, *dict.fromkeys(notice for found in gaps for notice in found)]
+        notices += dict.fromkeys(notice for found in gaps for notice in found)
         scene = replace(self.scene, n_rows=total.gaps.scanned, scores=scores, alarms=alarms)
         if detector := self.detector:
             scene = replace(
@@ -105,6 +106,8 @@ class Survey:
         for name, step in reversed(steps.items()):  # so that the missing values counted are the scores'
             rows, found.gaps = step(block)
             assert isinstance(rows, _Measured)
+            if block.bare is not None:  # blank rows and totals keep their numbers, but are no part of the picture
+                rows.values[block.bare] = rows.distances[block.bare] = np.nan
             found.rows[name] = rows
         if scores := found.rows.get("scores"):
             weights = self._labels.weights_of(block)
@@ -135,10 +138,8 @@ class Survey:
         ratios = np.where(statistics == 0, 0, statistics / [limits.t2, np.inf if limits.q is None else limits.q])
         distances = np.where(found.flagged, ratios.max(axis=1).clip(min=1.001), ratios.max(axis=1).clip(max=1))
 
-        cells, sent = (
-            np.array([found.seen, found.expected]),
-            None if encoder.whole_row else encoded.values[found.flagged],
-        )
+        cells = np.array([found.seen, found.expected])
+        sent = None if encoder.whole_row else encoded.values[found.flagged]
         cells = np.where(found.blamed < len(encoder.numeric), encoder.preprocessing.invert(cells, sent), cells)
         blame = np.full((3, len(statistics), BLAMED_COLUMNS), -1.0)
         blame[:, found.flagged, : found.blamed.shape[1]] = np.where(found.contributions > 0, found.blamed, -1), *cells

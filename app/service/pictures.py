@@ -140,7 +140,10 @@ def _once_each(model: Model, later: list[Notice], n_rows: int) -> list[Notice]:
 
 
 def _open(service: Service, model: Model, upload: Upload, options: _RowOptions) -> Uploaded:
-    scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
+    """Rows are numbered as in `anomalies`. A last row labelled Total is left out, unless one row is asked for."""
+    scan = open_for_model(upload.open, model, options, service.settings)
+    if any(notice.code == "total_row" for notice in scan.notices) and not getattr(options, "row", None):
+        scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
     return Uploaded(scan, service.workers, upload.scratch)
 
 

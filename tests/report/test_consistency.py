@@ -69,6 +69,26 @@ def test_what_the_fit_did_is_said_once_and_not_advised_again(client):
     assert not re.search("What you can do: [^.]* row", words)
 
 
+@pytest.mark.parametrize(("extra", "number"), [("blank", 52), ("subtotals", 53), ("total", 51)])
+def test_a_row_has_the_number_that_anomalies_gives_it_and_no_total_is_drawn(client, extra, number):
+    rows = (10 + correlated(80, 6)).round(3)
+    rows[50, 1] = 60
+    lines = [[f"r{at}", *row] for at, row in enumerate(rows)]
+    if extra == "subtotals":
+        for stop in 80, 60, 40, 20:
+            lines.insert(stop, [f"part {stop}", *rows[stop - 20 : stop].sum(axis=0).round(3)])
+    else:
+        lines.insert(*((9, [""] * 7) if extra == "blank" else (80, ["Total", *rows.sum(axis=0).round(3)])))
+    table = "\n".join(",".join(map(str, line)) for line in [["name", *"abcdef"], *lines])
+    model = client.fit(table, n_components=2)
+    assert answer(client.apply(model, "anomalies", table))["is_anomaly"][number - 1]
+    words, _ = report(client, model, table)
+    assert re.search(rf"of 80 rows .* row {number} \('r50'\) is the furthest", words)
+    assert "the model was fitted to" in words
+    assert "read as" not in words
+    assert "leave out" not in words
+
+
 def test_a_derived_model_is_warned_of_a_dominant_column(client):
     parent = client.fit(correlated(50, 4) * [1, 1, 1, 100])
     child = answer(client.post(f"/v1/models/{parent['id']}/derive", json={"scaling": "none"}), 201)
