@@ -18,11 +18,12 @@ from app.errors import Unavailable
 from app.logs import log_failure
 from app.report.scene import ImageFormat, Scene
 
-Drawing = Future[dict[str, bytes]]  # the pictures, by their kind
+Drawing = Future[dict[str, bytes]]  # pictures, by their kind
 
 
 class Painter:
-    def __init__(self, timeout_seconds: float = 60) -> None:
+    def __init__(self, workers: int = 1, timeout_seconds: float = 60) -> None:
+        self._workers = workers
         self._timeout_seconds = timeout_seconds
         self._lock = threading.Lock()
         self._pool: ProcessPoolExecutor | None = None
@@ -30,27 +31,33 @@ class Painter:
     def paint(self, kind: str, scene: Scene, image: ImageFormat) -> bytes:
         return self.finish(self.start([kind], scene, image))[kind]
 
-    def start(self, kinds: list[str], scene: Scene, image: ImageFormat) -> Drawing:
-        with self._lock:
-            with suppress(BrokenExecutor):
-                if self._pool:
-                    return self._pool.submit(_draw, kinds, scene, image, self._timeout_seconds)
-            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
-            return self._pool.submit(_draw, kinds, scene, image, self._timeout_seconds)
+    def start(self, kinds: list[str], scene: Scene, image: ImageFormat) -> list[Drawing]:
+        """Share the plots among the workers. A second one starts only when the first is busy."""
+        shares = (kinds[worker :: self._workers] for worker in range(self._workers))
+        return [self._submit(share, scene, image) for share in shares if share]
 
-    def finish(self, drawing: Drawing) -> dict[str, bytes]:
+    def finish(self, drawings: list[Drawing]) -> dict[str, bytes]:
         deadline = time.monotonic() + self._timeout_seconds
         try:
-            while not wait([drawing], 0.05).done:
+            while wait(drawings, 0.05).not_done:
                 check_cancelled()
                 if time.monotonic() > deadline:
                     detail = f"The plot was not drawn within {self._timeout_seconds:g} seconds. Try again shortly."
                     raise Unavailable("drawing_timed_out", detail)
-            return drawing.result()
+            return {kind: picture for drawing in drawings for kind, picture in drawing.result().items()}
         except BrokenExecutor:
             raise Unavailable("drawing_stopped", "The process that draws plots stopped. Try again.") from None
         finally:
-            drawing.cancel()
+            for drawing in drawings:
+                drawing.cancel()
+
+    def _submit(self, kinds: list[str], scene: Scene, image: ImageFormat) -> Drawing:
+        with self._lock:
+            with suppress(BrokenExecutor):
+                if self._pool:
+                    return self._pool.submit(_draw, kinds, scene, image, self._timeout_seconds)
+            self._pool = ProcessPoolExecutor(self._workers, multiprocessing.get_context("spawn"), _start_worker)
+            return self._pool.submit(_draw, kinds, scene, image, self._timeout_seconds)
 
     def close(self) -> None:
         pool, self._pool = self._pool, None

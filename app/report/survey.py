@@ -93,13 +93,10 @@ class Survey:
         gaps = (total.gaps.notices(step.encoder, f"The {dropping} leave out") for step in steps.values())
         notices += dict.fromkeys(notice for found in gaps for notice in found)
         scene = replace(self.scene, n_rows=total.gaps.scanned, scores=scores, alarms=alarms)
-        if detector := self.detector:
-            scene = replace(
-                scene,
-                limits=Limits(detector.limits.t2, detector.limits.q, detector.false_alarm_rate, detector.held_out),
-            )
-            notices += detector.notices
-        return scene, notices
+        if not (detector := self.detector):
+            return scene, notices
+        limits = Limits(detector.limits.t2, detector.limits.q, detector.false_alarm_rate, detector.held_out)
+        return replace(scene, limits=limits), [*notices, *detector.notices]
 
     def _examine(self, steps: dict[str, Step], block: Block) -> _Findings:
         found = _Findings()

@@ -53,7 +53,7 @@ def open_service(settings: Settings) -> Iterator[Service]:
         Workers(settings.threads) as workers,
         Capacity(settings.max_active, settings.max_queue) as capacity,
         contextlib.closing(Runner(Jobs(blobs, settings.job_timeout_seconds), settings, memory)) as runner,
-        contextlib.closing(Painter()) as painter,
+        contextlib.closing(Painter(min(settings.threads, 2))) as painter,
         sweeper.running(settings.sweep_seconds),
     ):
         yield Service(settings, blobs, models, aliases, workers, capacity, memory, roots, runner, painter, sweeper)

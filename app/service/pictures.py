@@ -123,7 +123,7 @@ def _report(
     found = Findings(model, scene, _once_each(model, warnings, scene.n_rows))
     if diagnostics:
         found = replace(found, vif=diagnostics.vif, suggested=vars(diagnostics.suggested_components))
-    plots = service.painter.finish(first) | service.painter.finish(rest)
+    plots = service.painter.finish(first + rest)
     return Picture(write_report(found, plots, diagnostics=diagnostics, table_name=table_name), found.notices)
 
 

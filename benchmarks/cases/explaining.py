@@ -10,20 +10,20 @@ import pyarrow.csv
 from benchmarks import servers
 from benchmarks.data import COMPONENTS, eigenvalues_in, encode, make_rows, table_file
 from benchmarks.measuring import timed
-from benchmarks.report import Row, under, within
+from benchmarks.report import Row, within
 
 WIDTH = 100
 
 
 def rotation(plan):
-    """The time that a rotation adds to a fit over HTTP, of 2,000 rows whose columns have no simple structure."""
+    """A fit over HTTP of 2,000 rows whose columns have no simple structure. A rotation may add 50 ms."""
     body, methods = encode(make_rows(2000, WIDTH), "npy"), ("varimax", "promax", "oblimin")
     with servers.ours() as ours:
         fits = {name: ours.fit(body, "application/x-npy", rotation=name) for name in ("none", *methods)}
         took = plan.race({name: timed(fit.send, eigenvalues_in) for name, fit in fits.items()}, rounds=15, pause=0)
     for name in methods:
         work = f"`{name}`, {WIDTH} columns and {COMPONENTS} components"
-        yield Row(work, took[name] - took["none"], "the fit without it", took["none"], "s", under(0.05))
+        yield Row(work, took[name], "the fit without it", took["none"], "s", within(round(1 + 0.05 / took["none"], 1)))
 
 
 def explaining(plan):
