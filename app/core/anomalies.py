@@ -11,12 +11,9 @@ import numpy as np
 
 from app.core.arrays import Indexes, Mask, Matrix, Vector
 from app.core.pca import PCA
-from app.core.statistics import ControlLimits as ControlLimits
-from app.core.statistics import Statistics
-from app.core.statistics import leaves_variance_out as leaves_variance_out
+from app.core.statistics import ControlLimits, Statistics
 from app.errors import InvalidInput, remedy
 
-DEFAULT_ALPHA = 0.01
 BLAMED_COLUMNS = 3
 
 
@@ -34,22 +31,9 @@ class Anomalies:
     expected: Matrix  # (f, ≤ 3): the cells' reconstruction where Q is to blame, and the mean where T² is
 
 
-def control_limits(pca: PCA, alpha: float = DEFAULT_ALPHA) -> ControlLimits:
+def control_limits(pca: PCA, alpha: float) -> ControlLimits:
     """The values that a new normal row exceeds with probability alpha."""
     return ControlLimits(_t2_limit(pca, alpha), _q_limit(pca, alpha))
-
-
-def own_row_limits(pca: PCA, alpha: float = DEFAULT_ALPHA) -> ControlLimits:
-    """The limits for the rows that were fitted, whose T² is (n − 1)² ÷ n × Beta(k ÷ 2, (n − k − 1) ÷ 2).
-
-    That is Tracy, Young and Mason's (1992). With n − 1 components every row has the same T², and none is flagged.
-    """
-    from scipy.special import betainccinv
-
-    n, k = pca.effective_count, int(np.count_nonzero(pca.explained_variance))
-    most, spare = (n - 1) * (n - pca.center) / n, n - pca.center - k
-    t2 = most * float(betainccinv(k / 2, spare / 2, alpha)) if spare > 0 else _t2_limit(pca, alpha)
-    return ControlLimits(t2, _q_limit(pca, alpha))
 
 
 def calibrated_limits(t2: Vector, q: Vector | None, weights: Vector, false_alarm_rate: float) -> ControlLimits:
@@ -77,12 +61,8 @@ def rows_needed(false_alarm_rate: float, has_q: bool) -> int:
     return math.ceil(1 / _alpha(false_alarm_rate, has_q)) - 1
 
 
-def find_anomalies(
-    pca: PCA, rows: Matrix, limits: ControlLimits, statistics: Statistics | None = None, novel: Mask | None = None
-) -> Anomalies:
+def find_anomalies(pca: PCA, rows: Matrix, limits: ControlLimits, statistics: Statistics, novel: Mask) -> Anomalies:
     """A row is flagged if it is over either limit, or if `novel`, (n, d or more), marks any of its cells."""
-    statistics = statistics or Statistics.of(pca, rows)
-    novel = np.zeros(rows.shape, bool) if novel is None else novel
     t2, q, q_limit = statistics.t2, statistics.q, np.inf if limits.q is None else limits.q
     flagged = (t2 > limits.t2) | (q > q_limit) | novel.any(axis=1)
     parts = np.maximum(statistics.parts(limits, novel, flagged), 0)
@@ -95,7 +75,7 @@ def find_anomalies(
 
     with np.errstate(divide="ignore", invalid="ignore"):  # a calibrated limit can be 0
         by_q = ((q / q_limit > t2 / limits.t2) | (t2 <= limits.t2))[flagged, np.newaxis]
-    errors = statistics.image(statistics.q_gains[flagged], flagged) * pca.scale
+    errors = statistics.image(statistics.residual_gains[flagged], flagged) * pca.scale
     in_sds = statistics.standardised[flagged] * (pca.scale / np.where(pca.varies, pca.std, np.nan))
     cells = in_sds, rows[flagged], np.where(by_q, rows[flagged] - errors, pca.mean)
     return Anomalies(t2, q, flagged, blamed, shares, *map(of_blamed, cells))

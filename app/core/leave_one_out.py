@@ -45,14 +45,15 @@ class LeaveOneOut:
         """`shares` are the rows' weights over the fit's total weight. A row whose share is 0 is scored as a new one."""
         fitted = Statistics.of(self.pca, rows)
         t2_gains, q_gains = self.gains(fitted.squares, shares)
+        is_new = shares == 0
+        t2_gains[is_new], q_gains[is_new] = fitted.t2_gains[is_new], fitted.q_gains[is_new]
+        found = replace(fitted, t2_gains=t2_gains, q_gains=q_gains, residual_gains=q_gains)
         rescaling, sole_changes = self._rescaling(fitted.standardised, shares)
         if rescaling is not None:
             errors = fitted.image(q_gains) ** 2 if has_q(self.pca) else fitted.standardised**2
             factors = (np.einsum("ij,ij->i", errors, rescaling) + 1e-300) / (errors.sum(axis=1) + 1e-300)
-            t2_gains, q_gains = t2_gains * factors[:, np.newaxis], q_gains * factors[:, np.newaxis]
-        is_new = shares == 0
-        t2_gains[is_new], q_gains[is_new] = fitted.t2_gains[is_new], fitted.q_gains[is_new]
-        return replace(fitted, t2_gains=t2_gains, q_gains=q_gains, sole_changes=sole_changes)
+            found = replace(found, t2_gains=t2_gains * factors[:, np.newaxis], q_gains=q_gains * factors[:, np.newaxis])
+        return replace(found, sole_changes=sole_changes)
 
     def gains(self, squares: Matrix, shares: Vector) -> tuple[Matrix, Matrix]:
         """The gains of `Statistics` in T² and in Q, with the columns scaled as they were in the fit."""
@@ -61,11 +62,13 @@ class LeaveOneOut:
         # No row has a leverage over 1, but rounding or the assumed spread of its residual can give it one.
         leverage = removed[:, :-1] @ inverses[:-1]
         removed[:, :-1] *= _MOST_LEVERAGE / np.maximum(leverage, _MOST_LEVERAGE)[:, np.newaxis]
-        removed[:, -1] = np.minimum(removed[:, -1], np.maximum(1 - leverage, 0) / max(inverses[-1], 1e-300))
+        fitting = np.minimum(np.maximum(1 - leverage, 0) / (removed[:, -1] * inverses[-1] + 1e-300), 1)
+        removed[:, -1] *= fitting
 
         # Complex arrays are viewed as pairs of reals, so that BLAS computes only the real parts that are wanted.
         terms = (weights / (1 + (removed @ resolvents.view(np.float64)).view(np.complex128))).view(np.float64)
         t2, q = (terms @ np.conj(factor * resolvents).view(np.float64).T for factor in (-1, nodes))
+        t2[:, -1] *= fitting  # this gain is negative, and only that much of the residual is in step with it
         shift = (1 - shares[:, np.newaxis] * self.pca.center) ** -2.0  # the mean of the other rows is further away
         return t2 * (shift * self._remaining(shares)), q * shift
 

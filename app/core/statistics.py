@@ -29,6 +29,7 @@ class Statistics:
     squares: Matrix  # (n, k + 1)
     t2_gains: Matrix  # (n, k + 1)
     q_gains: Matrix  # (n, k + 1)
+    residual_gains: Matrix  # those of Q, in the fit's own scale
     sole_changes: Mask | None = None  # (n, d), of fitted rows: the cells without which their column is constant
 
     @classmethod
@@ -39,8 +40,9 @@ class Statistics:
         residuals = scores @ axes
         np.subtract(standardised, residuals, out=residuals)
         squares = np.column_stack([scores**2, np.einsum("ij,ij->i", residuals, residuals)])
-        gains = np.append(1 / pca.eigenvalues[: len(axes)], 0), np.append(np.zeros(len(axes)), 1)
-        return cls(axes, standardised, scores, residuals, squares, *(np.broadcast_to(g, squares.shape) for g in gains))
+        t2_gains = np.broadcast_to(np.append(1 / pca.eigenvalues[: len(axes)], 0), squares.shape)
+        q_gains = np.broadcast_to(np.append(np.zeros(len(axes)), 1), squares.shape)
+        return cls(axes, standardised, scores, residuals, squares, t2_gains, q_gains, q_gains)
 
     @cached_property
     def t2(self) -> Vector:

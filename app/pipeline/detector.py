@@ -14,7 +14,7 @@ from app.errors import Notice
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
 from app.pipeline.dataset import Uploaded
-from app.pipeline.own_rows import OwnRows, may_be_own, own_rows, with_weights
+from app.pipeline.own_rows import OwnRows, own_rows, with_weights
 
 _SAME = 1e-6  # a constant's relative change that rounding explains, in float32 or in printed digits
 _MANY_ROWS = 100  # for each column, and for no fewer than as many columns: one row then hardly moves the model
@@ -43,8 +43,11 @@ class Detector:
         return [*self.model.columns, *self.model.encoder.levels]
 
     def may_hold_out(self, n_rows: int | None) -> bool:
-        is_long = self.model.pca.effective_count >= _MANY_ROWS * max(len(self.model.columns), _MANY_ROWS)
-        return self.leave_one_out is not None and not is_long and (n_rows is None or may_be_own(n_rows, self.model))
+        """Whether a table of so many rows, some of which may be empty or totals, is worth comparing with the fit's."""
+        pca, dropped = self.model.pca, self.model.record.n_rows_dropped
+        is_long = pca.effective_count >= _MANY_ROWS * max(len(self.model.columns), _MANY_ROWS)
+        is_near = n_rows is None or pca.n_samples <= n_rows <= 1.5 * (pca.n_samples + dropped) + 10
+        return self.leave_one_out is not None and is_near and not is_long
 
     def for_table(self, rows: Uploaded) -> tuple["Detector", Uploaded]:
         """The detector for these rows, which differs if they are the fit's own; and the rows as it must read them."""

@@ -1,6 +1,8 @@
 """Whether a table holds the very rows that a model was fitted to."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +11,12 @@ from app.core.outliers import Screen
 from app.errors import InvalidInput
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
-from app.pipeline.checks.review import Cut, Reading, Review, Watched
+from app.pipeline.checks.review import rows_of
 from app.pipeline.dataset import Uploaded, analysed_only, count_rows
 from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser
 from app.pipeline.training import summarise_rows, training_encoder
+from app.tables.table import Block, ColumnSelection, Section, Table, Wrapper
 
 _COMPONENTS = 10
 _TOLERANCE = 0.05  # in units of 1 ÷ √n. Other rows miss by about 1.4 in each mean, and by 2 in each variance
@@ -47,8 +50,18 @@ def with_weights(scan: Scan, encoder: Encoder, model: Model) -> tuple[Scan, Enco
     return scan, replace(encoder, weight_column=name)
 
 
-def may_be_own(n_rows: int, model: Model) -> bool:
-    return 0 <= n_rows - model.pca.n_samples <= model.record.n_rows_dropped + len(model.record.summary_rows)
+class _WithoutBareRows(Wrapper):
+    """Where every row gets a result, a table keeps the empty rows and the totals that a fit passes over."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table)
+        self.row_count = None
+
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        def without(read: Callable[[], Block]) -> Block:
+            return block if (block := read()).bare is None else rows_of(block, ~block.bare)
+
+        return (partial(without, read) for read in self.inner.blocks(selected, section))
 
 
 def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
@@ -60,9 +73,7 @@ def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
     scan, encoder = with_weights(rows.scan, model.encoder, model)
     if encoder.weight_column != model.spec.weight_column:
         return None
-    totals_cut = Cut(model.encoder.markers.numbers, hashes=record.summary_rows)
-    review = Review(model, Reading.of(scan), totals_cut, signs=[])  # the fit has reviewed them already
-    fitted = Watched(replace(rows, scan=analysed_only(scan, model.encoder.levels)), review)
+    rows = replace(rows, scan=analysed_only(replace(scan, table=_WithoutBareRows(scan.table)), model.encoder.levels))
 
     # The record says what was done to the rows. A derived model's options need not.
     missing = model.spec.missing if record.n_values_filled else "drop"
@@ -72,12 +83,10 @@ def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
     encoder = replace(training_encoder(model), missing=missing, target=None)
     summariser = Summariser(encoder, rows.scan.context.limits, cross_products=False, rotation=(pca.mean, whitening))
     try:
-        n_rows = fitted.row_count
-        if missing != "drop" or spec.outliers == "drop":  # those take passes that a count can spare
-            n_rows = count_rows(fitted)
-        if n_rows and not may_be_own(n_rows, model):
+        is_costly = missing != "drop" or spec.outliers == "drop"  # those take passes that a count can spare
+        if is_costly and not 0 <= count_rows(rows) - pca.n_samples <= record.n_rows_dropped:
             return None
-        totals, summariser = summarise_rows(fitted, replace(model, spec=spec), summariser)
+        totals, summariser = summarise_rows(rows, replace(model, spec=spec), summariser)
     except InvalidInput:  # the fit would have refused these rows
         return None
     if not totals.summary or totals.summary.count != pca.n_samples:
@@ -92,7 +101,3 @@ def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
         errors = [(moments.mean - mean) / np.sqrt(variance), squares / moments.degrees_of_freedom / variance - 1]
     is_own = np.abs(errors).max() < _TOLERANCE / np.sqrt(pca.effective_count)
     return OwnRows(moments.total_weight, summariser.screen, missing != "drop") if is_own else None
-
-
-def are_own_rows(rows: Uploaded, model: Model) -> bool:
-    return own_rows(rows, model) is not None

@@ -158,12 +158,12 @@ def _write(
     heading: Heading,
     compute: Callable[[Detector, Encoded, Labels], Rows],
 ) -> tuple[Result, Detector]:
-    """Most tables are new, so the rows are scored as new first, and checked only if they are as many as the fit's."""
+    """Most tables are new, so the rows are scored as new first. Their count then says if they may be the fit's."""
     counts: list[int] = []
 
     def written(detector: Detector, rows: Uploaded) -> Result:
         def counted(encoded: Encoded, labels: Labels) -> Rows:
-            counts.append(len(encoded.matrix) - (0 if encoded.gaps is None else encoded.gaps.all(axis=1).sum()))
+            counts.append(len(encoded.matrix))
             return compute(detector, encoded, labels)
 
         projection = Projection(model, Step(detector.encoder, counted, options.dtype), heading, detector.notices)
@@ -231,11 +231,6 @@ def _model_limits(model: Model, options: AnomalyOptions) -> tuple[ControlLimits,
         pairs = (calibrated.t2, known.t2), (calibrated.q, known.q)
         tail = tail * [[new / old if new and old else 1] for new, old in pairs]
     return limits_at(tail, rate, with_q=with_q), alpha_of(rate, with_q=with_q), rate
-
-
-def limits_for(model: Model, options: AnomalyOptions) -> tuple[ControlLimits, list[Notice]]:
-    limits = _model_limits(model, options)[0]
-    return ControlLimits(options.t2_limit or limits.t2, options.q_limit or limits.q), []
 
 
 def anomaly_encoder(service: Service, model: Model, options: ApplyOptions) -> Encoder:

@@ -3,19 +3,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from app.core import anomalies
 from app.core.anomalies import (
-    ControlLimits,
     calibrated_limits,
-    control_limits,
-    find_anomalies,
-    leaves_variance_out,
     rows_needed,
 )
 from app.core.fitting import Recipe, fit
+from app.core.statistics import ControlLimits, Statistics, leaves_variance_out
 from app.core.summary import summarise
 from app.errors import InvalidInput
 from tests.core.tables import HARD, SCALINGS, correlated, fitted, with_singular_values
 from tests.support import WINE_ROWS, assert_close, oracle
+
+
+def find_anomalies(pca, rows, limits):
+    return anomalies.find_anomalies(pca, rows, limits, Statistics.of(pca, rows), np.zeros(rows.shape, bool))
+
+
+def control_limits(pca, alpha=0.01):
+    return anomalies.control_limits(pca, alpha)
 
 
 @pytest.mark.parametrize("whiten", [False, True])

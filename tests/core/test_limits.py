@@ -106,3 +106,16 @@ def test_the_parts_sum_to_the_combined_index_and_the_largest_is_the_sensor_that_
     parts = found.parts(ControlLimits(12, 7), np.zeros(new.shape, bool))
     assert_close(parts.sum(axis=1), found.t2 / 12 + found.q / 7)
     assert np.mean(parts.argmax(axis=1) == moved) > 0.99
+
+
+@pytest.mark.parametrize("scaling", ["standard", "none"])
+@pytest.mark.parametrize("shape", [(30, 20), (80, 6), (15, 100)])
+def test_one_wild_cell_leaves_the_statistics_positive_and_is_compared_with_a_sane_value(shape, scaling):
+    for seed in range(20):
+        rows, recipe = correlated(*shape, seed), Recipe(n_components=2, scaling=scaling)
+        usual, size = rows[3, 1], (5 + 3 * seed) * rows[:, 1].std()
+        rows[3, 1] += size
+        pca = fit(summarise(rows), recipe).pca
+        found = LeaveOneOut(pca, recipe).statistics(rows, np.full(len(rows), 1 / len(rows)))
+        assert min(found.t2.min(), found.q.min()) >= 0
+        assert abs(rows[3, 1] - found.image(found.residual_gains)[3, 1] * pca.scale[1] - usual) < size

@@ -167,9 +167,10 @@ def test_the_fits_own_outliers_do_not_clear_themselves(client, shape, options):
     assert not alarms(client, model, rows[1:])["held_out"]
 
 
-def test_the_fits_own_table_is_known_with_its_row_of_totals(client):
+@pytest.mark.parametrize("label", ["Total", "r40"])
+def test_the_fits_own_table_is_known_with_its_row_of_totals(client, label):
     rows = factors(40, 30) + 20
-    table = csv(np.vstack([rows, rows.sum(axis=0)]))
+    table = csv(np.vstack([rows, rows.sum(axis=0)]), name=[*(f"r{n}" for n in range(40)), label])
     assert alarms(client, model := client.fit(table), table)["held_out"]
     assert model["n_samples"] == 40
 
