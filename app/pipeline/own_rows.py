@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from app.pipeline.dataset import Uploaded, analysed_only, count_rows
 from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser
 from app.pipeline.training import summarise_rows, training_encoder
-from app.tables.table import Block, ColumnSelection, Section, Table, Wrapper
+from app.tables.table import Block, ColumnSelection, Section, Wrapper
 
 _COMPONENTS = 10
 _TOLERANCE = 0.05  # in units of 1 ÷ √n. Other rows miss by about 1.4 in each mean, and by 2 in each variance
@@ -50,18 +51,25 @@ def with_weights(scan: Scan, encoder: Encoder, model: Model) -> tuple[Scan, Enco
     return scan, replace(encoder, weight_column=name)
 
 
-class _WithoutBareRows(Wrapper):
+class _AsFitted(Wrapper):
     """Where every row gets a result, a table keeps the empty rows and the totals that a fit passes over."""
 
-    def __init__(self, table: Table) -> None:
-        super().__init__(table)
+    def __init__(self, scan: Scan, model: Model) -> None:
+        super().__init__(scan.table)
         self.row_count = None
+        is_labelled = any(notice.code == "total_row" for notice in scan.table.notices)
+        self._ends_in_total = is_labelled and scan.context.every_row and model.spec.checks != "warn"
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        def without(read: Callable[[], Block]) -> Block:
-            return block if (block := read()).bare is None else rows_of(block, ~block.bare)
+        reads = chain(self.inner.blocks(selected, section), [None])
+        return (partial(self._block, read, is_last=later is None) for read, later in pairwise(reads) if read)
 
-        return (partial(without, read) for read in self.inner.blocks(selected, section))
+    def _block(self, read: Callable[[], Block], *, is_last: bool) -> Block:
+        block = read()
+        kept = np.ones(len(block.values), bool) if block.bare is None else ~block.bare
+        if is_last and self._ends_in_total:
+            kept[np.flatnonzero(kept)[-1:]] = False
+        return block if kept.all() else rows_of(block, kept)
 
 
 def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
@@ -73,7 +81,7 @@ def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
     scan, encoder = with_weights(rows.scan, model.encoder, model)
     if encoder.weight_column != model.spec.weight_column:
         return None
-    rows = replace(rows, scan=analysed_only(replace(scan, table=_WithoutBareRows(scan.table)), model.encoder.levels))
+    rows = replace(rows, scan=analysed_only(replace(scan, table=_AsFitted(scan, model)), model.encoder.levels))
 
     # The record says what was done to the rows. A derived model's options need not.
     missing = model.spec.missing if record.n_values_filled else "drop"
