@@ -10,7 +10,7 @@ from app.cancellation import stop_signal
 from app.errors import Cancelled, TooLarge, remedy
 from app.memory import Budget, reserve
 from app.pipeline.threads import Workers
-from tests.support import wait_until
+from tests.support import WINE, answer, problem, wait_until
 
 GB = 10**9
 
@@ -103,3 +103,14 @@ def test_a_holder_goes_on_while_every_block_thread_waits_for_its_memory(budget, 
             wait_until(lambda: len(budget.waiting) == 2)
             assert list(workers.in_order([int] * 5)) == [0] * 5
         assert len(other.result(10)) == 4
+
+
+def test_requests_and_jobs_are_held_to_the_budget(shared_server, job_root, job_folder):
+    client = shared_server(PCA_MEMORY_BYTES=4_000_000, PCA_JOB_ROOTS=job_root).client
+    table = "".join(",".join(str(row * column % 97) for column in range(1, 501)) + "\n" for row in range(1, 601))
+    problem(client.try_fit(table, header=False), 413, "max_memory")
+    (job_folder / "table.csv").write_text(table)
+    job = answer(client.post("/v1/jobs/fit", json={"source": str(job_folder), "header": False}), 202)
+    error = wait_until(lambda: answer(client.get(f"/v1/jobs/{job['id']}"))["error"])
+    assert error["code"] == "max_memory"
+    assert client.fit(WINE)["n_samples"] == 178
