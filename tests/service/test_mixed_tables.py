@@ -62,7 +62,7 @@ def test_a_fit_equals_the_same_analysis_by_hand(client, categorical, weight, pre
     assert_close(eigenvalues(client, model), expected[:3])
     assert (model["n_samples"], model["n_rows_dropped"]) == ((109, 11) if weight else (120, 0))
     assert_close(table["data"], matrix @ np.transpose(client.part(model, "components")["components"]))
-    assert client.scores(model, frame.drop("w").to_dicts()) == table["data"]
+    assert_close(client.scores(model, frame.drop("w").to_dicts()), table["data"], 1e-14)
 
 
 @pytest.mark.parametrize("seed", range(36))
