@@ -80,7 +80,8 @@ def apart(one: float, other: float) -> tuple[str, str]:
     if not 0 < gap < math.inf:
         return f"{one:g}", f"{other:g}"
     places = max(2 - math.floor(math.log10(size)), 1 - math.floor(math.log10(gap)))
-    form = f"z,.{max(places, 0)}f" if 1e-4 <= size < 1e12 else f"z.{places + math.floor(math.log10(size)) + 1}g"
+    commas = "," * bool(size >= 1e4)  # so that a year stays one
+    form = f"z{commas}.{max(places, 0)}f" if 1e-4 <= size < 1e12 else f"z.{places + math.floor(math.log10(size)) + 1}g"
     return format(one, form).replace("-", "−"), format(other, form).replace("-", "−")
 
 

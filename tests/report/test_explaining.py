@@ -111,7 +111,7 @@ def test_a_vector_model_is_judged_by_recall_and_not_by_its_elements(client):
         " ".join(f"{n} {share:.1%}" for n, share in zip(recall["n_components"], recall["recall"], strict=True)) in words
     )
     assert "Nearest neighbours kept" in plots[2]
-    assert "embedding[" not in words.partition("Which rows are odd")[0]
+    assert "embedding[" not in words
     assert "Element of embedding" in texts(plot(client, model, "loadings").content)
 
 
@@ -122,6 +122,6 @@ def test_the_contributions_plot_draws_the_row_that_the_table_gives(client):
     parts = answer(client.apply(model, "contributions", rows[80_000:80_001]))["data"][0]
     shown = texts(plot(client, model, "contributions", rows, row=80_001).content)
     assert next(text for text in shown if text.startswith("x")) == "x4"
-    assert {"Contributions to row 80,001", f"They sum to {sum(parts):.3g}"} <= set(shown)
+    assert {"Contributions to row 80,001", f"All the parts sum to {sum(parts):.3g}"} <= set(shown)
     problem(plot(client, model, "contributions", rows[:5], row=6), 422, "no_such_row")
     assert problem(plot(client, model, "contributions", rows[:5]), 422)["remedies"][0]["query"] == "row=1"

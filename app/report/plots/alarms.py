@@ -63,7 +63,9 @@ def contributions(figure: Figure, scene: Scene) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.grid(axis="x")
     note = f"The largest {len(shown)} of {width:,} columns" if len(shown) < width else ""
-    heading(figure, f"Contributions to row {scene.contributions.row:,}", f"They sum to {amount(parts.sum())}", note)
+    heading(
+        figure, f"Contributions to row {scene.contributions.row:,}", note, f"All the parts sum to {amount(parts.sum())}"
+    )
 
 
 def _scale(axes: Axes, name: Literal["x", "y"], title: str, limit: float | None, values: Vector) -> Vector:
