@@ -45,17 +45,23 @@ def csv(plan):
         took = plan.race(sides, rounds=9)
     table = f"{count:,} × {WIDTH} CSV"
     yield Row(f"Fit a {table}", took["fit"], "Polars' `read_csv` + XᵀX", took["Polars"], "s", within(1.1), within(0.9))
-    yield Row(f"`fit-transform` a {table} to CSV", took["scores"], "our fit", took["fit"], "s", within(1.6), within(1.3))
+    yield Row(
+        f"`fit-transform` a {table} to CSV", took["scores"], "our fit", took["fit"], "s", within(1.6), within(1.3)
+    )
 
 
 def checks(plan):
     """What the checks on the numbers add to a fit. No option turns them off, so this runs in process."""
     with (
-        mock.patch("app.logs.log", lambda *_, **__: None),
+        mock.patch("app.logs.log", _nothing),
         servers.temporary_folder() as folder,
         open_service(Settings(data_dir=folder, store_url=None)) as service,
     ):
-        for count, width, kind, rounds in (1_000, 20, "csv", 200), (200_000, WIDTH, "csv", 9), (200_000, WIDTH, "npy", 15):
+        for count, width, kind, rounds in (
+            (1_000, 20, "csv", 200),
+            (200_000, WIDTH, "csv", 9),
+            (200_000, WIDTH, "npy", 15),
+        ):
             rows = make_rows(max(plan.sized(count), 100), width)
             fit = timed(partial(_fit, service, encode(rows, kind)), np.asarray)
             took = plan.race({"with": fit, "without": partial(_unchecked, fit)}, rounds=rounds, pause=0)
@@ -71,5 +77,10 @@ def _fit(service, body):
 
 def _unchecked(side):
     """A pass that profiles nothing leaves nothing to check."""
-    with mock.patch.object(Cut, "profiles", lambda *_: []):
+    with mock.patch.object(Cut, "profiles", _nothing):
         return side()
+
+
+def _nothing(*_, **__):
+    """A Mock would take time to record its calls."""
+    return []

@@ -65,15 +65,23 @@ CLEAN = {
     "small counts": lambda random, *shape: random.poisson(random.gamma(1, 2, shape[1]), shape),
     "overdispersed counts": lambda random, *shape: random.negative_binomial(0.3, 0.02, shape),
     "counts by size": lambda random, *shape: random.poisson(_sizes(random, *shape)),
-    "sorted counts": lambda random, *shape: random.poisson(np.sort(_sizes(random, *shape), axis=0)[:: random.choice([1, -1])]),
-    "sorted sizes": lambda random, *shape: (np.sort(_sizes(random, *shape), axis=0)[::-1] * random.lognormal(0, 0.3, shape)).round(2),
-    "compositions": lambda random, count, width: (100 * random.dirichlet(random.gamma(2, 1, width) + 0.2, count)).round(1),
+    "sorted counts": lambda random, *shape: random.poisson(
+        np.sort(_sizes(random, *shape), axis=0)[:: random.choice([1, -1])]
+    ),
+    "sorted sizes": lambda random, *shape: (
+        np.sort(_sizes(random, *shape), axis=0)[::-1] * random.lognormal(0, 0.3, shape)
+    ).round(2),
+    "compositions": lambda random, count, width: (100 * random.dirichlet(random.gamma(2, 1, width) + 0.2, count)).round(
+        1
+    ),
     "ranks": lambda random, count, width: random.random((count, width)).argsort(axis=0) + 1,
     "doses": lambda random, *shape: random.choice([0, 1, 10, 100, 1000], shape),
     "prices": lambda random, *shape: random.choice([49, 99, 149, 199, 299, 499, 799, 999], shape),
     "walks": lambda random, *shape: (100 + random.normal(0, 1, shape).cumsum(axis=0)).round(1),
     "running totals": lambda random, *shape: random.poisson(3, shape).cumsum(axis=0),
-    "spectra": lambda random, count, width: (random.normal(1, 0.2, (count, 1)) * random.random(width) + random.normal(0, 0.002, (count, width))).round(3),
+    "spectra": lambda random, count, width: (
+        random.normal(1, 0.2, (count, 1)) * random.random(width) + random.normal(0, 0.002, (count, width))
+    ).round(3),
     "designs": _design,
-}  # fmt: skip
+}
 SHAPES = (4, 3), (6, 2), (10, 4), (16, 3), (30, 2), (30, 8), (20, 150), (200, 5), (600, 12)

@@ -161,7 +161,9 @@ def test_another_far_value_that_repeats_is_a_weak_sign(code):
     assert codes(as_npy(rows)) == ["suspect_value"]
 
 
-@pytest.mark.parametrize("top", [[[700, 720, 740, 760]], [[5, 5, 2, 1]], [[90, 190, 45, 10]], [[1e4, 2e4, 3e4, 4e4]] * 2])
+@pytest.mark.parametrize(
+    "top", [[[700, 720, 740, 760]], [[5, 5, 2, 1]], [[90, 190, 45, 10]], [[1e4, 2e4, 3e4, 4e4]] * 2]
+)
 def test_header_lines_of_numbers_are_refused_only_where_there_are_lines(top):
     rows = np.vstack([top, ROWS[:40]])
     assert refusal(as_csv(rows.tolist())).remedies[0].options == (("header_rows", "2"),)
@@ -186,7 +188,9 @@ def labelled(*extra):
 
 
 def test_a_fit_leaves_out_what_is_proven_and_later_uses_know_it(client):
-    body = labelled([np.nan, "Mittel", *ROWS[:30].mean(axis=0).round(2)], [np.nan, "Summe", *ROWS[:30, :3].sum(axis=0), np.nan])
+    body = labelled(
+        [np.nan, "Mittel", *ROWS[:30].mean(axis=0).round(2)], [np.nan, "Summe", *ROWS[:30, :3].sum(axis=0), np.nan]
+    )
     answer = client.post("/v1/fit-transform", content=body, params={"categorical_columns": "group"}).json()
     model = answer["model"]
     assert (model["n_samples"], model["columns"]) == (30, [*"abcd", "group=x", "group=y"])

@@ -1,7 +1,8 @@
-"""A workbook reads like the CSV of its sheet, and cannot exhaust the service."""
+"""A sheet is laid out as its CSV would be, its numbers keep their values, and it cannot exhaust the service."""
 
 import datetime
 import io
+import re
 import zipfile
 
 import numpy as np
@@ -117,3 +118,84 @@ def test_damage_and_other_archives_are_refused():
     for body in saved.getvalue(), PLAIN[:-100]:
         with pytest.raises(UnsupportedFormat, match="CSV"):
             read(body)
+
+
+def test_numeric_cells_are_untouched_by_the_text_beside_them():
+    rows = [["host", "a", "b"], *(["192.168.123.234", value, "1.200,5"] for value in (1.125, 2.375, 950, 4.625))]
+    table = read(workbook({"Data": rows}))
+    assert (table.names, table.values[:, 0].tolist(), table.values[0, 1]) == (
+        ["a", "b"],
+        [1.125, 2.375, 950, 4.625],
+        1200.5,
+    )
+    assert read(workbook({"Data": [[1.125, 2.5], [3.375, 4]]}), transpose=True, decimal=",").values[0, 0] == 1.125
+
+
+def test_text_percentages_do_not_mix_with_numeric_cells():
+    with pytest.raises(InvalidInput, match="percentages"):
+        read(workbook({"Data": [["a", "b"], [1, "12%"], [2, "15%"], [3, 0.34]]}))
+
+
+def test_merged_cells_fill_their_range_and_durations_are_seconds():
+    hour = datetime.timedelta(hours=1)
+    rows = [["site", "took", "done"], ["north", hour, True], [None, 30 * hour, False], ["south", hour / 2, True]]
+    table = read(workbook({"Data": rows}, lambda book: book.active.merge_cells("A2:A3")), features=["took", "done"])
+    assert (table.values.tolist(), table.labels["site"]) == (
+        [[3600, 1], [108_000, 0], [1800, 1]],
+        ["north", "north", "south"],
+    )
+
+
+def test_hidden_rows_are_read_with_a_warning_unless_told():
+    body = workbook({"Data": [["a", "b"], *ROWS]}, lambda book: setattr(book.active.row_dimensions[3], "hidden", True))
+    assert (read(body).values.tolist(), read(body).warnings) == (ROWS, ["hidden_rows"])
+    assert (read(body, skip_hidden=True).values.tolist(), read(body, skip_hidden=True).warnings) == (
+        [ROWS[0], *ROWS[2:]],
+        [],
+    )
+
+
+@pytest.mark.parametrize(("saved", "is_stale"), [(b"<v/>", True), (b"<v>0</v>", True), (b"<v>7</v>", False)])
+def test_formulas_that_were_never_calculated(client, saved, is_stale):
+    body = workbook({"Data": [["a", "b", "twice"], *([*row, "=A2*2"] for row in ROWS)]})
+    body = rewritten(
+        body, "xl/worksheets/sheet1.xml", lambda xml: re.sub(rb"</f>(<v ?/>|<v></v>)", b"</f>" + saved, xml)
+    )
+    answer = client.post("/v1/models", content=body).json()
+    assert (answer.get("code"), answer["columns"][-1]) == ("uncalculated" if is_stale else None, "twice")
+    assert client.post("/v1/models", content=body, params={"label_columns": "twice"}).json()["columns"] == ["a", "b"]
+
+
+def ods(rows):
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table")
+    )
+    body = f'<office:body {spaces}><table:table table:name="One">{rows}</table:table></office:body>'
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", body)
+    return saved.getvalue()
+
+
+def test_an_opendocument_sheet():
+    cell = '<table:table-cell office:value-type="float" office:value="{}"/>'.format
+    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in ROWS)
+    assert read(ods(rows)).values.tolist() == ROWS
+
+
+def test_a_zip_whose_names_have_backslashes():
+    with zipfile.ZipFile(io.BytesIO(PLAIN)) as old, zipfile.ZipFile(saved := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name.replace("/", "\\"), old.read(name))
+    assert read(saved.getvalue()).values.tolist() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "text"), [(1_000_000, 16_000, "x"), (100_000, 50, "x"), (400, 5, "x" * 1_000_000)], ids=range(3)
+)
+def test_a_few_bytes_that_claim_a_huge_sheet_are_refused(rows, columns, text):
+    value = f'office:value-type="string" office:string-value="{text}"'
+    cell = f'<table:table-cell {value} table:number-columns-repeated="{columns}"/>'
+    with pytest.raises(TooLarge):
+        read(ods(f'<table:table-row table:number-rows-repeated="{rows}">{cell}</table:table-row>'))

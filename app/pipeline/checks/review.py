@@ -56,14 +56,18 @@ def checked(
     dataset: Dataset, draft: Draft, reading: Reading, fit: Callable[[Dataset, Draft], T]
 ) -> tuple[T, list[Notice]]:
     """What `fit` makes of the rows and columns that are data, and the warnings about them."""
-    refuse_doubts(draft.record.warnings, draft)
     review = Review(draft, reading, Cut(draft.encoder.markers.numbers, draft.spec.weight_column))
-    while True:
-        try:
-            return _tried(fit, Watched(dataset, review)), review.notices
-        except Interrupted as interruption:
-            if interruption.refusal:
-                raise interruption.refusal from None
+    try:
+        refuse_doubts(draft.record.warnings, draft)
+        while True:
+            try:
+                return _tried(fit, Watched(dataset, review)), review.notices
+            except Interrupted as interruption:
+                if interruption.refusal:
+                    raise interruption.refusal from None
+    except InvalidInput as error:  # the table may be on another sheet
+        sheets = [each for notice in draft.record.warnings if notice.code == "other_sheets" for each in notice.remedies]
+        raise error.changed(remedies=sorted([*error.remedies, *sheets], key=_AS_IT_STANDS.__eq__)) from None
 
 
 def _tried(fit: Callable[[Dataset, Draft], T], dataset: "Watched") -> T:

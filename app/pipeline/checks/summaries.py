@@ -157,7 +157,7 @@ class _Judge:
         if not is_match.any():
             return {}
         width = np.fmax(2 * errors, np.fmin(digit, self._unit))
-        # 1 ÷ the density of the group's values there: as if they were normal or, if less, by the nearest quarter of them.
+        # 1 ÷ the density of the group's values there: as if normal or, if less, by the nearest quarter of them.
         distances, nearest = np.abs(group - values[:, np.newaxis]), len(group) // 4
         reach = np.fmin(2.5 * std + np.abs(expected - mean), 8 * np.partition(distances, nearest, axis=1)[:, nearest])
         reach = np.fmin(reach, 4 * np.abs(values))  # zeros and ones come together, in the small rows of counts

@@ -37,11 +37,13 @@ def read_cells(rows: Sequence[Any], columns: dict[str, int], readers: Sequence[C
         remedies = [*first.remedies, as_labels(names)]
         words = list(dict.fromkeys(cell.strip() for cell in cells if isinstance(cell, str) and len(cell) < 100))
         if words and first.code == "not_a_number":
-            index, head = columns[names[0]], rows[:MAX_PLACES]
-            failed = len(list(_failures(head, {names[0]: index}, [dict(pairs)[index]], first.code)))
             as_category = remedy(f"Analyse {quote(names[0])} as a category", categorical_columns=names[0])
             as_missing = remedy(f"Count {listing(words, 3)} as missing", na_values=words)
-            remedies.insert(0, as_category if failed == len(head) > 1 else as_missing)
+            # Markers come in ones and twos, or in several columns. A column of words fails from its first row.
+            is_text = len({*names}) == 1 and (
+                len(words) > 2 or [row for row, _ in failures] == [*range(max(min(len(rows), MAX_PLACES), 2))]
+            )
+            remedies = [as_category, *remedies, as_missing] if is_text else [as_missing, *remedies, as_category]
         complaint = f"has {quote(places[0].value or '')} in {quote(names[0])}, {first.reason}"
         raise RowError(first.code, places, complaint, columns=names, remedies=remedies) from None
 

@@ -66,8 +66,10 @@ class HeaderFinder(HeaderLines):
         if self.context.expected or options.transpose or not repeats(used):
             return
         last = self._end_of_header(header)
-        numbers = self.over_numbers(self.rows[last + 1]) if last == header < len(self.rows) - 2 else []
-        lines = range(self._start_of_header(header), last + 1 + repeats(numbers))  # as depths repeat under groups
+        has_groups = last == header < len(self.rows) - 2 and any(a and a == b for a, b in pairwise(names))
+        if has_groups and repeats(self.over_numbers(self.rows[last + 1])):  # as depths repeat under each group
+            last += 1
+        lines = range(self._start_of_header(header), last + 1)
         count = self._size(lines[0], lines[-1])
         if 1 < count <= MOST_HEADER_ROWS and not repeats(self._joined(Top(lines[0], lines[-1], self.width), lines)):
             complaint = f"repeats a name, but the header may take {count} lines"

@@ -15,7 +15,7 @@ _ENCODINGS = remedy("Read it as Windows-1252", encoding="cp1252"), remedy("Read 
 csv.field_size_limit(2**31 - 1)  # a record's length is bounded before it reaches the csv module
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TextRow:
     line: int  # where it starts among the lines given, from 0
     number: int  # the same, if a record of several lines counts as one
