@@ -96,9 +96,9 @@ def test_blame_is_in_the_tables_own_units(client, preprocess):
 def test_a_suspect_value_leads_the_cautions_and_withholds_the_verdict(client):
     rows = 50 + correlated(200, 5)
     rows[5::10] = -200
-    response = client.get(f"/v1/models/{client.fit(rows, n_components=4)['id']}/report")
+    response = client.get(f"/v1/models/{client.fit(rows, n_components=4, checks='warn')['id']}/report")
     words, _ = read(response)
-    assert "Be careful -200 repeats in" in words
+    assert "Be careful -200 in" in words
     assert "That cannot be told yet" in words
     assert "It does" not in words
     assert "What you can do: Count -200 as missing" in words

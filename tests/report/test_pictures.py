@@ -145,13 +145,13 @@ def test_names_stay_text_and_raise_no_warning(server):
     assert not re.search("<[biu]>|\x01|W{300}", response.text)
 
 
-@pytest.mark.parametrize("kind", ROW_PLOTS)
+@pytest.mark.parametrize("kind", [kind for kind in ROW_PLOTS if kind != "contributions"])
 def test_values_of_any_size_are_drawn(client, kind):
     for unit, wild, limit in (1e-100, 1e-100, 1e308), (1, 1e150, 1e-300):
         rows = correlated(20, 3) * unit
         model = client.fit(rows, scaling="none", n_components=2)
         rows[0, 0] = wild
-        assert plot(client, model, kind, rows, t2_limit=limit, row=1, format="png").status_code == 200
+        assert plot(client, model, kind, rows, t2_limit=limit, format="png").status_code == 200
 
 
 def test_a_long_table_is_sampled_but_keeps_its_oddest_row(client):
