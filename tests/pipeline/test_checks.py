@@ -109,6 +109,7 @@ def test_a_total_that_averages_or_skips_some_columns():
         ("n", lambda count: np.arange(count)),
         ("subject", lambda count: np.delete(np.arange(1, count + 3), [4, 9])),
         ("n", lambda count: np.random.default_rng(2).permutation(count) + 1),
+        ("Order date", lambda count: 45_292 + np.arange(count) % 28),
         ("ID number", lambda count: np.random.default_rng(2).permutation(count) * 37 + 7000),
     ],
 )
@@ -182,6 +183,19 @@ def test_a_correlation_matrix_whole_or_as_a_triangle(random):
     assert codes(as_npy(np.eye(6))) == []
 
 
+def test_no_values_break_the_checks(random):
+    odd = [0, 1, 1, 2, -1, 99, -999, 0.5, 1e308, -1e308, 1e-320, np.nan, np.nan]
+    for _ in range(300):
+        shape = random.choice([1, 2, 4, 5, 6, 9, 13, 40, 2500], p=[0.12] * 8 + [0.04]), random.choice([1, 2, 5, 9])
+        rows = random.choice(random.choice(odd, random.integers(1, 6)), shape)
+        for body in as_npy(rows), as_csv([[1] * shape[1], *rows.tolist()]):
+            assert check(body, checks="warn")[0].shape[1] == shape[1]
+
+
+def test_a_table_of_categories_alone(client):
+    assert client.fit("g,h\n" + "x,p\ny,q\nx,q\n" * 20, categorical_columns=["g", "h"])["n_samples"] == 60
+
+
 def labelled(*extra):
     lines = [[n + 1, "xy"[n % 2], *row] for n, row in enumerate(ROWS[:30].tolist())]
     return as_csv([*lines, *extra], ["case", "group", *"abcd"])
@@ -198,6 +212,8 @@ def test_a_fit_leaves_out_what_is_proven_and_later_uses_know_it(client):
     scored = client.post(f"/v1/models/{model['id']}/transform", content=body).json()
     assert "total_row" in warning_codes(scored)
     np.testing.assert_allclose(scored["data"][:30], answer["data"][:30])
+    plot = client.post(f"/v1/models/{model['id']}/report", content=body)
+    assert (plot.status_code, "Summe" in plot.text) == (200, False)
     grown = client.post(f"/v1/models/{model['id']}/append", content=body).json()
     assert (grown["n_samples"], grown["columns"]) == (60, model["columns"])
 

@@ -197,5 +197,5 @@ def test_a_zip_whose_names_have_backslashes():
 def test_a_few_bytes_that_claim_a_huge_sheet_are_refused(rows, columns, text):
     value = f'office:value-type="string" office:string-value="{text}"'
     cell = f'<table:table-cell {value} table:number-columns-repeated="{columns}"/>'
-    with pytest.raises(TooLarge):
+    with pytest.raises((TooLarge, InvalidInput), match="large|more cells"):
         read(ods(f'<table:table-row table:number-rows-repeated="{rows}">{cell}</table:table-row>'))

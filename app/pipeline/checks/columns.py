@@ -25,13 +25,19 @@ Codes = dict[float, list[str]]  # the columns that hold each
 
 
 def counters(profile: Profile, columns: Sequence[Column]) -> dict[int, str]:
-    """The named columns that provably number or identify the rows, each with the proof."""
+    """The named columns that provably number, identify or date the rows, each with the proof."""
     count, low, high = profile.n_rows, profile.low, profile.high
     skipped = high - low + 1 - count
     numbers_rows = ((low == 0) | (low == 1)) & (skipped >= 0) & (skipped <= max(count // 10, 3 * (count > 11)))
     is_rank = (low >= 0) & (high <= count) & (high >= 0.7 * count)
     named = [place for place, column in enumerate(columns) if column.name and "id" in column.name.lower()]
-    found = {}
+    # A spreadsheet counts days from 1900, and others write 20240131.
+    is_day = ((low > 10_000) & (high < 80_000)) | ((low > 19_000_000) & (high < 21_000_000))
+    found = {
+        place: "is named as a date, and holds days as numbers"
+        for place in np.flatnonzero(is_day).tolist()
+        if _DATE.fullmatch((columns[place].name or "")[-100:]) and not columns[place].is_feature
+    }
     for place in {*np.flatnonzero(numbers_rows)[:_MOST_CANDIDATES].tolist(), *named} if count >= 10 else ():
         cells, name = profile.sample[:, place], columns[place].name
         cells = cells[~np.isnan(cells)]

@@ -74,7 +74,7 @@ def probes(values: Matrix) -> Matrix:
 def bounds(rows: Matrix) -> tuple[Vector, Vector]:
     """Each column's least and greatest value, missing ones aside."""
     count, width = rows.shape
-    if rows.flags.c_contiguous and (fold := min(2048 // max(width, 1), count // 16)) > 1:  # NumPy is slow on short rows
+    if width and rows.flags.c_contiguous and (fold := min(2048 // width, count // 16)) > 1:  # short rows are slow
         whole = count // fold * fold
         folded = (extreme.reduce(rows[:whole].reshape(-1, fold * width)) for extreme in (np.fmin, np.fmax))
         rows = np.concatenate([*(each.reshape(fold, width) for each in folded), rows[whole:]])

@@ -50,13 +50,15 @@ def split_lines(text: str) -> list[str]:
 
 
 def decoded(data: bytes, first_line: Callable[[], int]) -> str:
-    """Text from UTF-8. A NUL is valid UTF-8 but never part of a table: it is half of a UTF-16 character."""
+    """Text from UTF-8. A NUL is valid UTF-8 but never part of a table: as a rule it is half of a UTF-16 character."""
     try:
         if (fault := data.find(0)) < 0:
             return data.decode()
     except UnicodeDecodeError as error:
         fault = error.start
     line = first_line() + len(data[: fault + 1].splitlines()) - 1
+    if data[fault] == 0 and 8 * data.count(0) < len(data):
+        raise InvalidInput("wrong_encoding", f"Line {line} holds a NUL character. Remove it.", [Place(line=line)])
     remedies = _ENCODINGS[::-1] if 0 in data else _ENCODINGS
     raise InvalidInput("wrong_encoding", f"Line {line} is not UTF-8 text.", [Place(line=line)], remedies=remedies)
 

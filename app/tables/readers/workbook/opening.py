@@ -117,7 +117,7 @@ def _read(upload: Upload, wanted: str | None, limits: Limits) -> Sheet:
         names = records.pop(None, [])
         found = [(name, *content) for name, content in records.items() if content]
         if status == 1 and not found:
-            detail = "The workbook is damaged or encrypted. Open it and save it again, as .xlsx or CSV."
+            detail = "The workbook is damaged, encrypted or far too large. Save its table again, as .xlsx or CSV."
             raise InvalidInput("unreadable_file", detail)
         if status and not found:
             raise TooLarge(
