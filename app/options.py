@@ -1,7 +1,6 @@
 """The base of every set of options, and the types that several of them share."""
 
 import re
-import unicodedata
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -34,8 +33,3 @@ class Options(BaseModel):
     """`model_fields_set` tells an option that was sent from one that has its default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-
-def folded(name: str) -> str:
-    """A name as it is matched loosely: without case, Unicode form or a leading #."""
-    return unicodedata.normalize("NFKC", name.lstrip("# ") if name.startswith("#") else name).casefold() or name

@@ -6,7 +6,7 @@ from app.core.pca import PCA
 from app.core.regression import Regression
 from app.core.summary import Summary
 from app.model.encoder import Encoder
-from app.model.metadata import EARLIER_VALUES, Metadata, StoredWarning, upgraded
+from app.model.metadata import EARLIER_VALUES, Metadata, upgraded
 from app.model.metadata import FORMAT_VERSION as FORMAT_VERSION
 from app.model.model import LISTED_OPTIONS, Model, Record
 from app.model.spec import Spec
@@ -35,7 +35,6 @@ def to_document(model: Model) -> Document:
     pca, encoder, regression = model.pca, model.encoder, model.regression
     members = dict(model.record) | dict(model.spec) | _picked(pca, _PCA_NUMBERS)
     members["requested_components"] = members.pop("n_components")
-    members["warnings"] = list(map(StoredWarning.of, model.record.warnings))
     metadata = Metadata(
         **members,
         n_samples=pca.n_samples,
@@ -55,7 +54,6 @@ def from_document(document: Document) -> Model:
 
 def model_of(metadata: Metadata, arrays: Document) -> Model:
     members: dict[str, Any] = dict(metadata) | {"n_components": metadata.requested_components}
-    members["warnings"] = [warning.notice for warning in metadata.warnings]
     record = Record.model_construct(**{name: members[name] for name in Record.model_fields})
     spec = Spec.model_construct(**{name: members[name] for name in Spec.model_fields})
     numeric = metadata.columns[: len(metadata.columns) - sum(len(metadata.levels[name]) for name in spec.categories)]

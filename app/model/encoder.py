@@ -14,9 +14,9 @@ from app.core.imputation import Imputer
 from app.errors import BadCells, Remedy, remedy
 from app.model.levels import MISSING, UNSEEN, Levels, NewLevel, codes_of, levels_of
 from app.model.markers import Markers
+from app.model.roles import Target
 from app.model.spec import MISSING_REMEDIES, Missing, Spec
 from app.model.steps import Preprocessing
-from app.model.target import Target
 
 _WEIGHTS = 1e-100, 1e100  # so that sums of their squares neither vanish nor overflow
 

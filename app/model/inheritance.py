@@ -3,22 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-
-import numpy as np
+from operator import attrgetter
 
 from app.core.selection import DEFAULT_THRESHOLD
 from app.errors import MAX_COLUMNS, InvalidInput, Notice, listing, quote, remedy
 from app.model.encoder import Encoder
 from app.model.levels import lookalikes
 from app.model.markers import Markers
-from app.model.model import Draft, Model, Record
+from app.model.model import Draft, Model
 from app.model.spec import FitOptions, settle
 from app.names import NameIndex
 
-_NOT_EXACT = "not_exact"
 # What these say of a model's rows is true of its children's too.
 LASTING_WARNINGS = (
-    _NOT_EXACT,
+    "not_exact",
     "suspect_row",
     "suspect_column",
     "suspect_value",
@@ -56,24 +54,20 @@ def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
         raise InvalidInput("conflicting_options", f"{detail} Fit the rows again.")
 
     # A later parent's label may be a column that is analysed here, and a column that is left out is no longer one.
-    analysed, inherited = set(numeric), (name for parent in parents for name in parent.spec.label_columns)
-    update: dict[str, object] = {
-        "label_columns": [n for n in dict.fromkeys([*inherited, *labels]) if n not in analysed]
-    }
+    inherited = [name for parent in parents for name in parent.spec.label_columns]
+    update: dict[str, object] = {"label_columns": _without(dict.fromkeys([*inherited, *labels]), numeric)}
     if numeric != first.encoder.numeric and not first.encoder.whole_row:
         update["vector_column"] = None
     if spec.selection == "cross_validation":  # which needs the rows
         update |= {"selection": None, "n_components": first.pca.n_components}
     spec = spec.model_copy(update=update)
-    record = Record.model_construct(
+    record = first.record.changed(
         parents=[parent.id for parent in parents],
         n_rows_dropped=sum(parent.record.n_rows_dropped for parent in parents),
         n_values_filled=sum(parent.record.n_values_filled for parent in parents),
-        unnamed_width=first.record.unnamed_width,
-        sheet=first.record.sheet,
-        percent_columns=first.record.percent_columns,
-        summary_rows=first.record.summary_rows,
         count_chosen=options.chooses_count or first.record.count_chosen,
+        limits=None,
+        warnings=[],
     )
     if options.selection == "cross_validation":
         message = "Cross-validation needs all the rows, so the parent's count stays."
@@ -111,13 +105,9 @@ def check_same_columns(parent: Model, merged: Draft, *, narrowed: bool) -> None:
         found = [f"{verb} {listing(names)}" for verb, names in (("lacks", lacking), ("also has", extra)) if names]
         difference = " and ".join(found) or "has one column for two of its names"
         shared = [] if needs_all or narrowed else _without(merged.encoder.numeric, lacking)
-        raise InvalidInput(
-            "different_columns",
-            f"Beside model {merged.record.parents[0]}, model {parent.id} {difference}.",
-            columns=[*lacking, *extra],
-            remedies=[remedy("Use the columns that they share", feature_columns=shared)]
-            * (0 < len(shared) <= MAX_COLUMNS),
-        )
+        remedies = [remedy("Use the shared columns", feature_columns=shared)] if 0 < len(shared) <= MAX_COLUMNS else []
+        detail = f"Beside model {merged.record.parents[0]}, model {parent.id} {difference}."
+        raise InvalidInput("different_columns", detail, columns=[*lacking, *extra], remedies=remedies)
 
 
 def places_in(parent: Model, child: Draft) -> list[int | None]:
@@ -175,30 +165,20 @@ def _inexactness(parents: Sequence[Model], child: Draft, *, grown: bool) -> list
         reason = "Levels that na_values now marks as missing stay levels in the rows fitted before"
     else:
         return []
-    return [Notice(_NOT_EXACT, f"{reason}, so this model may differ from one fit of all the rows.")]
+    return [Notice("not_exact", f"{reason}, so this model may differ from one fit of all the rows.")]
 
 
-def errors_that_hold(parent: Model, child: Draft) -> Sequence[float]:
-    """The parent's cross-validated errors, if a child of the same rows has the same components."""
-    is_same = all(getattr(parent.spec, name) == getattr(child.spec, name) for name in ("center", "scaling"))
-    return parent.regression.cv_rmse if parent.regression and is_same and parent.columns == child.columns else ()
-
-
-def with_limits(child: Model, parents: Sequence[Model]) -> Model:
-    """Calibrated limits hold only for the very components that they were set for."""
-    for parent in (calibrated := [parent for parent in parents if parent.record.limits]):
-        arrays = [(model.pca.components, model.pca.explained_variance, model.pca.scale) for model in (parent, child)]
-        if (
-            parent.columns == child.columns
-            and all(
-                old.shape == new.shape and np.allclose(old, new, rtol=1e-9, atol=1e-9 * np.abs(old).max())
-                for old, new in zip(*arrays, strict=True)
-            )
-            and parent.pca.n_samples == child.pca.n_samples
-        ):
-            return replace(child, record=child.record.changed(limits=parent.record.limits))
+def with_parents_findings(child: Model, parents: Sequence[Model]) -> Model:
+    """Cross-validated errors and calibrated limits hold only for the very components that they were found for."""
+    first = parents[0]
+    rows_and_axes = attrgetter("pca.n_samples", "columns", "spec.center", "spec.scaling")
+    is_same = rows_and_axes(first) == rows_and_axes(child)
+    if is_same and first.regression and child.regression:
+        child = replace(child, regression=replace(child.regression, cv_rmse=first.regression.cv_rmse))
+    if is_same and first.pca.n_components == child.pca.n_components:
+        return replace(child, record=child.record.changed(limits=first.record.limits))
     message = "The components have changed, so the parent's calibrated limits do not carry over. Calibrate this model."
-    return child.warned(Notice("limits_dropped", message)) if calibrated else child
+    return child.warned(Notice("limits_dropped", message)) if any(parent.record.limits for parent in parents) else child
 
 
 def _dropped_gaps(model: Model) -> bool:

@@ -4,11 +4,11 @@ The names, types and bounds are the format's own, so a change to an option's def
 they are. Every member is written.
 """
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.errors import Notice, Remedy
+from app.errors import Notice
 from app.model.held_out import HeldOutLimits
 from app.model.model import CalibratedLimits, Count
 from app.model.spec import Preprocess
@@ -49,48 +49,16 @@ Time = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")]
 Positive = Annotated[float, Field(gt=0)]
 
 
-class _Members(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-class StoredRemedy(_Members):
-    description: str
-    options: dict[str, list[str]]
-
-
-class StoredWarning(_Members):
-    """A warning in an export. Before format 3 it had only a code and a message."""
-
-    code: str
-    message: str
-    columns: list[str] = []
-    remedies: list[StoredRemedy] = []
-
-    @classmethod
-    def of(cls, notice: Notice) -> Self:
-        remedies = [StoredRemedy(description=remedy.description, options={}) for remedy in notice.remedies]
-        for stored, remedy in zip(remedies, notice.remedies, strict=True):
-            for name, value in remedy.options:
-                stored.options.setdefault(name, []).append(value)
-        return cls(code=notice.code, message=notice.message, columns=list(notice.columns), remedies=remedies)
-
-    @property
-    def notice(self) -> Notice:
-        remedies = [
-            Remedy(remedy.description, tuple((name, value) for name, each in remedy.options.items() for value in each))
-            for remedy in self.remedies
-        ]
-        return Notice(self.code, self.message, self.columns, remedies)
-
-
 def _as_in_any_version(schema: dict[str, Any]) -> None:
     schema["required"] = [name for name in schema["required"] if name not in EARLIER_VALUES]
 
 
-class Metadata(_Members):
+class Metadata(BaseModel):
     """Everything about a model but its arrays. An export in an earlier format lacks some members."""
 
-    model_config = ConfigDict(json_schema_extra=_as_in_any_version)
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, defer_build=True, json_schema_extra=_as_in_any_version
+    )
 
     id: ModelId
     created_at: Time
@@ -112,7 +80,7 @@ class Metadata(_Members):
     cv_rmse: list[Annotated[float, Field(ge=0)]]
     limits: CalibratedLimits | None = None
     held_out_limits: HeldOutLimits | None = None
-    warnings: list[StoredWarning]
+    warnings: list[Notice]  # before format 3, each had only a code and a message
 
     requested_components: Annotated[int, Field(ge=1, le=2**31)] | None = None
     variance_threshold: Annotated[float, Field(gt=0, le=1)] | None = None

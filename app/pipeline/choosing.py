@@ -11,11 +11,10 @@ from app.core.regression import cross_validate
 from app.core.summary import Summary
 from app.errors import InvalidInput, quote, remedy
 from app.model.model import Draft
-from app.model.target import Target
+from app.model.roles import Target
 from app.pipeline.dataset import Dataset
-from app.pipeline.folds import merged
 from app.pipeline.refusals import check_enough
-from app.pipeline.summarise import Summariser, Totals
+from app.pipeline.summarise import Summariser, Totals, merged
 from app.pipeline.training import summarise_rows
 
 

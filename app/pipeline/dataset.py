@@ -7,7 +7,7 @@ from functools import cache, partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
-from app.pipeline.scan import Scan
+from app.pipeline.scan import Scan, nowhere
 from app.pipeline.threads import Workers
 from app.tables.source import Scratch, Spool
 from app.tables.table import Block, ColumnSelection, Section, Wrapper
@@ -123,5 +123,5 @@ class Spooled(Wrapper):
 
 
 def _pickled(block: Block) -> tuple[Block, bytes]:
-    block = Block(**vars(block) | {"locate": None})  # which would keep the block's text
+    block = replace(block, locate=nowhere)  # the reader's own would keep the block's text
     return block, pickle.dumps(block, protocol=5)

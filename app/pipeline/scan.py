@@ -83,5 +83,9 @@ class Scan:
         return RowError(bad.code, places, complaint, columns=concerned, remedies=bad.remedies)
 
 
+def nowhere(row: int, name: str, column: int) -> Place:
+    return Place()
+
+
 def no_rows() -> InvalidInput:
     return InvalidInput("no_rows", "The table has no rows. It needs at least one, below the header.")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from app.errors import remedy
 from app.memory import reserve
 from app.model.encoder import Encoded, Encoder
 from app.pipeline.dataset import Dataset
-from app.pipeline.folds import Folds, merged
 from app.pipeline.gaps import Gaps
 from app.pipeline.hints import totals_if_counts
 from app.pipeline.limits import Gathered, candidates, gathered
@@ -24,8 +23,45 @@ from app.settings import Limits
 from app.tables.table import Block
 
 _OUTLIERS_NAMED = 10
+_PILE = 8  # summaries merge far more cheaply several at a time
 _COPIES = 5  # of the scatter or its factor, which merging and decomposing hold at once
 _TRUNCATE = remedy("Find only the first 10 components", solver="truncated", n_components=10)
+
+
+@dataclass(eq=False)
+class Folds:
+    """A summary for each fold. Row i of those that a fit keeps is in fold i mod n."""
+
+    count: int  # of rows
+    piles: list[list[Any]]  # for each fold, Summaries or Moments that are yet to be merged
+
+    @classmethod
+    def of(cls, rows: Matrix, weights: Vector | None, n_folds: int, summarise: Callable[..., Any]) -> Self:
+        """A block does not know its place in the table, so it numbers its folds from 0."""
+        spans = [slice(first, None, n_folds) for first in range(min(n_folds, len(rows)))]
+        piles = [[summarise(rows[span], None if weights is None else weights[span])] for span in spans]
+        return cls(len(rows), piles + [[] for _ in range(n_folds - len(piles))])
+
+    def add(self, later: "Folds") -> None:
+        for number, summaries in enumerate(later.piles):
+            pile = self.piles[(self.count + number) % len(self.piles)]
+            pile += summaries
+            if len(pile) >= _PILE:
+                pile[:] = [merged(pile)]
+        self.count += later.count
+
+    def summaries(self) -> list[Any]:
+        """Of the folds that have rows."""
+        self.piles = [pile and [merged(pile)] for pile in self.piles]
+        return [pile[0] for pile in self.piles if pile]
+
+
+def merged(summaries: Iterable[Any]) -> Any:
+    """Of Summaries or of Moments, taken one at a time. None if there are none."""
+    stream = iter(summaries)
+    if not (first := next(stream, None)):
+        return None
+    return merge(chain([first], stream)) if isinstance(first, Summary) else merge_moments(chain([first], stream))
 
 
 @dataclass(eq=False)
@@ -120,9 +156,8 @@ class Summariser:
             totals.summary = summary_of(rows, weights)
         else:
             targets = encoded.targets if kept is None else encoded.targets[kept]
-            totals.folds = Folds.of(
-                np.hstack([rows, targets]) if self.cross_products else rows, weights, self.n_folds, summary_of
-            )
+            joint = np.hstack([rows, targets]) if self.cross_products else rows
+            totals.folds = Folds.of(joint, weights, self.n_folds, summary_of)
         return totals
 
 
@@ -158,10 +193,7 @@ def _merged(limits: Limits, parts: Iterable[Totals]) -> Totals:
                 yield part.summary
 
     with np.errstate(all="ignore"):  # an overflow is refused by the fit
-        stream = summaries()
-        if first := next(stream, None):
-            merge_all: Callable[[Any], Any] = merge if isinstance(first, Summary) else merge_moments
-            totals.summary = merge_all(chain([first], stream))
+        totals.summary = merged(summaries())
     return totals
 
 

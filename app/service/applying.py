@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -21,15 +20,11 @@ from app.pipeline.opening import ApplyOptions, open_for_model
 from app.pipeline.project import Projection, Step, contributions, decoded, scores, squared_cosines, write_rows
 from app.pipeline.scan import Scan
 from app.service.context import Service
+from app.store.models import Models
 from app.tables.matching import match_scores
 from app.tables.table import Labels, ReadContext
 from app.tables.upload import Upload
 from app.tables.writers import AnswerFormat, Dtype, Heading, Rows, Writer
-
-Values = Literal["scores", "cos2", "contributions"]
-
-_IMPUTERS_KEPT = 4
-_imputers: WeakKeyDictionary[Model, Imputer] = WeakKeyDictionary()
 
 
 class NumberOptions(Options):
@@ -61,7 +56,7 @@ class ReconstructOptions(RowOptions, FirstComponents):
 
 
 class TransformOptions(ScoreOptions, ReconstructOptions):
-    values: Values = Field(
+    values: Literal["scores", "cos2", "contributions"] = Field(
         default="scores",
         description="scores; or cos2, how well each component shows the row; or contributions, the row's share of "
         "each component's variance in the fit. scores if not given.",
@@ -99,11 +94,8 @@ def transformation(service: Service, model: Model, options: TransformOptions) ->
         return projection
     count = len(projection.heading.numbers)
     if options.values == "cos2":
-        return replace(
-            projection,
-            step=Step(encoder, partial(squared_cosines, model.pca, count), options.dtype),
-            takes_sparse=False,
-        )
+        step = Step(encoder, partial(squared_cosines, model.pca, count), options.dtype)
+        return replace(projection, step=step, takes_sparse=False)
     summary = service.models.summary_if_any(model) if model.spec.weight_column else None
     mean_weight = summary.total_weight / summary.count if summary else 1
     encoder = replace(encoder, weight_column=model.spec.weight_column) if summary else encoder
@@ -195,12 +187,7 @@ def requested_encoder(service: Service, model: Model, options: ApplyOptions) -> 
 
 
 def encoder_for(
-    service: Service,
-    model: Model,
-    missing: Missing,
-    na_values: Sequence[str] | None = None,
-    *,
-    summary: Summary | None = None,
+    service: Service, model: Model, missing: Missing, na_values: Sequence[str] = (), *, summary: Summary | None = None
 ) -> Encoder:
     """The model's encoder under a request's options. `summary` is the model's own, if it is not stored yet."""
     encoder = model.encoder
@@ -212,19 +199,14 @@ def encoder_for(
         check_compatible(model.spec.model_copy(update={"missing": missing}))
     if missing == "mean":
         return replace(encoder, missing=missing, fill=model.mean_and_std[0])
-    imputer = imputer_of_summary(summary) if summary else _imputer_of(service, model)
+    imputer = imputer_of_summary(summary) if summary else _imputer_of(service.models, model)
     return replace(encoder, missing=missing, fill=imputer)
 
 
-def _imputer_of(service: Service, model: Model) -> Imputer:
-    """It takes the summary's loading and a d × d inverse, so a few are kept, for no longer than their models."""
-    if not (imputer := _imputers.get(model)):
-        summary = service.models.summary_if_any(model)
-        imputer = imputer_of_summary(summary) if summary else imputer_of_pca(model.pca)
-        if len(_imputers) >= _IMPUTERS_KEPT:
-            _imputers.clear()
-        _imputers[model] = imputer
-    return imputer
+@lru_cache(maxsize=4)  # it takes the summary's loading and a d × d inverse
+def _imputer_of(models: Models, model: Model) -> Imputer:
+    summary = models.summary_if_any(model)
+    return imputer_of_summary(summary) if summary else imputer_of_pca(model.pca)
 
 
 def _from_another(source: str, model: Model) -> str:

@@ -11,7 +11,7 @@ from app.core.imputation import imputer_of_summary
 from app.core.outliers import screen_of
 from app.core.summary import Summary, merge
 from app.errors import Damaged, InvalidInput, NotFound, Notice, listing
-from app.model.inheritance import caveats, check_same_columns, child_of, errors_that_hold, places_in, with_limits
+from app.model.inheritance import caveats, check_same_columns, child_of, places_in, with_parents_findings
 from app.model.levels import joined
 from app.model.model import Draft, Model
 from app.model.spec import FitOptions
@@ -158,11 +158,7 @@ def _fit_merged(
         summary = merge(summaries)
     if max(summary.count, draft.record.n_rows_dropped, draft.record.n_values_filled) > _MOST_ROWS:
         raise InvalidInput("too_many_rows", f"A model can count at most {_MOST_ROWS:,} rows. Join fewer.")
-    is_grown = bool(new) or len(parents) > 1
-    draft = draft.warned(*caveats(parents, draft, grown=is_grown))
-    summary = with_imputation_scatter(new, summary) if new else summary
-    fitted = fit_summary(
-        summary, draft, service.settings, cv_rmse=() if is_grown else errors_that_hold(parents[0], draft)
-    )
+    draft = draft.warned(*caveats(parents, draft, grown=bool(new) or len(parents) > 1))
+    fitted = fit_summary(with_imputation_scatter(new, summary) if new else summary, draft, service.settings)
     model = with_inherited_limits(fitted.model, parents, new.sample if new else None, summary.total_weight)
-    return save(service, Fitted(with_limits(model, parents), fitted.summary))
+    return save(service, Fitted(with_parents_findings(model, parents), fitted.summary))

@@ -10,7 +10,7 @@ from app.core.regression import Regression as Coefficients
 from app.errors import Conflict
 from app.model.encoder import Encoded
 from app.model.model import Model
-from app.model.target import Target
+from app.model.roles import Target
 from app.pipeline.opening import open_for_model
 from app.pipeline.project import Projection, Step
 from app.service.applying import Result, RowOptions, requested_encoder, write_table

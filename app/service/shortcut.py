@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from app.core.arrays import Matrix
-from app.errors import BadCells, InvalidInput, Place
+from app.errors import BadCells, InvalidInput
 from app.model.model import Model
+from app.pipeline.scan import nowhere
 from app.service.predicting import predictions
 from app.tables.matching import takes_in_order
 from app.tables.readers.json_document import JsonMatrix, parse_object
@@ -34,7 +35,7 @@ def _answer(model: Model, body: bytes, columns: bytes, compute: Callable[[Matrix
         return None
     with np.errstate(all="ignore"):
         try:
-            rows = compute(model.encoder.encode(Block(values, {}, _nowhere)).matrix)
+            rows = compute(model.encoder.encode(Block(values, {}, nowhere)).matrix)
         except BadCells:
             return None
     if b"null" in (data := to_json(rows.values)):  # which is how a gap or an overflow is written
@@ -53,7 +54,3 @@ def _plain_rows(model: Model, body: bytes) -> Matrix | None:
         return None
     is_in_order = names == read or (names is None and takes_in_order(read, model.record.unnamed_width))
     return rows.values if is_in_order else None
-
-
-def _nowhere(*cell: object) -> Place:
-    return Place()

@@ -1,4 +1,3 @@
-import io
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -252,28 +251,21 @@ def test_growing_past_a_limit_is_refused(tmp_path):
         problem(try_merge(server.client, [model, server.client.fit(rows)]), 413, "max_rank")
 
 
-@pytest.mark.parametrize("count", [6000, 400_000])
-def test_a_code_that_starts_late_in_a_long_table_is_noticed(client, count):
-    rows = np.random.default_rng(0).normal(10, 1, size=(count, 3))
-    rows[count // 2 :: 10, 0] = -9999
-    np.save(content := io.BytesIO(), rows)
-    assert warning_codes(client.fit(content.getvalue(), media_type="application/x-npy")) == ["suspect_value"]
-
-
 def test_a_suspect_value_is_noticed_in_an_append_and_remembered_while_its_column_is_analysed(client):
     rows = np.random.default_rng(0).normal(10, 1, size=(200, 3))
     clean = client.fit(rows)
     rows[5::10, 1] = -200
-    grown = answer(client.apply(clean, "append", rows), 201)
+    problem(client.apply(clean, "append", rows), 422, "suspect_value")
+    grown = answer(client.apply(clean, "append", rows, checks="warn"), 201)
     children = (client.post(f"/v1/models/{grown['id']}/derive", json={"label_columns": name}) for name in ("x1", "x2"))
     codes = [warning_codes(model) for model in (grown, *(answer(child, 201) for child in children))]
     assert codes == [["suspect_value"], ["suspect_value"], []]
 
 
-def test_a_child_keeps_each_suspect_value_that_one_of_its_columns_still_has(client):
+def test_a_child_keeps_a_warning_for_the_columns_that_it_still_has(client):
     rows = np.random.default_rng(0).normal(10, 1, size=(200, 4))
-    rows[5::10, :2], rows[7::10, 2] = -999, -888
-    parent = client.fit(rows)
-    for left_out, codes in ([], ["-888", "-999"]), (["x1"], ["-888", "-999"]), (["x1", "x2"], ["-888"]):
+    rows[5::10, :2] = -999
+    parent = client.fit(rows, checks="warn")
+    for left_out, columns in ([], [["x1", "x2"]]), (["x1"], [["x2"]]), (["x1", "x2"], []):
         child = answer(client.post(f"/v1/models/{parent['id']}/derive", json={"label_columns": left_out}), 201)
-        assert sorted(warning["message"].split()[0] for warning in child["warnings"]) == codes
+        assert [warning["columns"] for warning in child["warnings"]] == columns
