@@ -1,3 +1,3 @@
 """Principal component analysis over HTTP."""
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"

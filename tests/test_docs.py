@@ -1,6 +1,7 @@
 """The README's commands work, and the docs' links lead somewhere."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -8,16 +9,19 @@ import sys
 import numpy as np
 import pytest
 
-from tests.support import ROOT, WINE_ROWS
+from tests.support import BIN, ROOT, WINE_ROWS
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_readmes_commands_do_the_main_job(server, tmp_path):
     blocks = re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
-    script = "".join(block for block in blocks if "curl" in block).replace("http://127.0.0.1:8000", server.url)
+    script = "".join(block for block in blocks if block.startswith(("pca-service", "API="))).replace(
+        "http://127.0.0.1:8000", server.url
+    )
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    printed = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "PCA_DATA_DIR": str(tmp_path / "models")}
+    printed = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=environment, text=True)
 
     model = json.loads((tmp_path / "model.json").read_text())
     assert (model["n_components"], round(model["retained_variance_ratio"], 2)) == (10, 0.96)
@@ -26,8 +30,7 @@ def test_the_readmes_commands_do_the_main_job(server, tmp_path):
     lost = ((restored - WINE_ROWS) / WINE_ROWS.std(axis=0)).var()
     assert lost == pytest.approx(1 - model["retained_variance_ratio"])
     assert "PC1,4.7324" in printed
-    assert [len(json.loads(line)["v"]) for line in printed.splitlines() if line.startswith("{")] == [2, 2, 2]
-    assert re.fullmatch(r"\d+:class_\d,[\d.]+,[\d.]+,true,[a-z_]+", printed.splitlines()[-1])
+    assert "<h1>" in (tmp_path / "wine.html").read_text()
 
 
 def test_the_readmes_python_prints_scores(server):
@@ -59,7 +62,7 @@ def test_every_code_option_and_setting_is_documented():
     assert codes - never_answered - set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text())) == set()
 
     schemas = json.loads((ROOT / "openapi/openapi.json").read_text())["components"]["schemas"]
-    options = {name for title, schema in schemas.items() if title.endswith("Request") for name in schema["properties"]}
-    assert options - set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES))) == set()
+    requests = [schema["properties"] for title, schema in schemas.items() if title.endswith("Request")]
+    assert {name for options in requests for name, option in options.items() if not option.get("description")} == set()
     settings = {f"PCA_{name.upper()}" for name in Settings.model_fields}
     assert settings - set(re.findall(r"\w+", (ROOT / "docs/operating.md").read_text())) == set()
