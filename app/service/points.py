@@ -86,7 +86,7 @@ def find_points(service: Service, model: Model, upload: Upload, options: RowPlot
         names=cloud.names,
         labels=shown[:_LABELS],
         columns=list(dict.fromkeys([*labels, *features])),
-        color_by=cloud.color_by,
+        color_by=cloud.color_by or (target if (target := model.spec.target_column) in shown else None),
         cells=cloud.labels | {features[index]: column for index, column in zip(measured, cells, strict=True)},
         components=[{"name": model.pca.names[axis], "ratio": ratios[axis]} for axis in range(count)],
         scores={str(axis + 1): column for axis, column in zip(axes, scores, strict=True)},

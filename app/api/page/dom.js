@@ -11,7 +11,7 @@ export function h(tag, { key, mount, foreign, ...attributes } = {}, ...children)
   return { tag, key, mount, foreign, attributes, children };
 }
 
-const drawn = new WeakMap(); // from a node to its identity among its siblings, and its attributes
+const drawn = new WeakMap(); // from a node to its identity among its siblings, and its description
 
 export function render(parent, ...children) {
   const old = new Map([...parent.childNodes].map((node) => [drawn.get(node)?.identity ?? node, node]));
@@ -25,9 +25,10 @@ export function render(parent, ...children) {
       const identity = `${kind} ${counts.get(kind)}`;
       const node = old.get(identity) ?? (child.tag ? document.createElement(child.tag) : new Text());
       old.delete(identity);
+      if (drawn.get(node)?.child === child) return node; // the same text, or a description that was remembered
       if (child.tag) patch(node, child);
-      else if (node.data !== child) node.data = child;
-      drawn.set(node, { identity, attributes: child.attributes });
+      else node.data = child;
+      drawn.set(node, { identity, child });
       return node;
     });
   for (const node of old.values()) node.remove();
@@ -38,7 +39,7 @@ export function render(parent, ...children) {
 
 function patch(node, { attributes, children, mount, foreign }) {
   if (!foreign) render(node, children); // first, since a select's value must be among its options
-  const before = drawn.get(node)?.attributes ?? {};
+  const before = drawn.get(node)?.child.attributes ?? {};
   for (const name of Object.keys({ ...before, ...attributes })) {
     const value = attributes[name];
     if (name.startsWith("on")) node[name] = value;

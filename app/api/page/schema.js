@@ -15,7 +15,7 @@ const OPERATIONS = {
   reportRows: "reportRowsFile",
 };
 
-const FILES = ["file", "samples"];
+const NOT_OPTIONS = ["file", "samples", "idempotency_key"];
 
 /** For each of those, a Map from an option's name to its JSON Schema. Empty until `loadSchema` has finished. */
 export const takes = Object.fromEntries(Object.keys(OPERATIONS).map((name) => [name, new Map()]));
@@ -35,7 +35,7 @@ export async function loadSchema() {
     const { parameters = [], requestBody } = operations.find(({ operationId }) => operationId === id) ?? {};
     const body = requestBody && Object.values(requestBody.content)[0].schema.$ref.split("/").at(-1);
     takes[name] = new Map([
-      ...Object.entries(components.schemas[body]?.properties ?? {}).filter(([option]) => !FILES.includes(option)),
+      ...Object.entries(components.schemas[body]?.properties ?? {}).filter(([option]) => !NOT_OPTIONS.includes(option)),
       ...parameters.filter((p) => p.in === "query").map((p) => [p.name, { ...p.schema, description: p.description }]),
     ]);
   }

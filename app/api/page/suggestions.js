@@ -1,6 +1,7 @@
 // What the table on screen suggests doing. Each suggestion is {key, text, remedies}, and its remedies set options as
 // the service's own do. These are guesses from twenty rows, so nothing is done until a button is pressed.
 
+import { chosenRoles } from "./roles.js";
 import { given } from "./settings.js";
 
 const WIDE = 30; // columns
@@ -8,6 +9,7 @@ const TARGET_NAME = /target|class|label|quality|grade|diagnos|outcome|response|^
 
 const remedy = (description, options) => ({ description, query: String(new URLSearchParams(options)) });
 const isWhole = (cell) => /^\d+$/.test(cell);
+const median = (values) => Float64Array.from(values).sort()[values.length >> 1];
 const isDistinct = (cells) => new Set(cells).size === cells.length;
 
 /** The preview, by columns: {name, role, cells}, with those of numbers apart from the labels. */
@@ -19,17 +21,20 @@ export function survey({ columns, rows }) {
 
 export function suggestionsFor(table, settings, model) {
   const isSet = (name) => given(settings, name).length > 0;
-  const found = [
+  const roles = chosenRoles(settings);
+  const kinds = [
     table && !isSet("pivot_index") && longTable(table),
-    table && !isSet("preprocess") && (spectra(table) || counts(table, model, isSet("transpose"))),
-  ].filter(Boolean);
-  return found.length ? found : [model && rotation(model)].filter(Boolean);
+    table && !isSet("preprocess") && (spectra(table, roles) || counts(table, model, isSet("transpose"))),
+  ];
+  const general = [table && model && codedClasses(table, roles), model && rotation(model)];
+  return (kinds.some(Boolean) ? kinds : general).filter(Boolean);
 }
 
-function rotation({ n_components, n_features, n_samples, rotation: chosen, center, vector_column, preprocess }) {
-  const isReadable = n_features >= 5 && n_features <= Math.min(200, n_samples) && n_components >= 2;
-  if (!isReadable || !center || vector_column || ![chosen, preprocess].every((one) => !one || one === "none"))
-    return null;
+function rotation(model) {
+  const { n_features, n_samples, explained_variance_ratio: ratios } = model;
+  const isPlain = model.center && !model.vector_column && model.rotation === "none" && model.preprocess === "none";
+  const hasTwoThemes = ratios[1] * n_features > 1.2; // the second component holds more than one column's share
+  if (!isPlain || !hasTwoThemes || n_features > Math.min(200, n_samples)) return null;
   return {
     key: "rotation",
     text: "Rotated components each follow a few columns, so they are easier to name.",
@@ -47,18 +52,20 @@ function spectrumIn(numbers) {
     .filter(({ at }) => at >= 0);
   const steps = placed.slice(1).map(({ at }, index) => Math.sign(at - placed[index].at));
   if (placed.length < WIDE || !steps.every((step) => step && step === steps[0])) return [];
+  if (placed.every(({ at }) => at > 1800 && at < 2100)) return []; // years
   // Columns can be numbered too, but only in a spectrum is each cell close to the next.
-  const row = placed.map(({ column }) => parseFloat(column.cells[0]?.replace(",", ".")));
-  const gap = (lag) =>
-    row.slice(lag).reduce((sum, value, index) => sum + Math.abs(value - row[index]), 0) / (row.length - lag);
+  const row = placed.map(({ column }) => parseFloat(column.cells.at(-1)?.replace(",", ".")));
+  const gap = (lag) => median(row.slice(lag).map((value, index) => Math.abs(value - row[index])));
   return gap(1) < gap(Math.floor(row.length / 3)) / 3 ? placed.map(({ column }) => column) : [];
 }
 
-function spectra({ numbers }) {
+function spectra({ numbers }, roles) {
   const spectrum = new Set(spectrumIn(numbers));
   if (!spectrum.size) return null;
   // A step works along the row, so a column that is no part of the spectrum must stay out of it.
-  const aside = numbers.filter((column) => !spectrum.has(column)).map(({ name }) => ["label_columns", name]);
+  const aside = numbers
+    .filter((column) => !spectrum.has(column) && !roles.has(column.name))
+    .map(({ name }) => ["label_columns", name]);
   const steps = (preprocess) => [["preprocess", preprocess], ["scaling", "none"], ...aside];
   return {
     key: "spectra",
@@ -74,8 +81,7 @@ function spectra({ numbers }) {
 function counts({ numbers, labels }, model, isFlipped) {
   const cells = numbers.slice(0, 500).flatMap((column) => column.cells);
   if (!cells.length || !cells.every(isWhole) || model?.warnings.some(({ code }) => code === "size_effect")) return null;
-  const sorted = Float64Array.from(cells).sort();
-  if (sorted.at(-1) < Math.max(100, 8 * sorted[sorted.length >> 1])) return null; // counts have a long tail
+  if (Math.max(...cells) < Math.max(100, 8 * median(cells))) return null; // counts have a long tail
   const steps = { preprocess: "cpm,log1p", scaling: "none" };
   const mostVariable = (count) => count > 500 && { most_variable: 500 };
   const hasGenesInRows = !isFlipped && labels.length === 1 && model?.n_samples >= Math.max(500, 10 * numbers.length);
@@ -109,14 +115,30 @@ function longTable({ all, numbers, labels }) {
   };
 }
 
+/** Columns of a few small whole numbers, among measurements that are not. */
+function codedClasses({ numbers }, roles) {
+  const isCode = ({ cells }) => cells.length >= 20 && cells.every((cell) => /^\d$/.test(cell));
+  const coded = numbers.filter(isCode);
+  const likely = coded.filter(({ name }) => !roles.has(name) && (coded.length <= 2 || TARGET_NAME.test(name)));
+  if (!likely.length || numbers.length < 4) return null;
+  return {
+    key: "class",
+    text: "A column of a few small numbers may be a class, and no measurement.",
+    remedies: likely
+      .slice(0, 2)
+      .map(({ name }) => remedy(`Colour by “${name}”, and do not analyse it`, { label_columns: name })),
+  };
+}
+
 /** The columns that are likely to be worth predicting: classes, and numbers that stand apart from the rest. */
-export function likelyTargets({ all, numbers }, model) {
+export function likelyTargets({ all, numbers }, { cells, total }) {
   const spectrum = new Set(spectrumIn(numbers));
+  const levels = ({ name }) => new Set(Object.hasOwn(cells, name) ? cells[name].filter(Boolean) : []).size;
   const isLikely = (column) =>
     column.role === "label"
-      ? new Set(column.cells).size <= Math.min(10, column.cells.length / 2)
+      ? levels(column) >= 2 && levels(column) <= 10
       : column.role === "feature" && (spectrum.size ? !spectrum.has(column) : TARGET_NAME.test(column.name));
-  return model.n_samples < 20
+  return total < 20
     ? []
     : all
         .filter(isLikely)

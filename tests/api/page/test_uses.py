@@ -20,6 +20,7 @@ VECTORS /= np.linalg.norm(VECTORS, axis=1, keepdims=True)
 
 
 def offers(page):
+    page.expect_result()
     page.preview.wait_for()
     return [item.get_attribute("id").removeprefix("offer-") for item in page.locator("#offers li").all()]
 
@@ -49,6 +50,12 @@ def test_a_table_of_measurements_is_offered_rotation_and_its_class_as_a_target(d
     assert [row[header.index("prediction")] for row in rows] == expected
 
 
+def test_a_class_coded_as_numbers_is_offered_as_a_colour(drop):
+    page = drop(as_csv(["type", *"abcd"], *([1 + n // 20, *row] for n, row in enumerate(factors(60, 4).tolist()))))
+    assert fit_by(page, "Colour by “type”")["columns"] == list("abcd")
+    expect(page.locator("#legend bdi")).to_have_text(["1", "2", "3"])
+
+
 def test_spectra_are_offered_steps_and_the_column_beside_them_as_a_target(drop, client, tmp_path):
     names = [f"{900 + 2 * n} nm" for n in range(60)]
     page = drop(as_csv(["sugar", *names], *np.c_[AMOUNTS, SPECTRA].tolist()))
@@ -61,6 +68,10 @@ def test_spectra_are_offered_steps_and_the_column_beside_them_as_a_target(drop, 
     model = fit_by(page, "Predict “sugar”")
     assert (model["preprocess"], model["target_column"]) == ("savgol:7:2:1", "sugar")
     expect(page.locator("#facts")).to_contain_text("Error on new rows")
+    expect(page.field("Colour by")).to_have_value("sugar")
+    page.press("Remove the step")
+    fit_by(page, "Apply settings")
+    assert fit_by(page, "Take the first derivative")["target_column"] == "sugar"
 
     (new := tmp_path / "new.csv").write_text(as_csv(names, *SPECTRA[:5].tolist()))
     page.choose("Score another table", new)

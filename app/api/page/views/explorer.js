@@ -48,7 +48,7 @@ export function explorerCard(state) {
   return h("section", { id: "explorer", class: "card", "aria-labelledby": "explorer-title" },
     h("h2", { id: "explorer-title" }, "Explore the rows"),
     h("div", { class: "controls" },
-      colorControl(points, state.view, column),
+      colorControl(points.columns, state.view.color_by || column),
       points.components.length > 1 && axisControls(points, axesOf(points, state.view)),
       finder(state, scene),
     ),
@@ -122,11 +122,12 @@ const nameOf = ({ names, numbers }, index) => names?.[index] || `Row ${number(nu
 const control = (id, label, make) =>
   h("div", { key: id, class: "field" }, h("label", { for: id }, label), make({ id }));
 
-function colorControl({ columns }, view, column) {
+/** Remembered, since a wide table makes thousands of choices. */
+const colorControl = remembering((columns, column) => {
   const choices = new Map([...(column ? [] : [["", "Nothing"]]), ...columns.map((name) => [name, name])]);
   const choose = (color_by) => changeView({ color_by });
-  return control("color-by", "Colour by", (id) => select(choices, view.color_by || column || "", choose, id));
-}
+  return control("color-by", "Colour by", (id) => select(choices, column ?? "", choose, id));
+});
 
 /** Choosing the component that the other axis has swaps the two. */
 function axisControls({ components }, [x, y]) {

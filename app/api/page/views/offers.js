@@ -36,7 +36,7 @@ export function offersCard(state) {
 const offer = (key, text, ...controls) => h("li", { key, id: `offer-${key}` }, h("p", {}, text), controls);
 
 function targetOffer({ draft, shown, preview }, table) {
-  const names = draft.stored || shown.model.target_column ? [] : targetsOf(table, shown.model);
+  const names = draft.stored || shown.model.target_column || !shown.points ? [] : targetsOf(table, shown.points);
   const predict = (name) =>
     applySettings(withRole(draft.settings, automaticRoles(preview), [name], "target_column"));
   return names.length > 0 &&
