@@ -35,13 +35,14 @@ DEFAULT = ["one-row", "transform", "fit"]
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", help=f"all, or any of: {', '.join(CASES)} (by default {', '.join(DEFAULT)})"
+        "cases", nargs="*", help=f"all, published, or any of: {', '.join(CASES)} (by default {', '.join(DEFAULT)})"
     )
     parser.add_argument("--scale", type=float, default=1, help="a share of the rows and seconds, for a quick trial")
     parser.add_argument("--rounds", type=int, help="this many rounds, in place of each case's own number")
     parser.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
     options = parser.parse_args()
-    names = list(CASES) if "all" in options.cases else options.cases or DEFAULT
+    groups = {"all": list(CASES), "published": list(filter(report.is_published, CASES))}
+    names = [name for asked in options.cases or DEFAULT for name in groups.get(asked, [asked])]
     if unknown := [name for name in names if name not in CASES]:
         parser.error(f"there is no case {unknown[0]}; choose from {', '.join(CASES)}")
     if options.write and (options.scale != 1 or options.rounds):
@@ -62,7 +63,7 @@ def main():
 
 def run(name, options):
     start = time.monotonic()
-    print(f"\n## {name}\n", flush=True)
+    print(f"\n## {name}\n\n{inspect.getdoc(CASES[name])}\n", flush=True)
     rows = list(CASES[name](Plan(options.scale, options.rounds)))
     print(report.table(rows), flush=True)
     print(f"\n({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)

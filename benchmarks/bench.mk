@@ -3,8 +3,8 @@
 bench: $(VENV)/.tools  ## Race the plain service and the floor; name other cases as ARGS="core job"
 	$(BIN)/python -m benchmarks $(ARGS)
 
-bench-all: $(VENV)/.tools  ## Run every case, and write the figures into docs/performance.md
-	$(BIN)/python -m benchmarks all --write $(ARGS)
+bench-all: $(VENV)/.tools  ## Run every case in docs/performance.md, and write its figures there
+	$(BIN)/python -m benchmarks published --write $(ARGS)
 
 # The peers get our versions of the libraries that do the work, so that a race compares the services alone.
 SHARED := numpy|scipy|scikit-learn|joblib|orjson|pyarrow|uvicorn|uvloop|httptools|dask|distributed

@@ -118,6 +118,10 @@ def machine():
     )
 
 
+def is_published(name):
+    return f"<!--{name}-->" in PAGE.read_text()
+
+
 def write(name, text):
     """Put text between its marks in the page. A name that has none yet gets them at the end."""
     page, marks = PAGE.read_text(), f"<!--{name}-->"

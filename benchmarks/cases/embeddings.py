@@ -33,7 +33,7 @@ def vector_column(plan):
 
 
 def embeddings(plan):
-    """The same vectors, as one Arrow upload or a job over Parquet files. A transform's peak covers the fit too."""
+    """From 768 float32 to 256, as one Arrow upload or a job over Parquet. A transform's peak covers the fit too."""
     size, found = plan.sized(100_000), {}
     for parts in 1, PARTS:
         stream = stream_file(size, parts)

@@ -27,7 +27,7 @@ def long_and_wide(plan):
 
 
 def sparse(plan):
-    """The same options on an uploaded `.npz`. scikit-learn has the matrix in memory."""
+    """The truncated solver on an uploaded `.npz`, unscaled. scikit-learn has the matrix in memory."""
     path = sparse_file(plan.sized(100_000), plan.sized(20_000))
     rows = scipy.sparse.load_npz(path)
     with servers.ours() as server:
