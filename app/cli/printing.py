@@ -7,7 +7,7 @@ from app.errors import counted
 from app.model.model import Model
 from app.report.wording import amount, fixed, percent, short
 from app.service.context import Service
-from app.service.loadings import LoadingsOptions, loadings
+from app.service.insight import LoadingsOptions, loadings
 
 _COMPONENTS = 15
 _COLUMNS = 4  # for each component

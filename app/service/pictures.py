@@ -21,7 +21,7 @@ from app.report.survey import Survey, contributions_of
 from app.service.anomalies import AnomalyOptions, detector_for
 from app.service.applying import requested_encoder
 from app.service.context import Service
-from app.service.diagnostics import diagnose
+from app.service.insight import diagnose
 from app.service.recall import recall_of
 from app.tables.upload import Upload
 

@@ -7,10 +7,9 @@ from fastapi import Response
 from app.api.http.answers import respond
 from app.api.http.operations import Call, Router
 from app.options import Options
-from app.service import associations, diagnostics, loadings, variance
+from app.service import associations, insight
 from app.service.associations import AssociationOptions
-from app.service.loadings import LoadingsOptions
-from app.service.variance import VarianceOptions
+from app.service.insight import LoadingsOptions, VarianceOptions
 
 router = Router("models")
 read_route = partial(router.route, access="read")
@@ -21,7 +20,7 @@ read_route = partial(router.route, access="read")
     "/v1/models/{model}/variance",
     "getVariance",
     options=VarianceOptions,
-    answer=variance.VarianceReport,
+    answer=insight.VarianceReport,
     formats=("json", "csv"),
 )
 def get_variance(call: Call[VarianceOptions]) -> Response:
@@ -29,15 +28,15 @@ def get_variance(call: Call[VarianceOptions]) -> Response:
 
     With `format=csv` in the query string, it answers one row for each component.
     """
-    report = variance.variance_report(call.model, call.options)
+    report = insight.variance_report(call.model, call.options)
     content = report.as_csv() if call.format == "csv" else report
     return respond(content, call.format, model=call.model, warnings=report.warnings)
 
 
-@read_route("GET", "/v1/models/{model}/components", "getComponents", answer=loadings.Components, work="heavy")
+@read_route("GET", "/v1/models/{model}/components", "getComponents", answer=insight.Components, work="heavy")
 def get_components(call: Call[Options]) -> Response:
     """Give the components, with each column's mean and scale."""
-    return respond(loadings.components(call.service, call.model), model=call.model)
+    return respond(insight.components(call.service, call.model), model=call.model)
 
 
 @read_route(
@@ -45,7 +44,7 @@ def get_components(call: Call[Options]) -> Response:
     "/v1/models/{model}/loadings",
     "getLoadings",
     options=LoadingsOptions,
-    answer=loadings.Loadings,
+    answer=insight.Loadings,
     formats=("json", "csv"),
     work="heavy",
 )
@@ -55,7 +54,7 @@ def get_loadings(call: Call[LoadingsOptions]) -> Response:
     With `format=csv` in the query string, it answers one row for each column: its correlations and its communality.
     Add `layout=paper` for the table that a paper prints.
     """
-    found = loadings.loadings(call.service, call.model, call.options)
+    found = insight.loadings(call.service, call.model, call.options)
     content = found.as_csv(call.options.layout) if call.format == "csv" else found
     return respond(content, call.format, model=call.model, warnings=found.warnings)
 
@@ -80,8 +79,8 @@ def get_associations(call: Call[AssociationOptions]) -> Response:
     return respond(content, call.format, model=call.model, warnings=found.warnings)
 
 
-@read_route("GET", "/v1/models/{model}/diagnostics", "getDiagnostics", answer=diagnostics.Diagnostics, work="heavy")
+@read_route("GET", "/v1/models/{model}/diagnostics", "getDiagnostics", answer=insight.Diagnostics, work="heavy")
 def get_diagnostics(call: Call[Options]) -> Response:
     """Say whether PCA suits the data, and how many components each rule would keep."""
-    found = diagnostics.diagnose(call.service, call.model)
+    found = insight.diagnose(call.service, call.model)
     return respond(found, model=call.model, warnings=found.warnings)
