@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.core.arrays import EPSILON, Vector
-from app.core.decomposition import decompose, scale_of
+from app.core.fitting import Recipe, decompose
 from app.core.summary import Summary
 from app.errors import InvalidInput
 
@@ -82,5 +82,5 @@ def rank_of(summary: Summary, eigenvalues: Vector, dependent: int = 0) -> int:
     """The number of independent columns. Where that is cheap it is judged at equal scales, so that units hide none."""
     rank = int(np.count_nonzero(eigenvalues))
     if rank < min(len(eigenvalues), summary.width - dependent) and len(eigenvalues) <= _MOST_COLUMNS:
-        return max(rank, int(np.count_nonzero(decompose(summary, scale_of(summary, "standard")).eigenvalues)))
+        return max(rank, int(np.count_nonzero(decompose(summary, Recipe().scale_of(summary)).eigenvalues)))
     return rank

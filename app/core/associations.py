@@ -10,7 +10,7 @@ from typing import Literal, Self
 import numpy as np
 
 from app.core.arrays import Indexes, Matrix, Vector
-from app.core.moments import Moments, pool, weight_sums
+from app.core.summary import Moments, moments_of, pool
 
 Kind = Literal["numeric", "categorical"]
 
@@ -67,38 +67,30 @@ class LabelTotals:
     moments: Moments  # of the scores, and last of the label's numbers; those are 0 for text
     products: Vector | None  # (k,): Σw × (number − its mean) × (score − its mean); None for text
     levels: LevelSums  # of the scores
-    rises_by_one: bool
+    counts_from: float  # the first number, if each of the others is 1 more than the one before; otherwise NaN
 
     @classmethod
     def of(cls, scores: Matrix, weights: Vector | None, numbers: Vector | None, levels: LevelSums) -> Self:
-        each = np.ones(len(scores)) if weights is None else weights
-        values = np.vstack([scores.T, np.zeros(len(scores)) if numbers is None else numbers])
-        origin = values[:, 0].copy()
-        values -= origin[:, np.newaxis]
-        offset = values @ each / each.sum()
-        values -= offset[:, np.newaxis]
-        weighted = values if weights is None else values * weights
-        moments = Moments(len(scores), origin, offset, np.vecdot(weighted, values), *weight_sums(weights))
+        moments = moments_of(np.column_stack([scores, np.zeros(len(scores)) if numbers is None else numbers]), weights)
         if numbers is None:
-            return cls(moments, None, levels, False)
-        return cls(moments, values[:-1] @ weighted[-1], levels, bool((np.diff(numbers) == 1).all()))
+            return cls(moments, None, levels, np.nan)
+        deviations = (numbers - moments.origin[-1] - moments.offset[-1]) * (1 if weights is None else weights)
+        return cls(moments, deviations @ scores, levels, numbers[0] if (np.diff(numbers) == 1).all() else np.nan)
 
     def merged(self, later: Self) -> Self:
-        pooled, between = pool(self.moments, later.moments)
-        moments = replace(pooled, squares=self.moments.squares + later.moments.squares + between**2)
-        products = None
+        moments, products = self.moments.merged(later.moments), None
         if self.products is not None and later.products is not None:
+            between = pool(self.moments, later.moments)[1]
             products = self.products + later.products + between[:-1] * between[-1]
-        follows = later.moments.origin[-1] - self.moments.origin[-1] == self.moments.count
-        rises = bool(follows and self.rises_by_one and later.rises_by_one)
-        return type(self)(moments, products, self.levels.merged(later.levels), rises)
+        counts_from = self.counts_from if later.counts_from == self.counts_from + self.moments.count else np.nan
+        return type(self)(moments, products, self.levels.merged(later.levels), counts_from)
 
     def association(self) -> Association | None:
         """None for a label that is constant, that names or numbers the rows, or whose levels were too many to hold."""
         moments, by_level = self.moments, self._by_level()
         if self.products is None:
             return by_level
-        is_counter = self.rises_by_one and moments.origin[-1] in (0, 1)
+        is_counter = self.counts_from in (0, 1)
         if is_counter or moments.effective_count <= 2 or not (moments.varies[-1] and np.isfinite(moments.squares[-1])):
             return None
         correlations = (self.products / np.sqrt(self._squares) / np.sqrt(moments.squares[-1])).clip(-1, 1)

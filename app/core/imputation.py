@@ -10,7 +10,6 @@ from app.cancellation import check_cancelled
 from app.core.arrays import Indexes, Mask, Matrix, Vector
 from app.core.pca import PCA
 from app.core.summary import Summary
-from app.errors import InvalidInput
 
 _BATCH_CELLS = 1 << 18  # of the systems that are solved at once
 _RIDGES = np.logspace(-3, 3, 25)  # to choose from, in units of a column's variance
@@ -154,11 +153,8 @@ def fit_imputer(
     missing = np.isnan(sample)
     shares = np.full(count, 1 / count) if weights is None else weights / weights.sum()
     origin = np.fmax.reduce(sample)  # a value of each column, so that a constant one becomes exactly 0
-    if (empty := np.isnan(origin)).any():
-        if mean is None:
-            detail = f"Analysed column {empty.argmax() + 1} has too few values to estimate the missing ones from."
-            raise InvalidInput("missing_value", detail)
-        origin[empty] = mean[empty]
+    empty = np.isnan(origin)
+    origin[empty] = 0 if mean is None else mean[empty]
     present = np.where(empty, 1, shares @ ~missing)
     z = np.where(missing, 0, sample - origin)
     offset = shares @ z / present

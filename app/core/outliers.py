@@ -47,32 +47,28 @@ class _Frame:
         return z
 
     def split(self, rows: Matrix) -> tuple[Matrix, Vector]:
-        """The rows' scores, (n, k), and their distances from the axes to the power 2/3, which are about normal."""
+        """The rows' scores, (n, k), and their distances from the axes."""
         z = self.scaled(rows)
         scores = z @ self.axes
         z -= scores @ self.axes.T
-        return scores, np.cbrt(np.einsum("ij,ij->i", z, z))
+        return scores, np.sqrt(np.einsum("ij,ij->i", z, z))
 
 
 @dataclass(frozen=True, eq=False)
 class Screen:
     frame: _Frame
     score_centre: Vector  # (k,)
-    score_scale: Vector  # (k,)
-    score_cutoff: float
+    score_cutoffs: Vector  # (k,): the half axes of an ellipsoid
     residual_cutoff: float
 
-    def distances(self, rows: Matrix) -> Vector:
-        """(n,): each row's score or residual distance over its cut-off, whichever is more. NaN if it is incomplete."""
-        return np.maximum(*self.both_distances(rows))
-
-    def both_distances(self, rows: Matrix) -> tuple[Vector, Vector]:
+    def distances(self, rows: Matrix) -> tuple[Vector, Vector]:
+        """Each row's distance along the axes and from them, in units of the cut-offs. NaN if it is incomplete."""
         scores, residuals = self.frame.split(rows)
-        along = np.linalg.norm((scores - self.score_centre) / self.score_scale, axis=1)
-        return along / self.score_cutoff, (residuals / self.residual_cutoff) ** 1.5
+        along = np.linalg.norm((scores - self.score_centre) / self.score_cutoffs, axis=1)
+        return along, residuals / self.residual_cutoff
 
     def flags(self, rows: Matrix) -> Mask:
-        return self.distances(rows) > 1
+        return np.maximum(*self.distances(rows)) > 1
 
 
 def fit_screen(sample: Matrix) -> Screen:
@@ -80,7 +76,7 @@ def fit_screen(sample: Matrix) -> Screen:
     count, width = sample.shape
     if count < _FEWEST_ROWS:
         frame = _Frame(np.zeros(width), np.ones(width), np.zeros(width), np.empty((width, 0)))
-        return Screen(frame, np.empty(0), np.empty(0), 1, np.inf)
+        return Screen(frame, np.empty(0), np.empty(0), np.inf)
     sample = _blur_ties(sample)
     skew = _skew(sample)
     # A cluster of outliers still tilts the axes towards itself, so they are fitted again without the suspects.
@@ -92,12 +88,9 @@ def fit_screen(sample: Matrix) -> Screen:
         _fit_frame(sample[trusted & (folds != fold)], skew, rank).split(sample[folds == fold])[1]
         for fold in range(_FOLDS)
     ]
-    screen = _with_cutoffs(frame, sample, _ALPHA)
-    screen = replace(screen, residual_cutoff=max(screen.residual_cutoff, _upper_limit(np.hstack(held_out), _ALPHA)))
-    along, off = map(_end_of_tail, screen.both_distances(sample))
-    return replace(
-        screen, score_cutoff=screen.score_cutoff * along, residual_cutoff=screen.residual_cutoff * off ** (2 / 3)
-    )
+    screen = _with_cutoffs(frame, sample, _ALPHA, np.hstack(held_out))
+    along, off = map(_end_of_tail, screen.distances(sample))
+    return replace(screen, score_cutoffs=screen.score_cutoffs * along, residual_cutoff=screen.residual_cutoff * off)
 
 
 def _end_of_tail(distances: Vector) -> float:
@@ -118,22 +111,18 @@ def _end_of_tail(distances: Vector) -> float:
     return cutoff
 
 
-def _with_cutoffs(frame: _Frame, sample: Matrix, alpha: float) -> Screen:
+def _with_cutoffs(frame: _Frame, sample: Matrix, alpha: float, held_out: Vector | None = None) -> Screen:
     """Fisher's F stands for χ² here, and Student's t for the normal, because a few rows give only a rough MAD."""
-    from scipy.special import fdtri  # SciPy is slow to load, and most requests never need it
+    from scipy.special import fdtri, stdtrit  # SciPy is slow to load, and most requests never need it
 
     scores, residuals = frame.split(sample)
-    count, rank = scores.shape
-    centre, scale = _median_and_sd(scores)
-    cutoff = float(np.sqrt(rank * fdtri(rank, _MAD_EFFICIENCY * (count - 1), 1 - alpha))) if rank else 1
-    return Screen(frame, centre, np.maximum(scale, _ROUNDING), cutoff, _upper_limit(residuals, alpha))
-
-
-def _upper_limit(residuals: Vector, alpha: float) -> float:
-    from scipy.special import stdtrit
-
-    centre, sd = _median_and_sd(residuals)
-    return float(max(centre + stdtrit(_MAD_EFFICIENCY * (len(residuals) - 1), 1 - alpha) * sd, _ROUNDING ** (2 / 3)))
+    rank, degrees_of_freedom = scores.shape[1], _MAD_EFFICIENCY * (len(sample) - 1)
+    centre, sds = _median_and_sd(scores)
+    cutoffs = np.maximum(sds, _ROUNDING) * np.sqrt(rank * fdtri(rank, degrees_of_freedom, 1 - alpha))
+    both = np.column_stack([residuals, residuals if held_out is None else held_out])
+    medians, sds = _median_and_sd(both ** (2 / 3))  # that power of a residual is about normal
+    limit = (medians + stdtrit(degrees_of_freedom, 1 - alpha) * sds).max() ** (3 / 2)
+    return Screen(frame, centre, cutoffs, max(float(limit), _ROUNDING))
 
 
 def screen_of(summary: Summary) -> Screen:

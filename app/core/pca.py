@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.core.arrays import Mask, Matrix, Rows, SparseRows, Vector
-from app.core.centring import centred_chunks, centred_where_full, rounded_like
+from app.core.arrays import Mask, Matrix, Rows, SparseRows, Vector, centred_chunks, centred_where_full, rounded_like
 
 _PRODUCT_ROWS = 512  # BLAS repacks the projection for each product, which fewer rows do not repay
 
@@ -112,7 +111,7 @@ class PCA:
         else:
             scores = (rows - self.mean) @ projection
             scores -= bias
-        return scores.astype(np.float32, copy=False) if single else scores
+        return np.asarray(scores, np.float32 if single else None)
 
     def inverse_transform(self, scores: Matrix) -> Matrix:
         """(n, j) to (n, d), from the first j ≤ k scores."""

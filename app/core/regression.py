@@ -10,8 +10,7 @@ import numpy as np
 
 from app.cancellation import check_cancelled
 from app.core.arrays import Matrix, Vector
-from app.core.decomposition import decompose
-from app.core.fitting import Recipe
+from app.core.fitting import Recipe, decompose
 from app.core.pca import PCA
 from app.core.summary import Summary, merge
 
@@ -135,8 +134,6 @@ def _discriminants(scatter: Matrix, priors: Vector, joint: Summary) -> tuple[Mat
     total, cross = scatter[:count, :count], scatter[:count, count:]
     means = cross / (priors * joint.total_weight)
     degrees_of_freedom = joint.total_weight * max(joint.effective_count - len(priors), 1) / joint.effective_count
-    within = (
-        total - means @ cross.T + np.diag(_RIDGE * total.diagonal() + (total.diagonal() == 0))
-    ) / degrees_of_freedom
-    coefficients = np.linalg.solve(within, means)
+    within = total - means @ cross.T + np.diag(_RIDGE * total.diagonal() + (total.diagonal() == 0))
+    coefficients = np.linalg.solve(within / degrees_of_freedom, means)
     return coefficients, np.log(priors) - (means * coefficients).sum(axis=0) / 2

@@ -53,7 +53,9 @@ def count_by_rule(rule: Rule, eigenvalues: Vector, variances: Vector, n_samples:
         case "elbow":
             count = elbow(shares)
         case "broken_stick":
-            count = _leading(shares > _stick_lengths(len(shares)) + _TIE)
+            # The expected lengths, longest first, of the pieces of a unit stick that is broken at random.
+            lengths = np.cumsum(1 / np.arange(len(shares), 0, -1))[::-1] / len(shares)
+            count = _leading(shares > lengths + _TIE)
         case "parallel":
             chance = _chance_shares(variances / variances.sum(), max(round(n_samples), 2))[: len(shares)]
             count = _leading(shares[: len(chance)] > chance)
@@ -72,11 +74,6 @@ def elbow(eigenvalues: Vector) -> int:
 def _leading(passes: Mask) -> int:
     """How many pass before the first that fails."""
     return int(np.cumprod(passes).sum())
-
-
-def _stick_lengths(pieces: int) -> Vector:
-    """The expected lengths, longest first, of a unit stick broken at random."""
-    return np.cumsum(1 / np.arange(pieces, 0, -1))[::-1] / pieces
 
 
 def _chance_shares(variances: Vector, n_samples: int) -> Vector:

@@ -1,14 +1,25 @@
 """Everything that PCA needs from the rows: their count, their mean and their scatter about it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from typing import Self
 
 import numpy as np
 
-from app.core.arrays import SINGLE_EPSILON, Mask, Matrix, Rows, Vector
-from app.core.centring import SINGLE_WIDTH, centred_chunks, rounded_like
-from app.core.moments import ColumnStats, pool, weight_sums
+from app.core.arrays import (
+    EPSILON,
+    SINGLE_EPSILON,
+    SINGLE_WIDTH,
+    Mask,
+    Matrix,
+    Rows,
+    SparseRows,
+    Vector,
+    centred_chunks,
+    centred_where_full,
+    rounded_like,
+)
 from app.core.symmetric import factor_of
 
 _SAMPLE_ROWS = 32  # their mean is within about a fifth of an sd of the mean of all the rows
@@ -19,31 +30,89 @@ _PRODUCT_ROWS = 1024  # fewer rows than this do not repay the d × d addition th
 
 
 @dataclass(frozen=True, eq=False)
+class ColumnStats:
+    """What follows from the count, the weights, the means and the sums of squares, whichever class holds them."""
+
+    count: int  # of rows
+    origin: Vector  # (d,): a point near the rows, so that large values cost the mean no digits
+    offset: Vector  # (d,): the mean, from the origin
+    squares: Vector = field(init=False)  # (d,): each column's weighted sum of squared deviations
+    weight_sum: float | None = None  # Σw; None when the rows are not weighted
+    weight_squares: float | None = None  # Σw²
+
+    @property
+    def width(self) -> int:
+        return len(self.origin)
+
+    @property
+    def total_weight(self) -> float:
+        return self.count if self.weight_sum is None else self.weight_sum
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Σw − Σw² ÷ Σw, as for NumPy's `aweights`; n − 1 without weights."""
+        return self.total_weight - (1 if self.weight_squares is None else self.weight_squares / self.total_weight)
+
+    @property
+    def effective_count(self) -> float:
+        """(Σw)² ÷ Σw² (Kish, 1965); n without weights."""
+        return self.total_weight / (1 if self.weight_squares is None else self.weight_squares / self.total_weight)
+
+    @property
+    def mean(self) -> Vector:
+        return self.origin + self.offset
+
+    @property
+    def mean_remainder(self) -> Vector:
+        """(d,): exactly what rounding takes from the mean (Knuth's two-sum)."""
+        added = self.mean - self.origin
+        return (self.origin - (self.mean - added)) + (self.offset - added)
+
+    @cached_property
+    def varies(self) -> Mask:
+        """(d,): false for a constant column, one whose deviations are no more than the rounding of its mean."""
+        return np.sqrt(self.squares / self.total_weight) > 4 * EPSILON * np.abs(self.mean)
+
+    @cached_property
+    def std(self) -> Vector:
+        """(d,): each column's sd over the degrees of freedom; 0 for a constant column."""
+        return np.sqrt(self.squares / self.degrees_of_freedom) * self.varies
+
+
+@dataclass(frozen=True, eq=False)
+class Moments(ColumnStats):
+    """A summary without its cross-products: all that scaling needs, and all that the truncated solver holds."""
+
+    squares: Vector = field(kw_only=True)
+
+    def merged(self, later: "Moments") -> "Moments":
+        pooled, between = pool(self, later)
+        return replace(pooled, squares=self.squares + later.squares + between**2)
+
+    def about_zero(self) -> Self:
+        """The same rows for an uncentred fit: the squares are taken about 0, and the mean is given as 0."""
+        zeros = np.zeros(self.width)
+        return replace(self, origin=zeros, offset=zeros, squares=self.squares + self.total_weight * self.mean**2)
+
+
+@dataclass(frozen=True, eq=False)
 class Summary(ColumnStats):
-    """What PCA needs to know about one or more rows. Summaries merge exactly.
+    """The moments of one or more rows, with their cross-products. Summaries merge exactly.
 
     The scatter is the weighted sum of the rows' outer products about their mean. Until the rows outnumber the columns
     it is held as a thin factor F, with scatter = FᵀF, so that a wide table never needs d × d memory.
     """
 
-    count: int
-    origin: Vector
-    offset: Vector
-    scatter_or_factor: Matrix  # (n − 1, d): the factor, when wide; (d, d): the scatter, otherwise
-    weight_sum: float | None = None
-    weight_squares: float | None = None
+    scatter_or_factor: Matrix = field(kw_only=True)  # the factor, (n − 1, d), when wide; otherwise the scatter, (d, d)
 
     @property
     def is_wide(self) -> bool:
         return self.count <= self.width
 
-    @cached_property
-    def squares(self) -> Vector:  # type: ignore[override]
-        return (
-            np.einsum("ij,ij->j", self.scatter_or_factor, self.scatter_or_factor)
-            if self.is_wide
-            else self.scatter_or_factor.diagonal().copy()
-        )
+    @cached_property  # type: ignore[misc]
+    def squares(self) -> Vector:
+        matrix = self.scatter_or_factor
+        return np.einsum("ij,ij->j", matrix, matrix) if self.is_wide else matrix.diagonal().copy()
 
     def times(self, vectors: Matrix, columns: Mask | slice = slice(None)) -> Matrix:
         """vectors @ scatter[:, columns], without forming a wide table's scatter."""
@@ -78,10 +147,8 @@ class Summary(ColumnStats):
 
         The scatter gains Σw × mean × meanᵀ, so a wide table's factor gains a row. The result is not for merging.
         """
-        row, zeros = np.sqrt(self.total_weight) * self.mean, np.zeros(self.width)
-        matrix = (
-            np.vstack([row, self.scatter_or_factor]) if self.is_wide else self.scatter_or_factor + np.outer(row, row)
-        )
+        matrix, row, zeros = self.scatter_or_factor, np.sqrt(self.total_weight) * self.mean, np.zeros(self.width)
+        matrix = np.vstack([row, matrix]) if self.is_wide else matrix + np.outer(row, row)
         return replace(self, origin=zeros, offset=zeros, scatter_or_factor=matrix)
 
     def rotated(self) -> "Summary":
@@ -90,6 +157,54 @@ class Summary(ColumnStats):
         if self.is_wide:
             matrix = np.linalg.eigh(matrix @ matrix.T).eigenvectors.T @ matrix
         return replace(self, origin=self.mean, offset=self.mean_remainder, scatter_or_factor=matrix)
+
+
+def moments_of(rows: Rows | SparseRows, weights: Vector | None = None) -> Moments:
+    """The moments of one or more rows, (n, d), with positive weights if any."""
+    each = np.ones(rows.shape[0]) if weights is None else weights
+    heaviest, total = int(each.argmax()), each.sum()
+    if isinstance(rows, np.ndarray):
+        # Two passes: the first finds the mean from a row, and the second corrects it for its own rounding.
+        origin = rows[heaviest].astype(np.float64)
+        origin += sum(each[span] @ chunk for span, chunk in centred_chunks(rows, origin)) / total
+        sums, squares = np.zeros((2, len(origin)))
+        for span, chunk in centred_chunks(rows, origin):
+            sums += each[span] @ chunk
+            squares += each[span] @ np.square(chunk, out=chunk)
+        offset = sums / total
+        squares = np.maximum(squares - sums * offset, 0)
+    else:
+        first = rows[heaviest : heaviest + 1].toarray()[0].astype(np.float64)
+        rows, left = centred_where_full(rows, first)
+        origin, stored = first - left, each[rows.indices]
+        columns = np.repeat(np.arange(len(first)), np.diff(rows.indptr))
+        by_column = partial(np.bincount, columns, minlength=len(first))
+        offset = by_column(stored * rows.data) / total
+        zeros = np.maximum(total - by_column(stored), 0) * (origin == 0)  # the weight of the cells that are not stored
+        squares = by_column(stored * (rows.data - offset[columns]) ** 2) + zeros * offset**2
+    return Moments(rows.shape[0], origin, offset, *weight_sums(weights), squares=squares)
+
+
+def merge_moments(parts: Iterable[Moments]) -> Moments:
+    """The moments of all the rows of one or more parts, taken one at a time."""
+    return reduce(Moments.merged, parts)
+
+
+def pool(first: ColumnStats, second: ColumnStats) -> tuple[Moments, Vector]:
+    """The count, weights and mean of two sets of rows together, with the squares left empty; and a vector b.
+
+    The scatter of all the rows is the sum of the two scatters and bbᵀ (Chan, Golub and LeVeque, 1979).
+    """
+    count, total = first.count + second.count, first.total_weight + second.total_weight
+    weight_squares = sum(each.count if each.weight_squares is None else each.weight_squares for each in (first, second))
+    sums = () if first.weight_sum is None and second.weight_sum is None else (total, weight_squares)
+    gap, share = (second.origin - first.origin) + (second.offset - first.offset), second.total_weight / total
+    pooled = Moments(count, first.origin, first.offset + gap * share, *sums, squares=np.empty(0))
+    return pooled, gap * np.sqrt(first.total_weight * share)
+
+
+def weight_sums(weights: Vector | None) -> tuple[float | None, float | None]:
+    return (None, None) if weights is None else (float(weights.sum()), float(weights @ weights))
 
 
 def summarise(rows: Rows, weights: Vector | None = None, *, single: bool = False) -> Summary:
@@ -138,7 +253,7 @@ def _summarise_wide(rows: Rows, weights: Vector | None) -> Summary:
     factor -= offset / (1 + np.sqrt(each[0] / each.sum()))
     if weights is not None:
         factor *= np.sqrt(weights[1:, np.newaxis])
-    return Summary(len(rows), origin, offset, factor, *weight_sums(weights))
+    return Summary(len(rows), origin, offset, *weight_sums(weights), scatter_or_factor=factor)
 
 
 def _summarise_tall(rows: Rows, weights: Vector | None, near: Vector, *, single: bool, again: bool = True) -> Summary:
@@ -158,32 +273,30 @@ def _summarise_tall(rows: Rows, weights: Vector | None, near: Vector, *, single:
         return _summarise_tall(rows, weights, origin + offset, single=single, again=False)
     scatter = np.outer(excess, -excess)
     scatter += products
-    return Summary(count, origin.astype(np.float64), offset, scatter, *weight_sums(weights))
+    return Summary(count, origin.astype(np.float64), offset, *weight_sums(weights), scatter_or_factor=scatter)
 
 
 def merge(summaries: Iterable[Summary]) -> Summary:
     """The summary of all the rows of one or more summaries, taken one at a time."""
-    parts = iter(summaries)
-    first = next(parts)
+    first = next(parts := iter(summaries))
     pooled: ColumnStats = first
-    # The scatter so far is that of a square matrix plus that of factors, which wait for one large product.
-    scatter, factors = (None, [first.scatter_or_factor]) if first.is_wide else (first.scatter_or_factor.copy(), [])
+    # The scatter so far is a square matrix plus those of factors, which wait for one large product.
+    scatter: Matrix | float = 0.0 if first.is_wide else first.scatter_or_factor.copy()
+    factors = [first.scatter_or_factor] if first.is_wide else []
     for part in parts:
         pooled, between = pool(pooled, part)
+        if pooled.count > pooled.width and sum(map(len, factors)) >= _PRODUCT_ROWS:
+            scatter += (stacked := np.concatenate(factors)).T @ stacked
+            factors = []
         factors.append(between[np.newaxis])
         if part.is_wide:
             factors.append(part.scatter_or_factor)
         else:
-            scatter = _added(scatter, part.scatter_or_factor)
-        if pooled.count > pooled.width and sum(map(len, factors)) >= _PRODUCT_ROWS:
-            scatter, factors = _added(scatter, (stacked := np.concatenate(factors)).T @ stacked), []
+            scatter += part.scatter_or_factor
     if pooled is first:
         return first
-    matrix = np.concatenate([np.empty((0, first.width)), *factors])
+    matrix, sums = np.concatenate(factors), (pooled.weight_sum, pooled.weight_squares)
     if pooled.count > pooled.width:
-        matrix = _added(scatter, matrix.T @ matrix)
-    return Summary(pooled.count, first.origin, pooled.offset, matrix, pooled.weight_sum, pooled.weight_squares)
-
-
-def _added(total: Matrix | None, more: Matrix) -> Matrix:
-    return more.copy() if total is None else np.add(total, more, out=total)
+        matrix = matrix.T @ matrix
+        matrix += scatter
+    return Summary(pooled.count, first.origin, pooled.offset, *sums, scatter_or_factor=matrix)

@@ -1,7 +1,7 @@
 """Decompositions of a symmetric matrix that has no negative eigenvalue."""
 
-import ctypes
 from collections.abc import Callable
+from ctypes import CFUNCTYPE, PYFUNCTYPE, c_char_p, c_void_p, py_object, pythonapi
 
 import numpy as np
 
@@ -13,24 +13,20 @@ TINY = 1e-7
 _LARGE = 1500  # from this size, the vectors that are not wanted cost more than loading SciPy
 _PANEL = 128  # work space for each row, ample for LAPACK's blocked algorithms
 
-_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+_name_of = PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", pythonapi))
+_address_of = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
 
 Eigen = tuple[Vector, Callable[[Indexes], Matrix]]
 
 
 def eigen(symmetric: Matrix) -> Eigen:
     """Eigenvalues, largest first and 0 below rounding; and a function from places among them to vectors, as rows."""
-    is_large = len(symmetric) >= _LARGE and symmetric.diagonal().any()
-    values, vectors = (_eigh_lazily if is_large else _eigh)(symmetric)
+    if len(symmetric) >= _LARGE and symmetric.diagonal().any():
+        values, vectors = _eigh_lazily(symmetric)
+    else:
+        values, columns = np.linalg.eigh(symmetric)
+        values, vectors = values[::-1], columns.T[::-1].__getitem__
     return np.where(values > values[0] * EPSILON * (len(values) + 16), values, 0.0), vectors
-
-
-def _eigh(symmetric: Matrix) -> Eigen:
-    values, vectors = np.linalg.eigh(symmetric)
-    return values[::-1], lambda which: vectors.T[::-1][which]
 
 
 def _eigh_lazily(symmetric: Matrix) -> Eigen:
@@ -67,7 +63,7 @@ def _lapack(routine: str, *arguments: object) -> None:
     check_cancelled()
     capsule = LowLevelCallable.from_cython(cython_lapack, routine).function
     arrays = [np.asarray(value, np.intc if isinstance(value, int) else None) for value in (*arguments, 0)]
-    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arrays))(_address_of(capsule, _name_of(capsule)))
+    function = CFUNCTYPE(None, *[c_void_p] * len(arrays))(_address_of(capsule, _name_of(capsule)))
     function(*(array.ctypes.data for array in arrays))
     if arrays[-1]:
         raise np.linalg.LinAlgError(f"{routine} failed with INFO = {arrays[-1]}")

@@ -6,12 +6,20 @@ from itertools import islice
 
 import numpy as np
 
-from app.core.arrays import SINGLE_EPSILON, Matrix, Rows, SparseRows, Vector
-from app.core.centring import SINGLE_WIDTH, centred_chunks, centred_where_full, rounded_like
-from app.core.decomposition import cell_noise, spectrum_of
-from app.core.fitting import Fit, Recipe, assemble, check_count, check_usable, single_rounding
+from app.core.arrays import (
+    SINGLE_EPSILON,
+    SINGLE_WIDTH,
+    Matrix,
+    Rows,
+    SparseRows,
+    Vector,
+    centred_chunks,
+    centred_where_full,
+    rounded_like,
+)
+from app.core.fitting import Fit, Recipe, assemble, cell_noise, check_usable, single_rounding, spectrum_of
 from app.core.lanczos import Ritz, lanczos, orthonormalised
-from app.core.moments import Moments
+from app.core.summary import Moments
 
 MAX_PASSES = 50
 PRODUCT_ROWS = 128  # fewer dense rows than this do not repay reading the vectors and adding up their product
@@ -47,7 +55,7 @@ def scatter_product(
 def _sparse_product(centre: Vector, vectors: Matrix, rows: SparseRows, weights: Vector | None) -> Matrix:
     rows, rest = centred_where_full(rows, centre)
     scores = _weighted(rows @ vectors - rest @ vectors, weights)
-    product = rows.transpose() @ scores
+    product: Matrix = rows.T @ scores
     product -= np.outer(rest, scores.sum(axis=0))
     return product
 
@@ -88,8 +96,7 @@ def fit_truncated(
     if not recipe.n_components:
         raise ValueError("the truncated solver needs n_components")
     columns = moments if recipe.center else moments.about_zero()
-    check_usable(columns)
-    check_count(columns, recipe)
+    check_usable(columns, recipe)
     scale = recipe.scale_of(columns)
     total = float(((columns.std / scale) ** 2).sum())
     # The solver sees a matrix of trace 1, so that no unit of measure can overflow its norms.

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from app.core.fitting import check_usable
-from app.core.moments import ColumnStats
 from app.core.regression import cross_validate
-from app.core.summary import Summary
+from app.core.summary import ColumnStats, Summary
 from app.errors import InvalidInput, quote, remedy
 from app.model.model import Draft
 from app.model.roles import Target

@@ -9,11 +9,10 @@ import numpy as np
 
 from app.core import fitting as core
 from app.core.arrays import Matrix, Vector
-from app.core.decomposition import Rescan
+from app.core.fitting import Rescan
 from app.core.loadings import rotation_of
-from app.core.moments import ColumnStats
 from app.core.regression import FOLDS, best_count, regress
-from app.core.summary import Summary
+from app.core.summary import ColumnStats, Summary
 from app.core.truncated import EXTRA_VECTORS, fit_truncated, scatter_product
 from app.errors import InvalidInput, Notice, RowError, TooLarge, listing
 from app.memory import reserve

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from app.core.moments import ColumnStats, Moments, moments_of
+from app.core.summary import ColumnStats, Moments, moments_of
 from app.errors import Notice, remedy
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model

@@ -7,12 +7,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from app.core.anomalies import LeaveOneOut, Statistics, has_q, leaves_variance_out
 from app.core.arrays import Mask, Matrix
-from app.core.leave_one_out import LeaveOneOut
-from app.core.limits import are_gross, held_out_in_order, is_serial, simulated_tail, tail_of
+from app.core.limits import held_out_in_order, is_serial, simulated_tail, tail_of
 from app.core.pca import PCA
-from app.core.statistics import Statistics, has_q, leaves_variance_out
-from app.model.encoder import Encoded
 from app.model.held_out import HeldOutLimits
 from app.model.model import Model
 from app.pipeline.sample import Candidates, Sample, dense
@@ -20,17 +18,14 @@ from app.pipeline.sample import Candidates, Sample, dense
 Gathered = Candidates | Sample | None
 
 _SAMPLE_CELLS = 1 << 20
-_FEWEST_ROWS, _FEWEST_SPARSE_ROWS, _MOST_ROWS = 100, 300, 2000  # in a sample
+_FEWEST_ROWS, _FEWEST_SPARSE_ROWS, _MOST_ROWS = 100, 300, 1500  # in a sample
 _CHUNK_CELLS = 1 << 16
 _ENOUGH_ROWS = 30  # to show a tail
+_GROSS = 30  # times the step from the median to the 80th percentile: a row past that must not set the limit
 _MOST_PARENTS = 5  # the largest speak for the others
 _RATIO_DRAWS, _DRAWS = 1000, 8000  # the same draws serve both sides of a ratio, so their noise mostly cancels
 
 _simulated: WeakKeyDictionary[Model, HeldOutLimits | None] = WeakKeyDictionary()
-
-
-def candidates(encoded: Encoded, kept: Mask | None) -> Candidates:
-    return Candidates(encoded.matrix, encoded.weights, kept, encoded.gaps)
 
 
 def gathered(sample: Gathered, later: Gathered) -> Gathered:
@@ -40,8 +35,9 @@ def gathered(sample: Gathered, later: Gathered) -> Gathered:
     if not isinstance(sample, Sample):
         if isinstance(later, Sample):
             return later
-        fewest = _FEWEST_ROWS if isinstance(later.rows, np.ndarray) else _FEWEST_SPARSE_ROWS
-        sample = Sample(int(np.clip(_SAMPLE_CELLS // later.rows.shape[1], fewest, _MOST_ROWS)))
+        rows = later.encoded.matrix
+        fewest = _FEWEST_ROWS if isinstance(rows, np.ndarray) else _FEWEST_SPARSE_ROWS
+        sample = Sample(int(np.clip(_SAMPLE_CELLS // rows.shape[1], fewest, _MOST_ROWS)))
     sample.add(later)
     return sample
 
@@ -122,7 +118,8 @@ def _from_rows(model: Model, sample: Sample, total_weight: float) -> HeldOutLimi
 
 def _outliers(pca: PCA, rows: Matrix, statistics: Matrix) -> Mask:
     """The gross rows, except where several share a rare value of a column that mostly holds another, as a level is."""
-    is_gross = are_gross(statistics[0]) | are_gross(statistics[1])
+    median, upper = np.quantile(statistics, [0.5, 0.8], axis=1, method="higher", keepdims=True)
+    is_gross: Mask = (statistics > median + _GROSS * (upper - median)).any(axis=0)
     gross = np.flatnonzero(is_gross)
     causes = np.array([np.abs(pca.standardise(dense(rows[[row]]))).argmax() for row in gross], np.intp)
     for column, count in zip(*np.unique(causes, return_counts=True), strict=True):

@@ -4,14 +4,14 @@ A key depends only on the row's place in the table, so neither the format nor th
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from app.core.arrays import Mask, Matrix, Vector
-from app.model.encoder import Encoder
+from app.core.arrays import Indexes, Mask, Matrix, Vector
+from app.model.encoder import Encoded, Encoder
 from app.pipeline.dataset import Dataset
 from app.tables.table import Block
 
@@ -21,28 +21,23 @@ def row_keys(first_row: int, count: int) -> Vector:
     return np.random.Generator(np.random.PCG64(0).advance(first_row)).random(count)
 
 
-@dataclass(frozen=True, eq=False)
-class Candidates:
+class Candidates(NamedTuple):
     """A block's rows. They get their keys when they are added to a sample, since only then is their place known."""
 
-    rows: Matrix
-    weights: Vector | None
+    encoded: Encoded
     eligible: Mask | None  # None if all are
-    missing: Mask | None = None  # (n, inputs): the cells that were filled
 
 
-@dataclass(eq=False)
 class Sample:
-    """Up to `size` rows, in their order."""
+    """Up to `size` rows, in their order, of the `total` that it was drawn from."""
 
-    size: int
-    first_row: int = 0
-    total: int = 0  # the rows that it was drawn from
-    _lowest: Vector = field(default_factory=lambda: np.empty(0))  # the keys of the rows that are kept so far
-    _parts: list[tuple[Any, ...]] = field(default_factory=list)  # keys, then as in `arrays`
+    def __init__(self, size: int, first_row: int = 0) -> None:
+        self.size, self._first_row, self.total = size, first_row, 0
+        self._lowest = np.ones(size)  # the lowest keys so far, in order; 1 where there is none yet
+        self._parts: list[tuple[Any, ...]] = []  # keys, then as in `arrays`
 
     def __len__(self) -> int:
-        return len(self._lowest)
+        return int(np.count_nonzero(self._lowest < 1))
 
     @property
     def arrays(self) -> tuple[Matrix, Vector, Vector]:
@@ -63,28 +58,24 @@ class Sample:
             self._admit(later._lowest)
             self.total += later.total
         else:
-            keys = row_keys(self.first_row + self.total, later.rows.shape[0])
+            block = later.encoded
+            keys = row_keys(self._first_row + self.total, block.matrix.shape[0])
             self.total += len(keys)
-            eligible = np.flatnonzero((keys <= self._highest) & (later.eligible is None or later.eligible))
-            self._admit(keys[eligible])
-            if len(at := eligible[keys[eligible] <= self._highest]):
-                weights = np.ones(len(at)) if later.weights is None else later.weights[at]
-                filled = np.zeros(len(at)) if later.missing is None else later.missing[at].mean(axis=1)
-                self._parts.append((keys[at], later.rows[at], weights, filled))
+            if len(at := self._admit(keys if later.eligible is None else np.where(later.eligible, keys, np.inf))):
+                weights = np.ones(len(at)) if block.weights is None else block.weights[at]
+                filled = np.zeros(len(at)) if block.gaps is None else block.gaps[at].mean(axis=1)
+                self._parts.append((keys[at], block.matrix[at], weights, filled))
         if sum(len(part[0]) for part in self._parts) > 3 * self.size:
             self._compacted()
 
-    @property
-    def _highest(self) -> float:
-        """No key above this can be kept any more."""
-        return float(self._lowest[-1]) if len(self._lowest) == self.size else 1.0
-
-    def _admit(self, keys: Vector) -> None:
-        self._lowest = np.sort(np.append(self._lowest, keys))[: self.size]
+    def _admit(self, keys: Vector) -> Indexes:
+        """The places of the keys that are among the lowest so far."""
+        self._lowest = np.sort(np.append(self._lowest, keys[keys < self._lowest[-1]]))[: self.size]
+        return np.flatnonzero(keys <= self._lowest[-1])
 
     def _compacted(self) -> tuple[Vector, Matrix, Vector, Vector]:
         if len(self._parts) > 1:
-            kept = [[array[part[0] <= self._highest] for array in part] for part in self._parts]
+            kept = [map(itemgetter(part[0] <= self._lowest[-1]), part) for part in self._parts]
             # The parts of a job that was not counted share their keys, so more than `size` can tie.
             self._parts = [tuple(_stacked(arrays)[: self.size] for arrays in zip(*kept, strict=True))]
         return self._parts[0]
@@ -104,9 +95,7 @@ def dense(rows: Any) -> Matrix:
 
 def draw_sample(dataset: Dataset, encoder: Encoder, size: int) -> Sample:
     """Up to `size` encoded rows. Under missing=estimate they keep their missing values."""
-    sample = dataset.reduce_numbered(partial(_candidates, encoder), partial(_merged, size))
-    assert isinstance(sample, Sample)
-    return sample
+    return cast(Sample, dataset.reduce_numbered(partial(_candidates, encoder), partial(_merged, size)))
 
 
 def _candidates(encoder: Encoder, block: Block) -> Candidates | Sample:
@@ -114,7 +103,7 @@ def _candidates(encoder: Encoder, block: Block) -> Candidates | Sample:
     eligible = encoded.usable
     if encoder.missing == "estimate" and encoded.gaps is not None:
         eligible = np.asarray(~encoded.gaps.all(axis=1) & (encoded.excluded is None or ~encoded.excluded))
-    return Candidates(encoded.matrix, encoded.weights, eligible)
+    return Candidates(encoded, eligible)
 
 
 def _merged(size: int, parts: Iterable[Candidates | Sample], first_row: int = 0) -> Candidates | Sample:

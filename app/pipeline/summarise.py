@@ -9,16 +9,16 @@ from typing import Any, Self
 import numpy as np
 
 from app.core.arrays import Matrix, Vector
-from app.core.moments import Moments, merge_moments, moments_of
 from app.core.outliers import Screen
-from app.core.summary import Summary, merge, summarise
+from app.core.summary import Moments, Summary, merge, merge_moments, moments_of, summarise
 from app.errors import remedy
 from app.memory import reserve
 from app.model.encoder import Encoded, Encoder
 from app.pipeline.dataset import Dataset
 from app.pipeline.gaps import Gaps
 from app.pipeline.hints import totals_if_counts
-from app.pipeline.limits import Gathered, candidates, gathered
+from app.pipeline.limits import Gathered, gathered
+from app.pipeline.sample import Candidates
 from app.settings import Limits
 from app.tables.table import Block
 
@@ -147,7 +147,7 @@ class Summariser:
         if self.rotation:
             rows = (rows - self.rotation[0]) @ self.rotation[1]
         elif self.draws_sample:
-            totals.sample = candidates(encoded, kept)
+            totals.sample = Candidates(encoded, kept)
         if not rows.shape[0]:
             return totals
         totals.row_totals = totals_if_counts(self.encoder, encoded, rows, weights)

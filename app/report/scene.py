@@ -7,12 +7,12 @@ from typing import Literal, Self
 
 import numpy as np
 
+from app.core.anomalies import leaves_variance_out
 from app.core.arrays import Indexes, Matrix, Vector
 from app.core.associations import Association
 from app.core.loadings import Loadings, in_order, loadings_of
 from app.core.pca import PCA
 from app.core.selection import DEFAULT_THRESHOLD
-from app.core.statistics import leaves_variance_out
 from app.model.model import Model
 from app.report.wording import percent, short, shortened
 

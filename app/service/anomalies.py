@@ -9,11 +9,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from app.core.anomalies import BLAMED_COLUMNS, control_limits
+from app.core.anomalies import BLAMED_COLUMNS, ControlLimits, LeaveOneOut, has_q, leaves_variance_out
 from app.core.anomalies import Anomalies as Found
-from app.core.leave_one_out import LeaveOneOut
-from app.core.limits import alpha_of, limits_at
-from app.core.statistics import ControlLimits, has_q, leaves_variance_out
+from app.core.limits import alpha_of, control_limits, limits_at
 from app.errors import InvalidInput, Notice, remedy
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model

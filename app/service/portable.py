@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from app.core.consistency import inconsistency, regression_inconsistency
-from app.core.parameters import pca_from_parameters
+from app.core.imported import inconsistency, pca_from_parameters, regression_inconsistency
 from app.core.selection import count_by_threshold
 from app.core.summary import Summary
 from app.errors import Conflict, InvalidInput, Notice

@@ -10,8 +10,7 @@ import orjson
 from sklearn.decomposition import PCA
 
 from app.core.fitting import Recipe, fit
-from app.core.moments import merge_moments, moments_of
-from app.core.summary import summarise
+from app.core.summary import merge_moments, moments_of, summarise
 from app.core.truncated import fit_truncated, scatter_product
 from benchmarks.cases.core import blocks_of, fit_blocks, one_blas_thread, threads
 from benchmarks.data import COMPONENTS, make_rows

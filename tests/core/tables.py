@@ -4,8 +4,7 @@ from typing import get_args
 
 import numpy as np
 
-from app.core.decomposition import Scaling
-from app.core.fitting import Recipe, fit
+from app.core.fitting import Recipe, Scaling, fit
 from app.core.summary import summarise
 
 SCALINGS = get_args(Scaling)

@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 
 from app.core import anomalies
-from app.core.anomalies import (
-    calibrated_limits,
-    rows_needed,
-)
+from app.core.anomalies import ControlLimits, Statistics, leaves_variance_out
 from app.core.fitting import Recipe, fit
-from app.core.statistics import ControlLimits, Statistics, leaves_variance_out
+from app.core.limits import calibrated_limits, control_limits
 from app.core.summary import summarise
 from app.errors import InvalidInput
 from tests.core.tables import HARD, SCALINGS, correlated, fitted, with_singular_values
@@ -20,15 +17,11 @@ def find_anomalies(pca, rows, limits):
     return anomalies.find_anomalies(pca, rows, limits, Statistics.of(pca, rows), np.zeros(rows.shape, bool))
 
 
-def control_limits(pca, alpha=0.01):
-    return anomalies.control_limits(pca, alpha)
-
-
 @pytest.mark.parametrize("whiten", [False, True])
 def test_wine_has_the_statistics_and_limits_of_mdatools(whiten):
     """From mdatools 0.15.0. Its T² limit is for training rows, and so is ours times n ÷ (n + 1)."""
     pca = fitted(WINE_ROWS, n_components=3, scaling="standard_sample", whiten=whiten)
-    found = find_anomalies(pca, WINE_ROWS[:5], control_limits(pca))
+    found = find_anomalies(pca, WINE_ROWS[:5], control_limits(pca, 0.01))
     assert_close(found.t2, [3.173205615, 3.899640389, 2.426068092, 6.029692268, 3.34086781], 1e-9)
     assert_close(found.q, [2.875223583, 2.341900029, 2.656430085, 1.815984134, 1.228953474], 1e-9)
     for alpha, t2, q in (0.05, 8.059772710792348, 8.810233144250503), (0.01, 11.820018290707052, 11.931167023917824):
@@ -42,7 +35,7 @@ def test_t2_and_q_follow_from_the_scores_of_a_full_svd(name, scaling):
     rows, _ = HARD[name]
     expected, scores = oracle(rows, scaling)
     pca = fitted(rows, n_components=2, scaling=scaling)
-    found = find_anomalies(pca, rows, control_limits(pca))
+    found = find_anomalies(pca, rows, control_limits(pca, 0.01))
     assert_close(found.t2, (scores**2 / expected.explained_variance_)[:, :2].sum(axis=1))
     assert_close(found.q, (scores[:, 2:] ** 2).sum(axis=1))
 
@@ -58,9 +51,9 @@ def test_new_normal_rows_pass_each_limit_about_as_often_as_alpha():
 def test_components_without_variance_count_for_nothing():
     rows, rank = HARD["rank-deficient"]
     exact, generous = (fitted(rows, n_components=count) for count in (rank, rank + 2))
-    limits = control_limits(exact)
+    limits = control_limits(exact, 0.01)
     assert limits.q is None
-    assert control_limits(generous) == limits
+    assert control_limits(generous, 0.01) == limits
     assert_close(find_anomalies(generous, rows, limits).t2, find_anomalies(exact, rows, limits).t2)
 
 
@@ -100,7 +93,7 @@ def test_a_small_fit_has_the_right_t2_limit_for_new_rows(center):
 def test_limits_count_weighted_rows_by_their_effective_number():
     rows = correlated(60, 5)
     weighted = fit(summarise(rows, np.repeat([1, 1e-12], 30)), Recipe(n_components=2)).pca
-    assert_close(control_limits(weighted).t2, control_limits(fitted(rows[:30], n_components=2)).t2)
+    assert_close(control_limits(weighted, 0.01).t2, control_limits(fitted(rows[:30], n_components=2), 0.01).t2)
 
 
 def test_a_partial_model_has_a_q_but_no_formula_for_its_limit():
@@ -108,13 +101,12 @@ def test_a_partial_model_has_a_q_but_no_formula_for_its_limit():
         whole = fitted(rows, n_components=3)
         partial = replace(whole, eigenvalues=whole.explained_variance, total=whole.total_variance)
         assert leaves_variance_out(whole) == leaves_variance_out(partial) == left_out
-        assert control_limits(partial) == ControlLimits(control_limits(whole).t2, None)
+        assert control_limits(partial, 0.01) == ControlLimits(control_limits(whole, 0.01).t2, None)
 
 
 @pytest.mark.parametrize(("rate", "has_q", "needed"), [(0.01, True, 199), (0.01, False, 99), (0.07, True, 28)])
 def test_calibration_on_the_fewest_rows_takes_the_largest(rate, has_q, needed):
     values = np.arange(needed, 0.0, -1)
-    assert rows_needed(rate, has_q) == needed
     assert calibrated_limits(values, values if has_q else None, np.ones(needed), rate).t2 == needed
     with pytest.raises(InvalidInput, match=f"at least {needed} rows"):
         calibrated_limits(values[1:], values[1:] if has_q else None, np.ones(needed - 1), rate)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from app.core import symmetric
-from app.core.consistency import inconsistency
 from app.core.fitting import Recipe, fit
+from app.core.imported import inconsistency
 from app.core.pca import signs_of
 from app.core.summary import summarise
 from app.errors import InvalidInput

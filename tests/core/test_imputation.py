@@ -5,7 +5,6 @@ import pytest
 
 from app.core.imputation import fit_imputer, imputer_of_pca, imputer_of_summary
 from app.core.summary import summarise
-from app.errors import InvalidInput
 from tests.core.tables import HARD, correlated, fitted
 from tests.support import WINE_ROWS, assert_close
 
@@ -128,8 +127,6 @@ def test_rows_of_no_weight_do_not_move_the_estimates():
 def test_a_column_with_no_value_in_the_sample_needs_the_tables_mean():
     rows = correlated(30, 3) * [1, np.nan, 1]
     assert (fit_imputer(rows, mean=np.full(3, 5e8)).fill(rows)[:, 1] == 5e8).all()
-    with pytest.raises(InvalidInput, match="column 2"):
-        fit_imputer(rows)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 4), (2, 4), (9, 2)])

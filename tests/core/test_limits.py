@@ -5,10 +5,9 @@ import pytest
 from scipy.signal import lfilter
 from scipy.stats import chi2
 
+from app.core.anomalies import ControlLimits, LeaveOneOut, Statistics
 from app.core.fitting import Recipe, fit
-from app.core.leave_one_out import LeaveOneOut
 from app.core.limits import is_serial, limits_at, simulated_tail, tail_of
-from app.core.statistics import ControlLimits, Statistics
 from app.core.summary import summarise
 from tests.core.tables import correlated, fitted, weights_for
 from tests.support import assert_close

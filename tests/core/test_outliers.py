@@ -28,7 +28,7 @@ def test_one_gross_row_is_the_only_one_flagged(name, size):
     rows[3] += size * rows.std(axis=0)
     screen = pickle.loads(pickle.dumps(fit_screen(rows)))
     assert np.flatnonzero(screen.flags(rows)).tolist() == [3]
-    assert screen.distances(rows)[3] > 2
+    assert np.maximum(*screen.distances(rows))[3] > 2
 
 
 @pytest.mark.parametrize("seed", range(3))

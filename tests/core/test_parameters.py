@@ -3,9 +3,8 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from app.core.consistency import inconsistency
 from app.core.fitting import Recipe
-from app.core.parameters import pca_from_parameters
+from app.core.imported import inconsistency, pca_from_parameters
 from app.errors import InvalidInput
 from tests.core.tables import correlated
 from tests.support import assert_close

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csc_array
 
-from app.core.consistency import inconsistency
 from app.core.fitting import Recipe, fit
+from app.core.imported import inconsistency
 from app.core.summary import merge, summarise
 from app.errors import InvalidInput
 from tests.core.tables import HARD, correlated, fitted, ill_conditioned, weights_for

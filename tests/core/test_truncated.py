@@ -6,10 +6,9 @@ from scipy.sparse import csc_array
 
 from app.cancellation import stop_signal
 from app.core import lanczos
-from app.core.consistency import inconsistency
 from app.core.fitting import Recipe, fit
-from app.core.moments import merge_moments, moments_of
-from app.core.summary import summarise
+from app.core.imported import inconsistency
+from app.core.summary import merge_moments, moments_of, summarise
 from app.core.truncated import MAX_PASSES, fit_truncated, scatter_product
 from app.errors import Cancelled, InvalidInput
 from tests.core.tables import HARD, SCALINGS, correlated, fitted, weights_for, with_singular_values

@@ -1,6 +1,7 @@
 """One sample of rows, however they arrive."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,8 @@ ROWS = np.arange(5000.0)[:, np.newaxis]
 def sampled(start, stop, step, eligible):
     sample = Sample(100, first_row=start)
     for block in (slice(at, min(at + step, stop)) for at in range(start, stop, step)):
-        sample.add(Candidates(ROWS[block], 2 * ROWS[block, 0], eligible[block]))
+        encoded = SimpleNamespace(matrix=ROWS[block], weights=2 * ROWS[block, 0], gaps=None)
+        sample.add(Candidates(encoded, eligible[block]))
     return pickle.loads(pickle.dumps(sample))
 
 

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+from tests.core.tables import fitted
 from tests.support import answer, assert_close, oracle, problem, warning_codes
 
 MIXING = np.random.default_rng(0).normal(size=(3, 10))
@@ -111,3 +112,39 @@ def test_drift_puts_first_a_column_that_was_constant_and_has_changed(client):
         ["constant_columns"],
         [],
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"whiten": True}, {"scaling": "pareto"}, {"center": False}], ids=str)
+def test_drift_follows_its_definitions_over_blocks_of_weighted_rows(client, options):
+    old, new = plant(100, 1) - 99, plant(40_000, 2) - 98.9
+    weights = np.random.default_rng(0).uniform(0.1, 3, len(new))
+    model = client.fit(np.column_stack([old, np.ones(100)]), n_components=2, weight_column="x11", **options)
+    drift = answer(client.apply(model, "drift", npy(np.column_stack([new, weights])), **NPY))
+
+    pca = fitted(old, n_components=2, **options)
+    mean, sd, scale, axes = old.mean(axis=0), old.std(axis=0, ddof=1), pca.scale, pca.components
+    z = (new - mean) / scale
+    chance = ((sd / scale) ** 2).sum() * (1 / 100 + (weights**2).sum() / weights.sum() ** 2)
+    assert_close(drift["mean_shift"], (np.average(z, 0, weights) ** 2).sum() / chance)
+    assert_close(drift["retained_variance_ratio"], (weights @ (z @ axes.T) ** 2).sum() / (weights @ z**2).sum())
+    columns = sorted(drift["top_columns"], key=lambda each: model["columns"].index(each["column"]))
+    assert_close([each["shift"] for each in columns], (np.average(new, 0, weights) - mean) / sd)
+    assert_close([each["spread_ratio"] for each in columns], np.sqrt(np.cov(new.T, aweights=weights).diagonal()) / sd)
+
+
+def test_the_fitted_rows_have_not_drifted_even_far_from_zero(client):
+    model = client.fit(rows := plant(300, 1) + 1.7e12, n_components=2)
+    drift = answer(client.apply(model, "drift", rows))
+    assert drift["mean_shift"] < 1e-20
+    assert_close(drift["retained_variance_ratio"], sum(model["explained_variance_ratio"]))
+    assert_close([each["spread_ratio"] for each in drift["top_columns"]], np.ones(10))
+
+
+def test_what_drift_leaves_undefined_is_null(client):
+    drift = answer(client.apply(client.fit([[1, 2, 7], [3, 6, 7]]), "drift", [[2, 4, 7]]))
+    assert drift["retained_variance_ratio"] is None
+    assert [(each["shift"], each["spread_ratio"]) for each in drift["top_columns"]] == [
+        (0, None),
+        (0, None),
+        (None, None),
+    ]
