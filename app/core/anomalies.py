@@ -157,13 +157,13 @@ class LeaveOneOut:
         t2_gains, q_gains = self.gains(fitted.squares, shares)
         is_new = shares == 0
         t2_gains[is_new], q_gains[is_new] = fitted.t2_gains[is_new], fitted.q_gains[is_new]
-        found = replace(fitted, t2_gains=t2_gains, q_gains=q_gains, residual_gains=q_gains)
         rescaling, sole_changes = self._rescaling(fitted.standardised, shares)
+        found = replace(fitted, t2_gains=t2_gains, q_gains=q_gains, residual_gains=q_gains, sole_changes=sole_changes)
         if rescaling is not None:
             errors = fitted.image(q_gains) ** 2 if has_q(self.pca) else fitted.standardised**2
             factors = (np.einsum("ij,ij->i", errors, rescaling) + 1e-300) / (errors.sum(axis=1) + 1e-300)
             found = replace(found, t2_gains=t2_gains * factors[:, np.newaxis], q_gains=q_gains * factors[:, np.newaxis])
-        return replace(found, sole_changes=sole_changes)
+        return found
 
     def gains(self, squares: Matrix, shares: Vector) -> tuple[Matrix, Matrix]:
         """The gains of `Statistics` in T² and in Q, with the columns scaled as they were in the fit."""

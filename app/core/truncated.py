@@ -1,12 +1,15 @@
 """The first components of a table whose scatter is too large to hold, by repeated passes over its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
+from app.cancellation import check_cancelled
 from app.core.arrays import (
+    EPSILON,
     SINGLE_EPSILON,
     SINGLE_WIDTH,
     Matrix,
@@ -18,7 +21,6 @@ from app.core.arrays import (
     rounded_like,
 )
 from app.core.fitting import Fit, Recipe, assemble, cell_noise, check_usable, single_rounding, spectrum_of
-from app.core.lanczos import Ritz, lanczos, orthonormalised
 from app.core.summary import Moments
 
 MAX_PASSES = 50
@@ -26,6 +28,8 @@ PRODUCT_ROWS = 128  # fewer dense rows than this do not repay reading the vector
 
 EXTRA_VECTORS = 12  # the kth vector converges by its gap to the (k + 13)th eigenvalue, however near the next one is
 _FEW_VECTORS = 8  # in a block, where passes are cheap
+_BASIS_CELLS = 1 << 23  # 64 MB, unless three blocks need more
+_MOST_BLOCKS = 16  # a longer basis saves few products
 _TIED = 1e-4  # eigenvalues this near, in proportion, may be copies of one
 _ANGLE = 1e-6  # the error sought in an axis; that of its eigenvalue is of the order of the square
 
@@ -33,6 +37,17 @@ _ANGLE = 1e-6  # the error sought in an axis; that of its eigenvalue is of the o
 _ROUNDING = 1e-14  # the error of a product
 _RESOLVED = 1e-4  # an eigenvalue above this has ten digits despite that error
 _ZERO = 1e-22  # what that error leaves behind, at second order, when the larger components are projected out
+
+_Times = Callable[[Matrix], Matrix]  # from vectors, as rows, to their products with the scatter
+
+
+@dataclass(frozen=True, eq=False)
+class _Ritz:
+    """The best estimates from the basis so far. `vectors` must be called before the next step is taken."""
+
+    values: Vector  # largest first
+    residuals: Vector  # ‖Av − θv‖ for each value θ and its vector v
+    vectors: Callable[[int], Matrix]  # the first k, (k, d)
 
 
 def scatter_product(
@@ -42,48 +57,37 @@ def scatter_product(
 
     With `single`, dense rows are multiplied in float32 once they are centred, if they are within its range.
     """
+    each = np.ones((rows.shape[0], 1)) if weights is None else weights[:, np.newaxis]
     if not isinstance(rows, np.ndarray):
-        return _sparse_product(centre, vectors, rows, weights)
+        rows, rest = centred_where_full(rows, centre)
+        scores = (rows @ vectors - rest @ vectors) * each
+        product: Matrix = rows.T @ scores
+        product -= np.outer(rest, scores.sum(axis=0))
+        return product
     if single and rows.shape[1] >= SINGLE_WIDTH:
         with np.errstate(all="ignore"):
-            product = _dense_product(centre, vectors.astype(np.float32), rows, weights)
+            product = _dense_product(centre, vectors.astype(np.float32), rows, each)
         if 1e-20 < np.abs(product).max() < np.inf:
             return product
-    return _dense_product(centre, vectors, rows, weights)
+    return _dense_product(centre, vectors, rows, each)
 
 
-def _sparse_product(centre: Vector, vectors: Matrix, rows: SparseRows, weights: Vector | None) -> Matrix:
-    rows, rest = centred_where_full(rows, centre)
-    scores = _weighted(rows @ vectors - rest @ vectors, weights)
-    product: Matrix = rows.T @ scores
-    product -= np.outer(rest, scores.sum(axis=0))
-    return product
-
-
-def _dense_product(centre: Vector, vectors: Rows, rows: Rows, weights: Vector | None) -> Matrix:
+def _dense_product(centre: Vector, vectors: Rows, rows: Rows, weights: Matrix) -> Matrix:
     """The centre is subtracted from the cells, except for a rest that is taken from the scores and from the product."""
-    single = vectors.dtype == np.float32
-    if (
-        rows.dtype == np.float64
-        and not single
-        and (np.abs(centre) <= 100 * np.abs(rows[:8] - centre).max(axis=0)).all()
-    ):
+    single, is_double = vectors.dtype == np.float32, rows.dtype == vectors.dtype == np.float64
+    if is_double and (np.abs(centre) <= 100 * np.abs(rows[:8] - centre).max(axis=0)).all():
         chunks, rest = iter([(slice(None), rows)]), centre  # this cancels two digits at most, and saves a copy
     else:
         near = rounded_like(rows, centre, single=single)
         chunks, rest = centred_chunks(rows, near, least=PRODUCT_ROWS, single=single), centre - near
     bias, product, sums = rest @ vectors, np.zeros(vectors.shape[::-1]), np.zeros(vectors.shape[1])
     for span, chunk in chunks:
-        scores = _weighted(chunk @ vectors - bias, None if weights is None else weights[span])
+        scores = (chunk @ vectors - bias) * weights[span]
         product += scores.T.astype(chunk.dtype, copy=False) @ chunk
         sums += scores.sum(axis=0)
     if rest.any():
         product -= np.outer(sums, rest)
     return product.T
-
-
-def _weighted(scores: Matrix, weights: Vector | None) -> Matrix:
-    return scores if weights is None else scores * weights[:, np.newaxis]
 
 
 def fit_truncated(
@@ -122,13 +126,13 @@ def fit_truncated(
     axes = spectrum.axes(len(axes))
     if not columns.varies.all():  # a trace of the random start is left in the constant columns
         axes[np.ix_(spectrum.eigenvalues > 0, ~columns.varies)] = 0
-        axes = orthonormalised(axes)
+        axes = _orthonormalised(axes)
     pca = assemble(columns, recipe, axes, spectrum.eigenvalues, max(total, float(spectrum.eigenvalues.sum())))
     return Fit(pca, False, float(errors.max()) if errors.any() else None, passes)
 
 
 def _leading(
-    times: Callable[[Matrix], Matrix], width: int, count: int, noise: float, block: int | None, *, single: bool
+    times: _Times, width: int, count: int, noise: float, block: int | None, *, single: bool
 ) -> tuple[Vector, Matrix, Vector, int]:
     """Eigenvalues, axes, the relative errors of those that did not converge, and the number of passes made.
 
@@ -142,7 +146,7 @@ def _leading(
     values, axes, passes = np.empty(0), np.empty((0, width)), 0
     while True:
         wanted = count - len(values)
-        steps = lanczos(times, start, axes, random, size)
+        steps = _lanczos(times, start, axes, random, size)
         del start
         for ritz in islice(steps, most - passes):
             passes += 1
@@ -162,7 +166,7 @@ def _leading(
         values, axes = np.append(values, found[:resolved]), np.vstack([axes, locked])
 
 
-def _errors(ritz: Ritz, count: int, size: int, negligible: float, *, single: bool, strict: bool) -> Vector:
+def _errors(ritz: _Ritz, count: int, size: int, negligible: float, *, single: bool, strict: bool) -> Vector:
     """(count,): each eigenvalue's estimated relative error, or 0 once it and its axis have converged.
 
     With residual r and a gap g to the rest of the spectrum, the axis errs by r ÷ g, and the eigenvalue by r² ÷ g
@@ -174,3 +178,64 @@ def _errors(ritz: Ritz, count: int, size: int, negligible: float, *, single: boo
     converged = (residuals <= np.maximum(0 if strict else _ANGLE * gaps, rounding)) | (values + residuals <= negligible)
     with np.errstate(all="ignore"):
         return np.where(converged, 0.0, residuals**2 / np.maximum(gaps, residuals) / np.abs(values))
+
+
+def _lanczos(times: _Times, start: Matrix, locked: Matrix, random: np.random.Generator, sought: int) -> Iterator[_Ritz]:
+    """Block Lanczos: one estimate for each call of `times`, within the space that is orthogonal to the `locked` rows.
+
+    `start` is (b, d), orthonormal, and orthogonal to `locked`. The steps end when the basis spans that space. The basis
+    is kept orthogonal in full. At capacity it shrinks to its best Ritz vectors, at least the `sought`, which may be
+    more than b (the thick restart of Wu and Simon, 2000).
+    """
+    size, width = start.shape
+    dimension = width - len(locked)
+    capacity = min(max(size * min(_BASIS_CELLS // start.size, _MOST_BLOCKS), 2 * sought + size), dimension)
+    basis, projected = np.empty((capacity, width)), np.zeros((capacity, capacity))  # Q, and the lower half of QAQᵀ
+    block, used = start, 0
+    while len(block):
+        check_cancelled()
+        newest = slice(used, used + len(block))
+        basis[newest], used = block, newest.stop
+        del block
+        image = times(basis[newest])
+        projected[newest, :used] = image @ basis[:used].T
+        values, mixes = np.linalg.eigh(projected[:used, :used])
+        values, mixes = values[::-1], np.ascontiguousarray(mixes.T[::-1])
+
+        # Noise at the level of rounding gives a full block even where the products add no new direction.
+        image += (random.random(image.shape) - 0.5) * (EPSILON * max(np.abs(image).max(), 1e-100) / np.sqrt(size))
+        image -= projected[newest, :used] @ basis[:used]
+        block = _next_block(image[: dimension - used], locked, basis[:used])
+        # Only the newest block's image reaches outside the basis, so it alone makes the residuals.
+        residuals = np.linalg.norm(mixes[:, newest] @ (image @ block.T), axis=1)
+        del image
+        yield _Ritz(values, residuals, lambda k, mixes=mixes, used=used: mixes[:k] @ basis[:used])  # type: ignore[misc]
+
+        if used + len(block) > capacity:
+            kept = min(capacity - size, max(capacity // 2, sought + size))
+            for columns in np.array_split(basis[:used], 16, axis=1):  # in place, a part at a time
+                columns[:kept] = mixes[:kept] @ columns
+            projected[:kept, :kept], used = np.diag(values[:kept]), kept
+
+
+def _next_block(block: Matrix, locked: Matrix, basis: Matrix) -> Matrix:
+    """Orthonormal rows that span the block, which has been projected off the basis once already.
+
+    Scaling a nearly dependent row up to length 1 also scales what is left of the basis in it, so it is projected again.
+    """
+    for _ in range(3):
+        block = _orthonormalised(block)
+        for others in filter(len, (locked, basis)):
+            block -= block @ others.T @ others
+        if np.linalg.norm(block @ block.T - np.eye(len(block))) < 0.5:
+            break
+    return _orthonormalised(block)
+
+
+def _orthonormalised(block: Matrix) -> Matrix:
+    """Orthonormal rows by Cholesky's QR, which errs by ε × condition², or by Householder's if that is too much."""
+    gram = block @ block.T
+    lengths = np.sqrt(gram.diagonal())
+    if lengths.all() and np.linalg.eigvalsh(gram / lengths / lengths[:, np.newaxis]).min(initial=1) > 1e-8:
+        return np.asarray(np.tril(np.linalg.inv(np.linalg.cholesky(gram) / lengths[:, np.newaxis])) / lengths @ block)
+    return np.linalg.qr(block.T).Q.T

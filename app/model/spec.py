@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from app.core.fitting import Scaling
-from app.core.rotation import Rotation
+from app.core.loadings import Rotation
 from app.core.selection import DEFAULT_THRESHOLD, Rule
 from app.errors import InvalidInput, Remedy, clip, remedy
 from app.model.steps import USAGE, Preprocessing

@@ -8,9 +8,8 @@ from pydantic import Field
 
 from app.core.adequacy import Bartlett, adequacy_of, rank_of
 from app.core.fitting import Recipe, fit
-from app.core.loadings import axis_uncertainty, in_order, loadings_of, rotation_of
+from app.core.loadings import Rotation, axis_uncertainty, in_order, loadings_of, rotation_of
 from app.core.pca import component_names
-from app.core.rotation import Rotation
 from app.core.selection import DEFAULT_THRESHOLD, Rule, count_by_rule
 from app.errors import InvalidInput, Notice, listing
 from app.model.inheritance import with_count_for_rotation

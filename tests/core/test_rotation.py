@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from app.cancellation import stop_signal
-from app.core.loadings import loadings_of, rotation_of
-from app.core.rotation import rotation_matrix
+from app.core.loadings import loadings_of, rotation_matrix, rotation_of
 from app.errors import Cancelled, InvalidInput
 from tests.core.tables import SCALINGS, correlated, fitted
 from tests.support import WINE_ROWS, assert_close

@@ -5,7 +5,6 @@ import pytest
 from scipy.sparse import csc_array
 
 from app.cancellation import stop_signal
-from app.core import lanczos
 from app.core.fitting import Recipe, fit
 from app.core.imported import inconsistency
 from app.core.summary import merge_moments, moments_of, summarise
@@ -97,7 +96,7 @@ def test_constant_columns_leave_the_smallest_components_orthonormal():
 
 
 def test_restarts_lose_nothing(monkeypatch):
-    monkeypatch.setattr(lanczos, "_BASIS_CELLS", 0)
+    monkeypatch.setattr("app.core.truncated._BASIS_CELLS", 0)
     assert assert_equals_exact(DECAYING, n_components=10).passes > 3
 
 
