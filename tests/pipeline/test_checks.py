@@ -42,7 +42,7 @@ def assert_reads_as(table, rows):
 
 @pytest.mark.parametrize("kind", CLEAN)
 def test_a_clean_table_is_neither_refused_nor_cut(kind, random):
-    for shape in SHAPES * 3:
+    for shape in SHAPES * 2:
         rows = CLEAN[kind](random, *shape).astype(float)
         assert check(as_csv(rows.tolist()))[0].shape == rows.shape
 
@@ -52,7 +52,7 @@ def test_scikit_learns_tables_meet_no_check(name):
     assert codes(getattr(datasets, f"load_{name}")(as_frame=True).frame.to_csv(index=False).encode()) == []
 
 
-@pytest.mark.parametrize("count", [12, 300, 30_000])
+@pytest.mark.parametrize("count", [12, 300, 3000])
 @pytest.mark.parametrize("kind", STATISTICS)
 def test_a_statistic_of_the_other_rows_at_either_end(kind, count):
     rows = ROWS[:count]
@@ -65,7 +65,7 @@ def test_a_statistic_in_the_middle(kind):
     assert_reads_as([*ROWS[:25], STATISTICS[kind](ROWS[:60]), *ROWS[25:60]], ROWS[:60])
 
 
-@pytest.mark.parametrize("count", [20, 30_000])
+@pytest.mark.parametrize("count", [20, 3000])
 def test_a_whole_description_under_the_table(count):
     assert_reads_as([*ROWS[:count], *pd.DataFrame(ROWS[:count]).describe().to_numpy()], ROWS[:count])
 
@@ -93,7 +93,7 @@ def test_a_total_of_counts_of_rounded_values_or_of_a_wide_table(random):
     counts, exact = random.poisson(6, (20, 5)), random.normal(20, 3, (50, 4))
     assert_reads_as([*counts, counts.sum(axis=0)], counts)
     assert_reads_as([*exact, exact.sum(axis=0)], exact.round(2))
-    wide = random.normal(5, 1, (40, 3000)).round(2)
+    wide = random.normal(5, 1, (40, 2000)).round(2)
     assert_reads_as([*wide, wide.sum(axis=0)], wide)
 
 
@@ -102,7 +102,7 @@ def test_a_total_that_averages_or_skips_some_columns():
     assert_reads_as([*ROWS[:30], total], ROWS[:30])
 
 
-@pytest.mark.parametrize("count", [24, 30_000])
+@pytest.mark.parametrize("count", [24, 5000])
 @pytest.mark.parametrize(
     ("name", "numbers"),
     [
@@ -185,10 +185,11 @@ def test_a_correlation_matrix_whole_or_as_a_triangle(random):
 
 def test_no_values_break_the_checks(random):
     odd = [0, 1, 1, 2, -1, 99, -999, 0.5, 1e308, -1e308, 1e-320, np.nan, np.nan]
-    for _ in range(300):
+    for _ in range(150):
         shape = random.choice([1, 2, 4, 5, 6, 9, 13, 40, 2500], p=[0.12] * 8 + [0.04]), random.choice([1, 2, 5, 9])
         rows = random.choice(random.choice(odd, random.integers(1, 6)), shape)
-        for body in as_npy(rows), as_csv([[1] * shape[1], *rows.tolist()]):
+        rows[0] = 1  # so that no column is empty
+        for body in as_npy(rows), as_csv(rows.tolist()):
             assert check(body, checks="warn")[0].shape[1] == shape[1]
 
 

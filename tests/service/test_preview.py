@@ -80,3 +80,7 @@ def test_a_cover_sheet_still_names_the_others(client):
     assert (seen["sheet"], seen["sheets"]) == ("Cover", ["Cover", "Data"])
     assert seen["warnings"][0]["remedies"][-1]["query"] == "sheet=Data"
     assert preview(client, body, sheet="data")["sheet"] == "Data"
+
+
+def test_the_guides_command_runs(follow):
+    follow("tables.md")  # which fails if a command does

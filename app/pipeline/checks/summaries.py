@@ -33,11 +33,11 @@ class _Match(NamedTuple):
 def summary_rows(rows: Matrix) -> dict[int, str]:
     """The place and the kind of each, among all the rows of a table in a few of its columns."""
     judge, found, n_known = _Judge(rows), dict[int, _Match](), -1
-    while len(found) > n_known and len(rows) - len(found) > 4:  # again, for totals of subtotals
+    while len(found) > n_known:  # again, for totals of subtotals
         n_known = len(found)
         for step, search in (1, judge.subtotals), (-1, judge.subtotals), (1, judge.overall):
             kept = np.delete(np.arange(len(rows)), list(found))[::step]
-            new = search(rows[kept] if found else rows[::step])
+            new = search(rows[kept] if found else rows[::step]) if len(kept) > 4 else {}
             if found or sum(match.bits - _ROW_BITS for match in new.values()) > _PROOF_BITS:
                 found |= {int(kept[place]): match for place, match in new.items()}
     return {place: found[place].kind for place in sorted(found)}
@@ -161,12 +161,12 @@ class _Judge:
         distances, nearest = np.abs(group - values[:, np.newaxis]), len(group) // 4
         reach = np.fmin(2.5 * std + np.abs(expected - mean), 8 * np.partition(distances, nearest, axis=1)[:, nearest])
         reach = np.fmin(reach, 4 * np.abs(values))  # zeros and ones come together, in the small rows of counts
-        chance = width / (width + self.independence * reach)
+        chance = np.fmin(width / (self.independence * reach), 1)
         # In a column of few levels, or one that often holds this very value, equality is no surprise.
         levels = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
         ties = (1 - levels / count) / levels * ((values >= ordered[0]) & (values <= np.fmax.reduce(group)))
         is_same = distances == 0
-        chance = np.fmax(chance, np.fmax(ties, (is_same.sum(axis=1) - 1) / count))
+        chance = np.fmax(chance, np.fmax(ties, is_same.mean(axis=1) ** np.where(is_same.sum(axis=1) > 1, 1, 2)))
         bits = np.where(is_equal, -np.log2(np.nan_to_num(chance, nan=1)), 0).sum(axis=2) - 3 * misses - log2(tries)
         bits = np.where(is_match & ~np.any(is_same.all(axis=2), axis=1), bits, 0)  # a row's duplicate is no statistic
         best = zip(run, bits.argmax(axis=0), bits.max(axis=0), strict=True)
