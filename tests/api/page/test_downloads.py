@@ -1,6 +1,7 @@
 """A download is of the model on show, and says what it left out or changed."""
 
 import io
+import re
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -22,14 +23,15 @@ def test_nothing_is_downloaded_while_settings_are_being_applied(drop):
     assert page.scores()[0] == ["kind", "site", "PC1"]
 
 
-def test_a_total_row_is_not_scored_without_a_word(drop):
+def test_a_total_row_is_not_plotted_nor_scored_without_a_word(drop):
     rows = factors(30, 4) + 10
     lines = [[f"shop {n}", *row] for n, row in enumerate(rows.tolist())]
     page = drop(as_csv(["shop", *"abcd"], *lines, ["Total", *rows.sum(axis=0).round(3)]))
     page.expect_result()
     expect(page.locator("#facts dd").first).to_have_text("30")
-    scored = [row[0] for row in page.scores()[1:] if row[1]]
-    assert "Total" not in scored or "Total" in page.locator("#download-note").inner_text()
+    assert page.scores()[-1][0] == "Total"
+    expect(page.locator("#download-note")).to_contain_text("Total")
+    expect(page.plot).to_have_accessible_name(re.compile("Scores: 30 rows"))
 
 
 def test_lost_and_escaped_labels_are_told_with_a_way_to_keep_them(drop):

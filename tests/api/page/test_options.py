@@ -77,7 +77,8 @@ def test_a_workbooks_warnings_are_mended_by_their_buttons(visit, server, client)
     model = page.stored_model(client)
     assert (model["n_samples"], model["columns"], model["na_values"]) == (168, WINE_COLUMNS[:4], ["-200"])
 
-    assert len(page.scores()) == 179
+    assert len(page.scores()) == 180
+    expect(page.locator("#download-note")).to_contain_text("totals")
 
     page.unfold("Gaps and outliers")
     page.apply({"Scaling": "none", "Also count as missing": ""})
