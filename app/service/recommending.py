@@ -18,7 +18,7 @@ from app.pipeline.opening import ApplyOptions, open_for_model
 from app.pipeline.project import Projection, Step
 from app.service.applying import Result, encoder_for, write_table
 from app.service.context import Service
-from app.tables.table import BLOCK_CELLS, Block, Labels
+from app.tables.table import BLOCK_CELLS, Block, Labels, taken
 from app.tables.upload import Upload
 from app.tables.writers import AnswerFormat, Heading, Rows
 
@@ -68,9 +68,9 @@ class _Recommending(Step):
     def __call__(self, block: Block) -> tuple[Rows, Gaps]:
         items: Any = self.compute(self.encoder.encode(block), block.labels)
         if self.is_flat:
-            items.sources = np.repeat(np.arange(len(items.counts)), items.counts).tolist()
-            items.labels = {name: [cells[row] for row in items.sources] for name, cells in block.labels.items()}
-            items.typed_labels = block.typed_labels
+            rows = np.repeat(np.arange(len(items.counts)), items.counts)
+            items.labels = {name: taken(cells, rows) for name, cells in block.labels.items()}
+            items.typed_labels = {name: taken(cells, rows) for name, cells in block.typed_labels.items()}
         return items, Gaps()  # an absent cell is the point here, and no cause for a warning
 
 

@@ -14,15 +14,14 @@ class Format:
 
     name: str  # as the `format` option has it
     title: str  # as a sentence has it
-    extensions: tuple[str, ...]
     media_types: tuple[str, ...]  # the first is that of a response
     signature: bytes | None  # a pattern for its first bytes
     opener: str  # (Upload, ReadContext) -> Table
     writer: str = ""  # a Writer
+    extensions: tuple[str, ...] = ()  # of a file that is written
     members: str = ""  # (Source, Limits) -> dict, if a body can hold options beside its table
     options: tuple[str, ...] = ()  # the reading options that it has, of those that not every format has
     reshapes: tuple[str, ...] = ()  # of `ignore_columns` and `transpose`, those that its opener applies itself
-    charset: str | None = None  # that a response declares
     light_bytes: int = 0  # a body up to this size is read too quickly to be worth a thread
     streams: bool = False  # it is read in order, and so while it arrives
     overrides_type: bool = False  # its signature outweighs the media type that it was sent with
@@ -34,7 +33,7 @@ class Format:
 
     @property
     def answer_type(self) -> str:
-        return self.media_types[0] + (f"; charset={self.charset}" if self.charset else "")
+        return self.media_types[0] + ("; charset=utf-8" if self.media_types[0].startswith("text/") else "")
 
 
 @cache
@@ -50,11 +49,11 @@ _LAYOUT = ("header", "header_rows", "skip_rows", "skip_footer", "decimal", "thou
 JSON = Format(
     "json",
     "JSON",
-    (".json",),
     ("application/json", "text/json"),
     _START + rb'(\{\s*["}]|\[\s*[\[\]{\d"-]|' + _COMMENTS + rb'(\{\s*"|\[\s*[\[{]))',
     opener="readers.json_rows:JsonTable",
-    writer="writers.json:JsonWriter",
+    writer="writers:JsonWriter",
+    extensions=(".json",),
     members="readers.json_rows:members_of",
     options=("encoding",),
     light_bytes=LIGHT_BYTES,
@@ -62,14 +61,13 @@ JSON = Format(
 CSV = Format(
     "csv",
     "CSV or TSV",
-    (".csv", ".tsv", ".txt"),
     ("text/csv", "application/csv", "text/x-csv", "text/tab-separated-values", "text/tsv"),
     None,
     opener="readers.text.opening:open_table",
-    writer="writers.csv:CsvWriter",
+    writer="writers:CsvWriter",
+    extensions=(".csv",),
     options=(*_LAYOUT, "delimiter", "encoding"),
     reshapes=("ignore_columns", "transpose"),
-    charset="utf-8",
     light_bytes=1 << 11,
     streams=True,
 )
@@ -81,55 +79,48 @@ FORMATS = (
     Format(
         "parquet",
         "Parquet",
-        (".parquet", ".pq"),
         ("application/vnd.apache.parquet", "application/x-parquet", "application/parquet"),
         rb"PAR1[\0-\x08\x0e-\x1f]",
         opener="readers.parquet:ParquetTable",
-        writer="writers.arrow:ParquetWriter",
+        writer="arrow_writers:ParquetWriter",
+        extensions=(".parquet",),
         keeps_types=True,
     ),
     Format(
         "arrow",
         "Arrow IPC",
-        (".arrows", ".arrow", ".feather"),
         ("application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file", "application/x-arrow"),
         rb"ARROW1\0|\xff\xff\xff\xff",
         opener="readers.arrow:ArrowTable",
-        writer="writers.arrow:ArrowWriter",
+        writer="arrow_writers:ArrowWriter",
+        extensions=(".arrows",),
         keeps_types=True,
     ),
     Format(
         "npy",
         "NumPy's .npy",
-        (".npy",),
         ("application/x-npy",),
         rb"\x93NUMPY",
-        opener="readers.npy:open_table",
-        writer="writers.npy:NpyWriter",
+        opener="readers.array_files:open_npy",
+        writer="writers:NpyWriter",
+        extensions=(".npy",),
         reshapes=("transpose",),
         streams=True,
     ),
     Format(
         "jsonl",
         "JSON Lines",
-        (".jsonl", ".ndjson"),
-        (
-            "application/x-ndjson",
-            "application/ndjson",
-            "application/jsonl",
-            "application/x-jsonlines",
-            "application/jsonlines",
-        ),
+        tuple(f"application/{name}" for name in ("x-ndjson", "ndjson", "jsonl", "x-jsonlines", "jsonlines")),
         _START + rb"(\{[^\n]*\}[ \r]*\n\s*\{|\[[^\n\[]*\][ \r]*\n\s*\[[^\n]*,|\{\"[^\n\[]{60000})",
         opener="readers.json_lines:JsonLinesTable",
-        writer="writers.json:JsonLinesWriter",
+        writer="writers:JsonLinesWriter",
+        extensions=(".jsonl",),
         options=("encoding",),
         streams=True,
     ),
     Format(
         "xlsx",
         "a workbook",
-        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
         (
             "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
             "application/vnd.ms-excel.sheet.macroenabled.12",
@@ -145,20 +136,18 @@ FORMATS = (
     Format(
         "npz",
         "SciPy's sparse .npz",
-        (".npz",),
         ("application/x-npz",),
         rb"(?s:PK\x03\x04.{26}\w+\.npy)",
-        opener="readers.npz:open_table",
+        opener="readers.array_files:open_npz",
         reshapes=("transpose",),
         overrides_type=True,
     ),
     Format(
         "mtx",
         "MatrixMarket",
-        (".mtx",),
         ("application/x-matrix-market", "text/x-matrix-market"),
         _START + rb"(?i:%%?MatrixMarket)",
-        opener="readers.matrix_market:open_table",
+        opener="readers.array_files:open_matrix_market",
         reshapes=("transpose",),
         overrides_type=True,
     ),

@@ -9,37 +9,32 @@ from app.options import NA_VALUES, Marker, Name, Options, Text
 MOST_HEADER_ROWS = 100
 
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
+_ASCII_MARKS = "".join(mark for mark in map(chr, range(1, 128)) if not mark.isalnum() and mark not in '"\r\n')
 
 
-def _delimiter(value: str) -> str:
-    value = _SPELLED_OUT.get(value, value)
-    if len(value) != 1 or not value.isascii() or value.isalnum() or value in '"\r\n\0':
-        raise ValueError("It must be one ASCII mark, such as a comma or a semicolon, or 'tab' or 'space'")
-    return value
+def _one_of(marks: str, complaint: str) -> AfterValidator:
+    def checked(value: str) -> str:
+        if (mark := _SPELLED_OUT.get(value, value)) not in set(marks):
+            raise ValueError(complaint)
+        return mark
+
+    return AfterValidator(checked)
 
 
-def _decimal(value: str) -> str:
-    if value not in (".", ","):
-        raise ValueError("It must be a point or a comma")
-    return value
-
-
-def _thousands(value: str) -> str:
-    value = _SPELLED_OUT.get(value, value)
-    if value not in (".", ",", "'", "’", " ", "\xa0", "\u202f"):
-        raise ValueError("It must be a point, a comma, an apostrophe or a space")
-    return value
+_DELIMITER = _one_of(_ASCII_MARKS, "It must be one ASCII mark, such as a comma or a semicolon, or 'tab' or 'space'")
+_DECIMAL = _one_of(".,", "It must be a point or a comma")
+_THOUSANDS = _one_of(".,'’ \xa0\u202f", "It must be a point, a comma, an apostrophe or a space")
 
 
 class ReadOptions(Options):
     na_values: list[Marker] = NA_VALUES
-    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = Field(
+    delimiter: Annotated[str, _DELIMITER] | None = Field(
         default=None, description="The mark between fields; one space means any run of blanks. Detected if not given."
     )
-    decimal: Annotated[str, AfterValidator(_decimal)] | None = Field(
+    decimal: Annotated[str, _DECIMAL] | None = Field(
         default=None, description="The decimal mark, a point or a comma. Detected if not given."
     )
-    thousands: Annotated[str, AfterValidator(_thousands)] | None = Field(
+    thousands: Annotated[str, _THOUSANDS] | None = Field(
         default=None, description="The mark between groups of digits. Detected if not given."
     )
     header: bool | None = Field(

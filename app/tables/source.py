@@ -1,17 +1,22 @@
 """Bytes that can be read again, from any place and on any thread."""
 
+import contextlib
 import io
 import mmap
 import os
 import tempfile
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import IO, Any
+
+from app.cancellation import check_cancelled
 
 CHUNK_BYTES = 1 << 20
 MEMORY_BYTES = 24 << 20
 _READ_BYTES = 1 << 30
+_POLL_SECONDS = 0.003
 
 
 class Source(ABC):
@@ -40,11 +45,7 @@ class Source(ABC):
             yield self.read(offset, min(CHUNK_BYTES, stop - offset))
 
     def open(self) -> io.BufferedReader:
-        return io.BufferedReader(self.cursor(), 1 << 16)
-
-    def cursor(self) -> io.RawIOBase:
-        """A file without a buffer, which saves a copy for a library that has its own."""
-        return _Cursor(self)
+        return io.BufferedReader(_Cursor(self), 1 << 16)
 
 
 class FileSource(Source):
@@ -102,6 +103,38 @@ class Spool(FileSource):
         (self._memory or self._file).close()
 
 
+class StartAgain(Exception):
+    """The work on an arriving upload is given up, to be done afresh once the upload is whole."""
+
+
+class Arriving(Source):
+    """The `size` bytes that another thread is writing to a spool. A read waits for them, unless it `must_give_way`."""
+
+    is_spooled = True
+
+    def __init__(self, spool: Spool, size: int, must_give_way: Callable[[], bool]) -> None:
+        self._spool, self.size, self._must_give_way = spool, size, must_give_way
+
+    @property
+    def is_whole(self) -> bool:
+        return self._spool.size >= self.size
+
+    def wait_for(self, stop: int) -> None:
+        while self._spool.size < min(stop, self.size):
+            check_cancelled()
+            if self._must_give_way():
+                raise StartAgain
+            time.sleep(_POLL_SECONDS)
+
+    def read(self, offset: int, length: int) -> bytes:
+        self.wait_for(offset + length)
+        return self._spool.read(offset, length)
+
+    def view(self) -> bytes | mmap.mmap:
+        self.wait_for(self.size)
+        return self._spool.view()
+
+
 def release_pages(view: bytes | mmap.mmap) -> None:
     """Pages of a map that have been read need not stay resident. One that is needed again comes back by itself."""
     if isinstance(view, mmap.mmap):
@@ -118,12 +151,16 @@ class Scratch:
         self._spools.append(Spool(content))
         return self._spools[-1]
 
+    def copy(self, chunks: Iterable[bytes]) -> Spool:
+        spool = self.spool()
+        for chunk in chunks:
+            spool.write(chunk)
+        return spool
+
     def close(self) -> None:
         while self._spools:
-            try:
+            with contextlib.suppress(OSError):  # on a full disk the last buffer is not flushed, but the file closes
                 self._spools.pop().close()
-            except OSError:  # on a full disk the last buffer cannot be flushed, but the file closes all the same
-                continue
 
 
 class Window(Source):
@@ -140,10 +177,7 @@ class Window(Source):
 
     @cached_property
     def _copy(self) -> Spool:
-        spool = self._scratch.spool()
-        for chunk in self.chunks():
-            spool.write(chunk)
-        return spool
+        return self._scratch.copy(self.chunks())
 
 
 class _Cursor(io.RawIOBase):

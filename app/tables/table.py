@@ -1,20 +1,22 @@
 """What every format is turned into: columns, and blocks of rows that can be read again."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from app.core.arrays import Mask, Matrix, Vector
-from app.errors import InvalidInput, Notice, Place, Remedy, RowError
+from app.core.arrays import Indexes, Mask, Matrix, Vector
+from app.errors import InvalidInput, Notice, Place, Remedy, RowError, ServiceError, clip
 from app.model.markers import Markers
 from app.settings import Limits
 from app.tables.options import ReadOptions
+from app.tables.source import StartAgain
 
 BLOCK_CELLS = 1 << 18
 SAMPLE_ROWS = 1000
 _FREE_CELLS = 1 << 24
-SPARK_MEMBERS = ["type", "size", "indices", "values"]  # of the struct that Spark saves a vector as
+
 
 Kind = Literal["number", "text", "empty", "vector"]
 Labels = dict[str, Sequence[str | None]]
@@ -102,10 +104,6 @@ class ColumnSelection:
         cells = max(BLOCK_CELLS, 4 * width**2 if width <= 1024 else 0)
         return max(int(cells / self.growth) // max(width, 1), 1)
 
-    def columnar_rows(self, width: int) -> int:
-        """The same, for a format that pays for each column of each block, so that a wide table needs more rows."""
-        return max(self.block_rows(width), int(128 / self.growth))
-
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -167,6 +165,18 @@ class Wrapper(Table):
         return self.inner.sections(size)
 
 
+@contextlib.contextmanager
+def reading_errors(format_name: str) -> Iterator[None]:
+    """Report what libraries raise on a damaged file as bad input."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ServiceError | StartAgain | MemoryError) or getattr(error, "errno", None):
+            raise  # it is our own, or the machine's fault
+        detail = f"The file cannot be read as {format_name}: {clip(str(error), 200).rstrip('.')}. Save it again."
+        raise InvalidInput("unreadable_file", detail) from None
+
+
 def check_cells_sent(cells: int, size: int, most_per_byte: int) -> None:
     """Refuse a large table that its `size` bytes only claim, through nulls, zeros or repeats that take no room."""
     if cells > max(_FREE_CELLS, most_per_byte * size):
@@ -175,6 +185,13 @@ def check_cells_sent(cells: int, size: int, most_per_byte: int) -> None:
             "Leave out the empty rows and columns, or save a sparse matrix as .npz."
         )
         raise InvalidInput("not_a_table", detail)
+
+
+def taken(cells: Any, rows: Indexes) -> Any:
+    """Some cells of a label, which is a list or an Arrow array."""
+    with contextlib.suppress(AttributeError, NotImplementedError):  # Arrow cannot take from string views
+        return cells.take(rows)
+    return [cells[row] for row in rows.tolist()]
 
 
 def kind_of(numbers: int, words: int) -> Kind:

@@ -3,9 +3,8 @@
 import gzip
 import io
 import re
-import zlib
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from app.errors import InvalidInput, Notice, UnsupportedFormat, quote, remedy
@@ -13,10 +12,9 @@ from app.settings import Limits
 from app.tables.formats import CSV, FORMATS, READ, Format, load
 from app.tables.names import Names
 from app.tables.readers.ignoring import Ignoring
-from app.tables.readers.matrix import flipped
-from app.tables.readers.sample_sheet import WithSamples
+from app.tables.readers.reshaping import InOrder, Pivot, WithSamples, flipped, in_turn
 from app.tables.source import CHUNK_BYTES, Scratch, Source
-from app.tables.table import ReadContext, Table
+from app.tables.table import ReadContext, Table, reading_errors
 
 _OF_SOME_FORMATS = tuple(dict.fromkeys(name for kind in FORMATS for name in kind.options))
 _HARMLESS = ("header", "skip_rows", "decimal", "thousands", "delimiter", "encoding")  # if unused: only a warning
@@ -55,38 +53,34 @@ class Upload:
     members: dict[str, Any] = field(default_factory=dict)  # of a JSON body, which may hold options too
     cache: dict[Hashable, Any] = field(default_factory=dict)  # for an opener, since a request may open its table twice
     samples: "Upload | None" = None  # a sheet of labels for the table's rows
+    in_order: InOrder = in_turn  # for a pivot, which is read as it is opened
 
     def open(self, context: ReadContext) -> Table:
         table = self._pivoted(context) if context.options.pivot_index else self._as_saved(context)
         return WithSamples(table, self.samples.open, context) if self.samples else table
 
-    def _pivoted(self, context: ReadContext) -> Table:
-        from app.tables.readers.pivot import Pivot  # SciPy's sparse arrays are slow to load
-
+    def _pivoted(self, context: ReadContext) -> Any:
         if (key := ("pivot", context.for_model, *context.expected)) not in self.cache:
-            (pivot := Pivot(context)).add(replace(self, samples=None).open)
+            pivot = Pivot(context, self.in_order)
+            pivot.add(self._as_saved)
             self.cache[key] = pivot.table()
-        table: Table = self.cache[key]
-        return table
+        return self.cache[key]
 
     def _as_saved(self, context: ReadContext) -> Table:
-        notices = _unused_options(self.format, context)
-        table = self._reshaped(context)
-        table.notices = [*notices, *table.notices]
-        context.limits.check("max_columns", len(table.columns), "The number of columns", "Use fewer")
-        _check_vector_lengths(table, context)
-        return table
-
-    def _reshaped(self, context: ReadContext) -> Table:
         """The table under `ignore_columns` and then `transpose`. An opener applies all that were sent, or none."""
-        options, own, opener = context.options, self.format.reshapes, load(self.format.opener)
+        options, own, notices = context.options, self.format.reshapes, _unused_options(self.format, context)
         is_left = any(getattr(options, name) for name in ("ignore_columns", "transpose") if name not in own)
-        table: Table = opener(self, context.changed(**dict.fromkeys(own)) if is_left else context)
+        table: Table = load(self.format.opener)(self, context.changed(**dict.fromkeys(own)) if is_left else context)
         if not table.columns:
             raise InvalidInput("not_a_table", "The table has no columns.")
         if is_left and options.ignore_columns:
             table = Ignoring(table, options.ignore_columns)
-        return flipped(table, context) if is_left and options.transpose else table
+        if is_left and options.transpose:
+            table = flipped(table, context)
+        table.notices = [*notices, *table.notices]
+        context.limits.check("max_columns", len(table.columns), "The number of columns", "Use fewer")
+        _check_vector_lengths(table, context)
+        return table
 
 
 def recognise(
@@ -121,14 +115,10 @@ def inflated(source: Source, scratch: Scratch, limits: Limits) -> Source:
     if source.read(0, 2) != _GZIP:
         return source
     spool = scratch.spool()
-    try:
-        with source.open() as file, gzip.open(file) as content:
-            while chunk := content.read(CHUNK_BYTES):
-                limits.check("max_upload_bytes", spool.size + len(chunk), "The body, once decompressed,")
-                spool.write(chunk)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        detail = "The gzip data is damaged or cut short. Compress the file again."
-        raise InvalidInput("unreadable_file", detail) from None
+    with reading_errors("gzip"), source.open() as file, gzip.open(file) as content:
+        while chunk := content.read(CHUNK_BYTES):
+            limits.check("max_upload_bytes", spool.size + len(chunk), "The body, once decompressed,")
+            spool.write(chunk)
     return spool
 
 

@@ -8,8 +8,7 @@ import pytest
 
 from app.pipeline.opening import FitTableOptions, open_for_fit
 from app.pipeline.threads import Workers
-from app.tables.arriving import Arriving
-from app.tables.source import Scratch
+from app.tables.source import Arriving, Scratch
 from app.tables.upload import recognise
 from tests.tables.support import LIMITS
 

@@ -13,7 +13,7 @@ from app.errors import InvalidInput, ServiceError
 from app.model.markers import Markers
 from app.pipeline.scan import Scan
 from app.tables.options import ReadOptions
-from app.tables.readers import json_array, json_document, json_lines, json_numbers, json_records, json_rows
+from app.tables.readers import json_document, json_lines, json_numbers, json_rows
 from app.tables.readers.json_document import parse_object
 from app.tables.source import Scratch, Spool
 from app.tables.table import BLOCK_CELLS, ColumnSelection, ReadContext, VectorColumn
@@ -29,7 +29,7 @@ def in_pieces(size=64):
     """Small bodies are read the way that large ones are."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_document, "SMALL_BYTES", 0)
-        patch.setattr(json_array, "PIECE_BYTES", size)
+        patch.setattr(json_document, "PIECE_BYTES", size)
         patch.setattr(json_lines, "_FEWEST_QUICK_BYTES", 0)
         for module in json_rows, json_lines:
             patch.setattr(module, "BLOCK_BYTES", size)
@@ -126,13 +126,13 @@ def random_table(draw, media_type):
 
 @pytest.mark.parametrize("media_type", [JSON, LINES])
 def test_pieces_and_quick_paths_agree_with_the_careful_reader(media_type, monkeypatch):
-    quick_reads, read_records = [], json_records._read
+    quick_reads, read_records = [], json_lines._read_objects
 
     def counting(*arguments):
         quick_reads.append(read_records(*arguments))
         return quick_reads[-1]
 
-    monkeypatch.setattr(json_records, "_read", counting)
+    monkeypatch.setattr(json_lines, "_read_objects", counting)
     monkeypatch.setattr(json_rows, "SAMPLE_ROWS", 4)
     monkeypatch.setattr(json_lines, "_SAMPLE_BYTES", 100)
     for seed in range(300):
@@ -309,3 +309,8 @@ def test_exact_labels_keep_their_types(media_type):
     for late in 1.5, "007", True:
         with pytest.raises(InvalidInput, match=r"Row 1001 .*another type"):
             typed([{"id": 1}] * 1000 + [{"id": late}])
+
+
+def test_a_bad_cell_in_a_table_to_transpose_is_counted_from_the_top():
+    with in_pieces(), pytest.raises(InvalidInput, match=r"^Row 301 "):
+        read('{"a":1}\n' * 300 + '{"a":"x"}', LINES, transpose=True)

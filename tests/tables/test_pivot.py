@@ -91,6 +91,21 @@ def test_a_sparse_pivot_gives_the_wide_tables_scores_and_keeps_its_ids(client, s
     assert_close(scores.drop("user").to_numpy(), oracle(FILLED, n_components=3)[1], 1e-5)
 
 
+@pytest.mark.parametrize("write", ["write_parquet", "write_ipc"])
+@pytest.mark.parametrize(
+    "kind",
+    [pl.String, pl.Categorical, pl.Enum([str(user) for user in range(2700, -1, -1)])],
+    ids=["text", "categorical", "enum"],
+)
+def test_an_index_keeps_its_type_in_scores_and_in_recommendations(client, write, kind):
+    long = LONG.cast({"user": pl.String}).cast({"user": kind})
+    body, options = saved(getattr(long, write)), PIVOT | {"pivot_fill": 0, "format": "arrow"}
+    path = f"/v1/models/{client.fit(CSV, pivot_fill=0, n_components=3, **PIVOT)['id']}"
+    for route, more in ("transform", {}), ("recommend", {"count": 1}):
+        users = pl.read_ipc_stream(client.send_table(f"{path}/{route}", body, BYTES, **options | more).content)["user"]
+        assert users.equals(long["user"].unique(maintain_order=True), check_dtypes=True)
+
+
 def test_a_later_table_may_lack_columns_and_have_others(client):
     model = client.fit(CSV, pivot_fill=0, n_components=3, **PIVOT)
     later = answer(client.apply(model, "transform", "user,item,rating\nnew,ab,4\nnew,AB,5\n", pivot_fill=0, **PIVOT))

@@ -68,7 +68,7 @@ def test_a_matrix_is_read_as_its_dense_twin(body, expected):
 
 
 def test_sparse_blocks_are_sized_by_their_entries(monkeypatch):
-    monkeypatch.setattr("app.tables.readers.sparse._BLOCK_ENTRIES", 3)
+    monkeypatch.setattr("app.tables.readers.matrix._BLOCK_ENTRIES", 3)
     table = opened(as_npz(scipy.sparse.csc_array(DENSE)))
     assert table.is_sparse
     for places in range(8), [5, 1]:

@@ -18,9 +18,8 @@ from app.api.http import telemetry
 from app.api.http.operations import Call, Operation
 from app.api.protocol import Protocol
 from app.errors import Cancelled, Stalled, UnsupportedFormat, quote
-from app.tables.arriving import Arriving
 from app.tables.formats import JSON, LIGHT_BYTES
-from app.tables.source import CHUNK_BYTES, MEMORY_BYTES, Source, Spool
+from app.tables.source import CHUNK_BYTES, MEMORY_BYTES, Arriving, Source, Spool
 
 _BATCH_BYTES = 4 << 20
 # A thread for each large upload, so that a slow one holds up no other. PCA_MAX_QUEUE bounds how many there are.

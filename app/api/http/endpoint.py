@@ -21,8 +21,7 @@ from app.errors import NotFound, ServiceError, Stalled
 from app.service.catalog import cached_model, find_light_model, find_model
 from app.settings import Settings
 from app.store.idempotency import LEASE_SECONDS, KeyInUse
-from app.tables.arriving import StartAgain
-from app.tables.source import Scratch, Source
+from app.tables.source import Scratch, Source, StartAgain
 
 _LIGHT_CELLS = 20_000
 _LIGHT_PRODUCTS = 1_000_000

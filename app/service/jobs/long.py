@@ -11,7 +11,7 @@ from app.pipeline.project import Projection, write_rows
 from app.service.context import Service
 from app.service.jobs.locations import Location
 from app.service.jobs.output import Output
-from app.tables.readers.pivot import Pivot
+from app.tables.readers.reshaping import Pivot
 from app.tables.source import Scratch
 from app.tables.table import ReadContext, Table
 from app.tables.upload import recognise

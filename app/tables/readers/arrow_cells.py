@@ -1,4 +1,4 @@
-"""Arrow columns as numbers, as vectors and as text."""
+"""Arrow columns as numbers, as vectors and as text, and their size once spelled out."""
 
 import math
 import re
@@ -10,25 +10,27 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from app.core.arrays import Matrix
 from app.errors import MAX_PLACES, RowError, quote
 from app.model.levels import Coded
-from app.model.markers import Markers
 from app.tables.readers.cells import Locate, wrong_length
-from app.tables.readers.text.vectors import vector_length
 from app.tables.readers.values import as_text
-from app.tables.table import SPARK_MEMBERS, VectorColumn
+from app.tables.table import VectorColumn
 
 Texts = list[str | None]
 
 PANDAS_PERIOD, PANDAS_INTERVAL = "pandas.period", "pandas.interval"
+STRINGS = pa.string(), pa.large_string(), pa.string_view()
 
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _FREQUENCY = re.compile(r'"freq": *"[0-9]*([YAQMWBDHhTSsLUN]|min|[mun]s)(?:-([A-Z]+))?"')
 # pandas' names for a period's unit, old and new, as NumPy's.
 _UNITS = {"A": "Y", "H": "h", "T": "m", "min": "m", "S": "s", "L": "ms", "U": "us", "N": "ns"}
-LISTS = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType
+_SPARK_MEMBERS = ["type", "size", "indices", "values"]  # of the struct that Spark saves a vector as
+_SAMPLE_ITEMS = 1 << 20
+_LISTS = pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -42,11 +44,11 @@ def is_vector(kind: pa.DataType) -> bool:
 def element_type(kind: pa.DataType) -> pa.DataType:
     """Of a list, or of Spark's vector struct; null for any other type."""
     kind = getattr(kind, "storage_type", kind)
-    if pa.types.is_struct(kind) and [field.name for field in kind] == SPARK_MEMBERS:
+    if pa.types.is_struct(kind) and [field.name for field in kind] == _SPARK_MEMBERS:
         flag, size, indices, values = (field.type for field in kind)
-        is_vector = all(map(pa.types.is_integer, (flag, size, element_type(indices)))) and isinstance(values, LISTS)
+        is_vector = all(map(pa.types.is_integer, (flag, size, element_type(indices)))) and isinstance(values, _LISTS)
         kind = values if is_vector else kind
-    return kind.value_type if isinstance(kind, LISTS) else pa.null()
+    return kind.value_type if isinstance(kind, _LISTS) else pa.null()
 
 
 def fixed_length(kind: pa.DataType) -> int:
@@ -54,20 +56,11 @@ def fixed_length(kind: pa.DataType) -> int:
     return getattr(getattr(kind, "storage_type", kind), "list_size", 0)
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
-
-
 def list_length(array: pa.Array) -> int:
     """The commonest length of the lists that are not empty, the first in a tie; 0 unless half of them have it."""
-    lengths = Counter(_lengths(storage_of(array)).drop_null().to_pylist())
+    lengths = Counter(_lengths(_storage_of(array)).drop_null().to_pylist())
     del lengths[0]
     return next((length for length, count in lengths.most_common(1) if 2 * count >= lengths.total()), 0)
-
-
-def text_length(array: pa.Array, field: pa.Field, markers: Markers) -> int:
-    """The length of the vectors in a column of text such as [1,2.5]; 0 for other text."""
-    return vector_length([cell for cell in texts_of(array, field) if cell and not markers.says_nothing(cell)])
 
 
 def count_values(array: pa.Array) -> int:
@@ -89,9 +82,11 @@ def as_floats(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def vector_values(array: pa.Array, vector: VectorColumn, locate: Locate) -> Matrix:
     """(rows, length). A null vector is a row of NaN. Floats without nulls are not copied."""
-    array = storage_of(array)
+    array = _storage_of(array)
     if fixed_length(array.type) != vector.length:
-        _check_lengths(_lengths(array), vector, locate)
+        lengths = _lengths(array).fill_null(vector.length).to_numpy()
+        if wrong := np.flatnonzero(lengths != vector.length)[:MAX_PLACES].tolist():
+            raise wrong_length(lengths[wrong[0]], vector, [locate(row, vector.name, vector.index) for row in wrong])
     if pa.types.is_struct(array.type):
         return _spark_values(array, vector, locate)
     elements = array.flatten()
@@ -134,12 +129,6 @@ def _spark_values(array: pa.StructArray, vector: VectorColumn, locate: Locate) -
     return values
 
 
-def _check_lengths(lengths: pa.Array, vector: VectorColumn, locate: Locate) -> None:
-    found = lengths.fill_null(vector.length).to_numpy()
-    if wrong := np.flatnonzero(found != vector.length)[:MAX_PLACES].tolist():
-        raise wrong_length(found[wrong[0]], vector, [locate(row, vector.name, vector.index) for row in wrong])
-
-
 def extension_of(field: pa.Field) -> tuple[str, bytes]:
     """The name and the parameters of an extension type. They are in the metadata unless Python has registered it."""
     kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
@@ -149,7 +138,7 @@ def extension_of(field: pa.Field) -> tuple[str, bytes]:
     return metadata.get(b"ARROW:extension:name", b"").decode(), metadata.get(b"ARROW:extension:metadata", b"")
 
 
-def storage_of(array: pa.Array) -> pa.Array:
+def _storage_of(array: pa.Array) -> pa.Array:
     return array.storage if isinstance(array, pa.ExtensionArray) else array
 
 
@@ -171,7 +160,7 @@ def texts_of(array: pa.Array, field: pa.Field, *, keep_blanks: bool = False, cod
 
 
 def _plain(array: pa.Array, *, keep_blanks: bool = False) -> Texts:
-    if pa.types.is_integer(array.type) or (keep_blanks and is_text(array.type)):
+    if pa.types.is_integer(array.type) or (keep_blanks and array.type in STRINGS):
         return list(array.cast(pa.large_string()).to_pylist())
     if pa.types.is_floating(array.type):
         return [None if cell is None or math.isnan(cell) else str(cell) for cell in array.to_pylist()]
@@ -189,7 +178,7 @@ def _periods(parameters: str, array: pa.Array) -> Texts:
     """As pandas prints them. A period is stored as the number of its units since 1970."""
     if not (frequency := _FREQUENCY.search(parameters)):
         raise ValueError(f"pandas has no period of {parameters}.")
-    unit, end, array = _UNITS.get(frequency[1], frequency[1]), frequency[2], storage_of(array).cast(pa.int64())
+    unit, end, array = _UNITS.get(frequency[1], frequency[1]), frequency[2], _storage_of(array).cast(pa.int64())
     counts = array.fill_null(0).to_numpy()
     if unit == "Q":
         texts = [f"{1970 + count // 4}Q{count % 4 + 1}" for count in counts.tolist()]
@@ -207,7 +196,32 @@ def _periods(parameters: str, array: pa.Array) -> Texts:
 def _intervals(parameters: str, array: pa.Array) -> Texts:
     opening = "[" if re.search('"(left|both)"', parameters) else "("
     closing = "]" if re.search('"(right|both)"', parameters) else ")"
-    if not pa.types.is_struct((array := storage_of(array)).type):
+    if not pa.types.is_struct((array := _storage_of(array)).type):
         raise ValueError("A pandas interval must have two ends.")
     ends = zip(*map(_plain, array.flatten()), strict=True)
     return [left and re.sub(r"(:\d\d)\.0+\b", r"\1", f"{opening}{left}, {right}{closing}") for left, right in ends]
+
+
+def cell_bytes(array: pa.Array) -> NDArray[np.int64]:
+    """About what each cell takes as text. Dictionaries, views and runs can all repeat a value at no cost."""
+    array = _storage_of(array)
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        codes = np.asarray(array.indices.cast("int64").fill_null(-1))
+        return np.asarray(np.append(cell_bytes(array.dictionary), 0)[codes])
+    if pa.types.is_run_end_encoded(kind):
+        return np.broadcast_to(cell_bytes(array.values).max(initial=0), len(array))
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):  # a view is 16 bytes, the length first
+        lengths = np.frombuffer(array.buffers()[1] or b"", np.int32)[4 * array.offset :: 4][: len(array)]
+        return np.where(array.is_valid().to_numpy(zero_copy_only=False), lengths, 0).astype(np.int64)
+    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return np.asarray(pc.binary_length(array).fill_null(0), np.int64)
+    if pa.types.is_map(kind):
+        return cell_bytes(pa.ListArray.from_arrays(array.offsets, array.values))
+    if isinstance(kind, _LISTS):  # by the mean item. Views may overlap, so flattening them would spell them out
+        is_view = isinstance(kind, pa.ListViewType | pa.LargeListViewType)
+        items = cell_bytes((array.values if is_view else array.flatten())[:_SAMPLE_ITEMS])
+        return np.asarray(pc.list_value_length(array).fill_null(0), np.int64) * int(items.sum() / max(len(items), 1))
+    if pa.types.is_struct(kind):
+        return np.asarray(sum(map(cell_bytes, array.flatten()), np.zeros(len(array), np.int64)))
+    return np.broadcast_to(np.int64(kind.byte_width if pa.types.is_fixed_size_binary(kind) else 8), len(array))

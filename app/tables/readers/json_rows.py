@@ -12,8 +12,7 @@ from app import memory
 from app.errors import InvalidInput, Place, RowError, clip, counted, quote, remedy
 from app.settings import Limits
 from app.tables.readers.cells import read_cells
-from app.tables.readers.json_array import JsonArray
-from app.tables.readers.json_document import JsonMatrix, parse_object
+from app.tables.readers.json_document import JsonArray, JsonMatrix, parse_object
 from app.tables.readers.json_numbers import as_matrix
 from app.tables.readers.matrix import MatrixTable
 from app.tables.readers.text.vectors import check_still_empty, read_vectors, vector_length
@@ -68,9 +67,7 @@ class RowTable(Table):
         form = list if self.keys is None else dict
         for number, row in enumerate(rows):
             if type(row) is not form or (form is list and len(row) != self.width):
-                expected = (
-                    f"an array of {counted(self.width, 'value')}" if form is list else "an object, like the first"
-                )
+                expected = "an object like the first" if form is dict else f"an array of {counted(self.width, 'value')}"
                 found = f"has {counted(len(row), 'value')}, but " if type(row) is form else ""
                 complaint = f"{found}must be {expected}. Use null for a missing value"
                 raise RowError("ragged_row", [Place(number + 1, line_of(number))], complaint)
@@ -102,10 +99,6 @@ class RowTable(Table):
                 remedies = [remedy("Give labels back as text", exact_labels=False)]
                 raise RowError("mixed_label", [place], complaint, remedies=remedies)
         return Block(values, {name: self.texts_of(cells) for name, cells in labels.items()}, locate, typed)
-
-    def needs_exact_labels(self, selected: ColumnSelection) -> bool:
-        is_typed = selected.exact_labels and any(self.columns[at].arrow_type for at in selected.labels.values())
-        return bool(is_typed or (selected.labels and self.context.options.exact_labels))
 
     def texts_of(self, cells: Sequence[Any]) -> list[str | None]:
         keeps_blanks = self.context.options.exact_labels
@@ -147,9 +140,8 @@ class JsonTable(RowTable):
             self.context, self.keys, self.is_text, self.width = context, None, False, data.values.shape[1]
             self.columns = _columns_of_matrix(data, names, context)
         elif isinstance(rows := self._rows, JsonArray):
-            super().__init__(
-                rows[next(rows.pieces(size=_SAMPLE_BYTES, most=SAMPLE_ROWS))], context, names, [*rows.keys]
-            )
+            sample = next(rows.pieces(size=_SAMPLE_BYTES, most=SAMPLE_ROWS))
+            super().__init__(rows[sample], context, names, list(rows.keys))
         else:
             super().__init__(rows, context, names, [])
         labels = _labels(upload.members, self.row_count)
@@ -165,9 +157,10 @@ class JsonTable(RowTable):
         check_cells_sent(self.row_count * width, self._size, CELLS_PER_BYTE)
         # A label among the numbers needs the rows, since the matrix no longer knows how it was typed.
         inner = [place for place in (*selected.labels.values(), *selected.empty.values()) if place < self.width]
-        needs_rows = selected.vector or self.needs_exact_labels(selected)
+        is_typed = selected.exact_labels and any(self.columns[at].arrow_type for at in selected.labels.values())
+        needs_rows = selected.vector or is_typed or (selected.labels and self.context.options.exact_labels)
         if matrix is not None and not needs_rows and (not inner or np.isnan(matrix[:, inner]).all()):
-            return MatrixTable(self.columns, len(matrix), lambda i, j: matrix[i:j], self._labels).blocks(selected)
+            return MatrixTable(self.columns, len(matrix), matrix.__getitem__, self._labels).blocks(selected)
         step = replace(selected, growth=selected.growth * 8).block_rows(width)
         spans = (slice(start, start + step) for start in range(0, self.row_count, step))
         pieces = rows.pieces(size=BLOCK_BYTES, most=step) if isinstance(rows, JsonArray) else spans
@@ -202,14 +195,12 @@ def _label_type(cells: Sequence[Any], types: set[type]) -> type | None:
     return kind if types and kind and _fits(largest, kind) else None
 
 
-def _is_exact(number: float) -> bool:
-    return number.is_integer() and abs(number) <= 2**53
-
-
 def _fits(cell: Any, kind: type) -> bool:
     if type(cell) is int and kind is not bool:
         return -(2**63) <= cell < 2**63 if kind is int else abs(cell) <= 2**53
-    return cell is None or type(cell) is kind or (kind is int and type(cell) is float and _is_exact(cell))
+    if type(cell) is float and kind is int:
+        return cell.is_integer() and abs(cell) <= 2**53
+    return cell is None or type(cell) is kind
 
 
 def _columns_of_matrix(matrix: JsonMatrix, names: list[str], context: ReadContext) -> list[Column]:

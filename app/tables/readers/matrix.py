@@ -1,67 +1,60 @@
-"""A table whose numbers are already an array."""
+"""A table whose numbers are already an array, dense or sparse."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app import memory
-from app.errors import InvalidInput, Notice, Place, clip, listing
-from app.tables.names import Names
+from app.errors import InvalidInput, Place, clip, listing, remedy
+from app.settings import Limits
 from app.tables.readers.values import as_text
-from app.tables.table import Block, Column, ColumnSelection, Labels, ReadContext, Section, Table
+from app.tables.table import Block, Column, ColumnSelection, Labels, Section, Table
 
-UNNAMED = Column(None, "number")
+_BLOCK_ENTRIES = 1 << 21
+# A product goes through a block by columns, and reaches into its rows' scores at random. The scores of the fewer rows
+# stay in the cache; a table that is very sparse needs more, to repay the work that each block does on every column.
+_BLOCK_ROWS = 1 << 12, 1 << 14
+_COLUMN_ENTRIES = 16
+_CELLS_PER_ENTRY = 10_000  # work must follow the entries that were sent, and not the shape that a header claims
+
+FILL_ZERO = remedy("Count an absent cell as 0", pivot_fill=0)
+
+ReadRows = Callable[[slice], Any]  # gives a dense array, or a CSC array of float64
 
 
+@dataclass(eq=False)
 class MatrixTable(Table):
-    """`rows(start, stop)` gives the first columns, and `labels` holds the cells of the rest.
-
-    `wait_for(stop)` returns once the rows before `stop` can be had.
-    """
-
-    row_count: int
-
-    def __init__(
-        self,
-        columns: list[Column],
-        row_count: int,
-        rows: Callable[[int, int], NDArray[Any]],
-        labels: Sequence[Any] = (),
-        wait_for: Callable[[int], None] = lambda _: None,
-    ) -> None:
-        self.columns = columns
-        self.row_count = row_count
-        self._rows = rows
-        self._labels = labels
-        self._wait_for = wait_for
-        self.typed_labels: dict[int, Sequence[Any]] = {}  # for the labels that have an `arrow_type`
-        self._width = len(columns) - len(labels)
+    columns: list[Column]
+    row_count: int = field()  # which has no default here
+    rows: ReadRows  # of the first columns
+    labels: Sequence[Any] = ()  # the cells of the other columns
+    wait_for: Callable[[int], None] = lambda _: None  # returns once that many rows can be had
+    typed_labels: dict[int, Any] = field(default_factory=dict)  # for the labels that have an `arrow_type`
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        picked, step = self.picked_by(selected), selected.block_rows(self._width)
-        for start in range(0, self.row_count, step):
-            self._wait_for(start + step)
-            yield partial(self._read, selected, picked, start, min(start + step, self.row_count))
+        step = selected.block_rows(len(self.columns) - len(self.labels))
+        return self._blocks(selected, self.rows, [*range(0, self.row_count, step), self.row_count])
 
-    def picked_by(self, selected: ColumnSelection) -> list[int] | None:
-        """The features' places, or None if they are all the columns in order."""
-        places = list(selected.features.values())
-        if names := [name for name, place in selected.features.items() if place >= self._width]:
+    def _blocks(self, selected: ColumnSelection, rows: ReadRows, cuts: Iterable[int]) -> Iterator[Callable[[], Block]]:
+        places, width = list(selected.features.values()), len(self.columns) - len(self.labels)
+        if names := [name for name, place in selected.features.items() if place >= width]:
             detail = f"A label cannot be analysed. Put {listing(names)} among the data."
             raise InvalidInput("not_a_number", detail, columns=names)
-        return None if places == list(range(self._width)) else places
+        picked = None if places == list(range(width)) else places  # None saves a copy
+        for start, stop in pairwise(cuts):
+            self.wait_for(stop)
+            yield partial(self._block, selected, picked, rows, slice(start, stop))
 
-    def block_of(self, selected: ColumnSelection, picked: list[int] | None, start: int, rows: Any) -> Block:
-        """`rows` are dense, or a CSC array of float64."""
-        span = slice(start, start + rows.shape[0])
+    def _block(self, selected: ColumnSelection, picked: list[int] | None, read_rows: ReadRows, span: slice) -> Block:
+        rows = read_rows(span)
 
         def cells(index: int) -> Sequence[Any]:
-            if index >= self._width:
-                return list(self._labels[index - self._width][span])
+            if index >= rows.shape[1]:
+                return list(self.labels[index - rows.shape[1]][span])
             column = rows[:, index] if isinstance(rows, np.ndarray) else rows[:, [index]].toarray()[:, 0]
             return [None if math.isnan(cell) else cell for cell in column.tolist()]
 
@@ -74,41 +67,38 @@ class MatrixTable(Table):
         typed = {name: self.typed_labels[at][span] for name, at in selected.labels.items() if at in self.typed_labels}
         return Block(values, labels, locate, typed)
 
-    def _read(self, selected: ColumnSelection, picked: list[int] | None, start: int, stop: int) -> Block:
-        return self.block_of(selected, picked, start, self._rows(start, stop))
 
+class SparseTable(MatrixTable):
+    def __init__(
+        self, matrix: Any, limits: Limits, columns: list[Column], labels: Sequence[Any] = (), fill: float = 0
+    ) -> None:
+        """`matrix` is a CSR array of float64, whose absent entries stand for `fill`."""
+        super().__init__(columns, matrix.shape[0], self._filled_out, labels)
+        self.matrix, self.fill, self._limits = matrix, fill, limits
+        self.is_sparse = fill == 0 and bool(np.isfinite(matrix.data).all())
 
-def flipped(table: Table, context: ReadContext) -> Table:
-    """A typed table with its rows as columns. Its first label column names them, and its own names become `index`."""
-    old = Names(table.columns)
-    marked = [index for index, column in enumerate(table.columns) if column.is_label or index in old.saved_indexes]
-    texts = [index for index, column in enumerate(table.columns) if column.kind in ("text", "vector")]
-    labels = list(dict.fromkeys([0, *marked, *texts] if 0 in texts else [*marked, *texts]))
-    features = old.require([name for index, name in enumerate(old.all) if index not in labels], "The table")
-    if not (width := len(features)):
-        raise InvalidInput("no_rows", "The table has only labels, so once flipped it has no rows.")
-    selected = ColumnSelection(features, {"name": labels[0]} if labels else {})
-    _check_flip(table.row_count or 0, width, context)
-    parts = []
-    names: list[str | None] = []
-    for read in table.blocks(selected):
-        block = read()
-        parts.append(block.values)
-        names += next(iter(block.labels.values()), [None] * len(block.values))
-        _check_flip(len(names), width, context)
-    matrix = np.concatenate(parts or [np.empty((0, width))]).T
-    columns = [Column(name or None, "number") for name in names]
-    index = [] if old.unnamed else [list(features)]
-    columns += [Column("index", "text", is_label=True) for _ in index]
-    result = MatrixTable(columns, width, lambda start, stop: matrix[start:stop], index)
-    result.notices = table.notices
-    if annotations := [old.all[place] for place in labels[1:] if place not in old.saved_indexes]:
-        message = f"Left out {listing(annotations)} before flipping the table, as annotations: they hold text."
-        result.notices = [*table.notices, Notice("annotation_columns", message, annotations)]
-    return result
+    def _filled_out(self, span: slice) -> Any:
+        if self.fill == 0:
+            return self.matrix[span].toarray()
+        entries = self.matrix[span].tocoo()
+        rows = np.full(entries.shape, self.fill, np.float64)
+        rows[entries.row, entries.col] = entries.data
+        return rows
 
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        if selected.sparse and self.is_sparse:
+            return self._blocks(selected, lambda span: self.matrix[span].tocsc(), self._cuts())
+        if (cells := self.row_count * len(self.columns)) > _CELLS_PER_ENTRY * self.matrix.nnz:
+            what = f"Filling out {self.matrix.nnz:,} stored entries to {cells:,} cells"
+            advice = "Use the truncated solver, which keeps zeros sparse"
+            self._limits.check("max_cells", cells, what, advice, [FILL_ZERO] if math.isnan(self.fill) else [])
+        return super().blocks(selected)
 
-def _check_flip(rows: int, columns: int, context: ReadContext) -> None:
-    context.limits.check("max_cells", rows * columns, "A table to transpose")
-    context.limits.check("max_columns", rows, "The number of rows to transpose")
-    memory.reserve(16 * rows * columns, "A table to transpose")
+    def _cuts(self) -> Iterator[int]:
+        starts = self.matrix.indptr
+        rows = int(np.clip(_COLUMN_ENTRIES * len(self.columns) * self.row_count / max(starts[-1], 1), *_BLOCK_ROWS))
+        rows = math.ceil(self.row_count / math.ceil(self.row_count / rows))  # equal, so that threads end together
+        yield (cut := 0)
+        while cut < self.row_count:
+            full = int(np.searchsorted(starts, min(int(starts[cut]) + _BLOCK_ENTRIES, starts[-1]), "right")) - 1
+            yield (cut := min(max(full, cut + 1), cut + rows))

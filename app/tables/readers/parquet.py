@@ -11,10 +11,10 @@ from itertools import accumulate, pairwise
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from app.tables.readers.arrow_sizes import cell_bytes
-from app.tables.readers.batches import BatchTable, arrow_errors
+from app.tables.readers.arrow import BatchTable
+from app.tables.readers.arrow_cells import cell_bytes
 from app.tables.source import release_pages
-from app.tables.table import ReadContext, Section
+from app.tables.table import ReadContext, Section, reading_errors
 from app.tables.upload import Upload
 
 _SMALL_CHUNK_BYTES = 4 << 20
@@ -30,16 +30,16 @@ class ParquetTable(BatchTable):
 
     def __init__(self, upload: Upload, context: ReadContext) -> None:
         self._source = source = upload.source
-        self.size = source.size
+        self.size, self.context = source.size, context
         self._view = source.view() if source.is_spooled else b""  # which saves two copies of every page
-        with arrow_errors(self.title):
+        with reading_errors(self.title):
             self._file = _open(source.open(), buffer_size=1)
             metadata, schema = self._file.metadata, self._file.schema_arrow
             self._groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
             # A leaf is a column as Parquet stores it. A nested column has several.
             self._leaves = [range(*span) for span in pairwise(accumulate(map(_leaves, schema.types), initial=0))]
             rows, inflated = sum(g.num_rows for g in self._groups), sum(g.total_byte_size for g in self._groups)
-            super().__init__(schema, rows, inflated, context)
+            super().__init__(schema, rows, inflated)
 
     def sections(self, size: int) -> list[Section]:
         sections, start, first_row, rows = [], 0, 0, 0
@@ -87,7 +87,7 @@ class ParquetTable(BatchTable):
         return [(place, leaf, self._groups[group].column(leaf)) for leaf, place in leaves.items()]
 
     def _reader(self, coded: list[int], leaves: int) -> pq.ParquetReader:
-        file = pa.BufferReader(self._view) if self._view else self._source.cursor()
+        file = pa.BufferReader(self._view) if self._view else self._source.open().detach()  # pyarrow buffers it
         buffer = 0 if self._view else min(max((16 << 20) // leaves, 1 << 12), 1 << 20)
         return _open(file, metadata=self._file.metadata, read_dictionary=coded, buffer_size=buffer).reader
 

@@ -6,7 +6,6 @@ from itertools import pairwise
 
 from app.cancellation import check_cancelled
 from app.errors import RowError
-from app.tables.arriving import StartAgain
 from app.tables.readers.text.cutting import line_at, pieces
 from app.tables.readers.text.footer import end_of_content, last_lines
 from app.tables.readers.text.layout import detect_layout
@@ -14,7 +13,7 @@ from app.tables.readers.text.line_table import LineTable
 from app.tables.readers.text.lines import records
 from app.tables.readers.text.piece import Piece
 from app.tables.readers.text.sample import take_sample
-from app.tables.source import Source
+from app.tables.source import Source, StartAgain
 from app.tables.table import Block, ColumnSelection, ReadContext, Section
 
 

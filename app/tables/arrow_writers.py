@@ -1,9 +1,7 @@
 """Answers as Parquet and as an Arrow stream."""
 
-import contextlib
 import io
-from collections.abc import Iterator
-from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ import pyarrow.parquet as pq
 from app.core.arrays import Matrix
 from app.errors import InvalidInput, clip, remedy
 from app.tables.source import Spool
-from app.tables.writers.writer import Answer, Heading, Rows, Writer
+from app.tables.writers import Answer, Heading, Rows, Writer
 
 _TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _ROW_GROUP_BYTES = 8 << 20
@@ -22,13 +20,20 @@ _ROW_GROUP_BYTES = 8 << 20
 class ArrowWriter(Writer):
     def __init__(self, heading: Heading, spool: Spool) -> None:
         super().__init__(heading, spool)
-        self._schema = _schema_of(heading)
+        number = pa.from_numpy_dtype(heading.dtype)
+        labels = [_field(name, heading.label_types.get(name, str)) for name in heading.labels]
+        if heading.vector:
+            numbers = [(heading.vector, pa.list_(number, len(heading.numbers)))]
+        else:
+            numbers = [(name, number) for name in heading.numbers]
+        extras = [_field(name, kind) for name, kind in heading.extras.items()]
+        metadata = {"pca_model_id": heading.model_id} if heading.model_id else None
+        self._schema = pa.schema([*labels, *numbers, *extras], metadata)
         self._sink = io.BytesIO()  # not the spool, since an abandoned writer adds its footer long after that is gone
-        self._file = self._open()
 
     def encode(self, rows: Rows) -> pa.RecordBatch:
         # Parquet's text is read as codes into a dictionary, and spelled out only here, once its size is checked.
-        cells = rows.labels | {name: _taken(rows.typed_labels[name], rows.sources) for name in self.heading.label_types}
+        cells = rows.labels | {name: rows.typed_labels[name] for name in self.heading.label_types}
         labels = [pa.array(column, field.type) for column, field in zip(cells.values(), self._schema, strict=False)]
         if self.heading.vector:
             numbers = [_vectors(rows.values)]
@@ -36,10 +41,8 @@ class ArrowWriter(Writer):
             # `from_pandas` is pyarrow's name for "NaN means null". It costs a slow pass, so it is asked only if needed.
             has_gaps = bool(np.isnan(rows.values).any())
             numbers = [pa.array(column, from_pandas=has_gaps) for column in np.ascontiguousarray(rows.values.T)]
-        kinds = self.heading.extras.values()
-        extras = [
-            pa.array(cells, _TYPES[kind], from_pandas=True) for cells, kind in zip(rows.extras(), kinds, strict=True)
-        ]
+        kinds = [_TYPES[kind] for kind in self.heading.extras.values()]
+        extras = [pa.array(cells, kind, from_pandas=True) for cells, kind in zip(rows.extras(), kinds, strict=True)]
         return pa.RecordBatch.from_arrays([*labels, *numbers, *extras], schema=self._schema)
 
     def append(self, encoded: pa.RecordBatch) -> None:
@@ -52,14 +55,14 @@ class ArrowWriter(Writer):
         self._file.close()
         return Answer(self._spool, [range(self._spool.size), self._sink.getvalue()])
 
-    def _open(self) -> Any:
+    @cached_property
+    def _file(self) -> Any:
         return pa.ipc.new_stream(self._sink, self._schema)
 
 
 class ParquetWriter(ArrowWriter):
     def __init__(self, heading: Heading, spool: Spool) -> None:
-        label_types = {name: _without_views(_field(name, kind)) for name, kind in heading.label_types.items()}
-        super().__init__(replace(heading, label_types=label_types), spool)
+        super().__init__(heading, spool)
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_bytes = 0
 
@@ -70,62 +73,39 @@ class ParquetWriter(ArrowWriter):
             self._write_row_group()
 
     def finish(self, head: dict[str, Any], tail: dict[str, Any]) -> Answer:
-        self._write_row_group()
+        if self._waiting or not self._spool.size:
+            self._write_row_group()
         return super().finish(head, tail)
 
-    def _open(self) -> pq.ParquetWriter:
-        with _refusing_other_types():
-            return pq.ParquetWriter(self._sink, self._schema, use_dictionary=list(self.heading.labels))
+    @cached_property
+    def _file(self) -> pq.ParquetWriter:
+        return pq.ParquetWriter(self._sink, self._schema, use_dictionary=list(self.heading.labels))
 
     def _write_row_group(self) -> None:
-        if self._waiting:
-            with _refusing_other_types():
-                super().append(pa.Table.from_batches(self._waiting))
+        try:
+            super().append(pa.Table.from_batches(self._waiting, self._schema))
+        except pa.ArrowNotImplementedError as error:
+            remedies = [remedy("Answer as Arrow", format="arrow"), remedy("Give labels as text", exact_labels=False)]
+            detail = f"Parquet cannot hold a label's type ({clip(str(error), 200)})."
+            raise InvalidInput("conflicting_options", detail, remedies=remedies) from None
         self._waiting, self._waiting_bytes = [], 0
 
 
-@contextlib.contextmanager
-def _refusing_other_types() -> Iterator[None]:
+def joined(parts: list[Any], kind: pa.Field | type) -> pa.Array | None:
+    """A typed label's cells from several blocks. None if their categories together outgrow the type."""
     try:
-        yield
-    except pa.ArrowNotImplementedError as error:
-        remedies = [remedy("Answer as Arrow", format="arrow"), remedy("Give labels as text", exact_labels=False)]
-        detail = f"Parquet cannot hold a label's type ({clip(str(error), 200)})."
-        raise InvalidInput("conflicting_options", detail, remedies=remedies) from None
-
-
-def _schema_of(heading: Heading) -> pa.Schema:
-    number = pa.from_numpy_dtype(heading.dtype)
-    labels = [_field(name, heading.label_types.get(name, str)) for name in heading.labels]
-    if heading.vector:
-        numbers = [(heading.vector, pa.list_(number, len(heading.numbers)))]
-    else:
-        numbers = [(name, number) for name in heading.numbers]
-    extras = [_field(name, kind) for name, kind in heading.extras.items()]
-    return pa.schema([*labels, *numbers, *extras], {"pca_model_id": heading.model_id} if heading.model_id else None)
+        return pa.concat_arrays([pa.array(part, _field("", kind).type) for part in parts])
+    except pa.ArrowInvalid:
+        return None
 
 
 def _field(name: str, kind: pa.Field | type) -> pa.Field:
-    return pa.field(name, _TYPES[kind]) if isinstance(kind, type) else kind.with_name(name)
-
-
-def _without_views(field: pa.Field) -> pa.Field:
     """Polars' categories are a dictionary of string views, which pyarrow cannot write to Parquet."""
-    kind = field.type
-    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
-        return field.with_type(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
-    return field
-
-
-def _taken(cells: pa.Array | list[Any], places: list[int] | None) -> pa.Array | list[Any]:
-    if places is None:
-        return cells
-    if isinstance(cells, list):
-        return [cells[place] for place in places]
-    try:
-        return cells.take(pa.array(places, pa.int64()))
-    except pa.ArrowNotImplementedError:  # string views
-        return pa.concat_arrays([cells[:0], *(cells[place : place + 1] for place in places)])
+    if isinstance(kind, type):
+        return pa.field(name, _TYPES[kind])
+    if pa.types.is_dictionary(kind.type) and kind.type.value_type == pa.string_view():
+        kind = kind.with_type(pa.dictionary(kind.type.index_type, pa.large_string(), kind.type.ordered))
+    return kind.with_name(name)
 
 
 def _vectors(values: Matrix) -> pa.FixedSizeListArray:
