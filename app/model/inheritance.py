@@ -84,7 +84,7 @@ def with_count_for_rotation(draft: Draft) -> Draft:
         return draft
     # Parallel analysis simulates centred, independent columns.
     rule = "parallel" if spec.center and not spec.categories else "broken_stick"
-    message = f"No count was chosen for the rotation, so it is that of selection={rule}."
+    message = f"No count was chosen for the rotation, so the {rule.replace('_', ' ')} rule chose it."
     spec = spec.model_copy(update={"variance_threshold": None, "selection": rule})
     return replace(draft, spec=spec).warned(Notice("count_chosen", message))
 
