@@ -32,11 +32,16 @@ _FAR = 1e100  # scaled values are clipped to this, so that their squares are fin
 
 
 @dataclass(frozen=True, eq=False)
-class _Frame:
+class Screen:
+    """Until its cut-offs are set, it flags nothing."""
+
     centre: Vector  # (d,)
     scale: Vector  # (d,): infinite for a constant column, which counts for nothing
     skew: Vector  # (d,): Tukey's g, the sd of the logarithm if the column is lognormal
     axes: Matrix  # (d, k)
+    score_centre: Vector | float = 0.0  # (k,)
+    score_cutoffs: Vector | float = np.inf  # (k,): the half axes of an ellipsoid
+    residual_cutoff: float = np.inf
 
     def scaled(self, rows: Matrix) -> Matrix:
         with np.errstate(over="ignore"):
@@ -53,17 +58,9 @@ class _Frame:
         z -= scores @ self.axes.T
         return scores, np.sqrt(np.einsum("ij,ij->i", z, z))
 
-
-@dataclass(frozen=True, eq=False)
-class Screen:
-    frame: _Frame
-    score_centre: Vector  # (k,)
-    score_cutoffs: Vector  # (k,): the half axes of an ellipsoid
-    residual_cutoff: float
-
     def distances(self, rows: Matrix) -> tuple[Vector, Vector]:
         """Each row's distance along the axes and from them, in units of the cut-offs. NaN if it is incomplete."""
-        scores, residuals = self.frame.split(rows)
+        scores, residuals = self.split(rows)
         along = np.linalg.norm((scores - self.score_centre) / self.score_cutoffs, axis=1)
         return along, residuals / self.residual_cutoff
 
@@ -75,20 +72,19 @@ def fit_screen(sample: Matrix) -> Screen:
     """From complete rows, (n, d), of which most are normal. It suits both those rows and others like them."""
     count, width = sample.shape
     if count < _FEWEST_ROWS:
-        frame = _Frame(np.zeros(width), np.ones(width), np.zeros(width), np.empty((width, 0)))
-        return Screen(frame, np.empty(0), np.empty(0), np.inf)
+        return Screen(np.zeros(width), np.ones(width), np.zeros(width), np.empty((width, 0)))
     sample = _blur_ties(sample)
     skew = _skew(sample)
     # A cluster of outliers still tilts the axes towards itself, so they are fitted again without the suspects.
-    trusted = ~_with_cutoffs(_fit_frame(sample, skew), sample, _SUSPECT).flags(sample)
-    frame = _fit_frame(sample[trusted], skew)
+    trusted = ~_with_cutoffs(_fit_axes(sample, skew), sample, _SUSPECT).flags(sample)
+    screen = _fit_axes(sample[trusted], skew)
     # A row lies nearer to axes that it helped to fit, so the residuals of other rows are found by cross-validation.
-    folds, rank = np.random.default_rng(0).permutation(count) % _FOLDS, frame.axes.shape[1]
+    folds, rank = np.random.default_rng(0).permutation(count) % _FOLDS, screen.axes.shape[1]
     held_out = [
-        _fit_frame(sample[trusted & (folds != fold)], skew, rank).split(sample[folds == fold])[1]
+        _fit_axes(sample[trusted & (folds != fold)], skew, rank).split(sample[folds == fold])[1]
         for fold in range(_FOLDS)
     ]
-    screen = _with_cutoffs(frame, sample, _ALPHA, np.hstack(held_out))
+    screen = _with_cutoffs(screen, sample, _ALPHA, np.hstack(held_out))
     along, off = map(_end_of_tail, screen.distances(sample))
     return replace(screen, score_cutoffs=screen.score_cutoffs * along, residual_cutoff=screen.residual_cutoff * off)
 
@@ -111,18 +107,18 @@ def _end_of_tail(distances: Vector) -> float:
     return cutoff
 
 
-def _with_cutoffs(frame: _Frame, sample: Matrix, alpha: float, held_out: Vector | None = None) -> Screen:
+def _with_cutoffs(screen: Screen, sample: Matrix, alpha: float, held_out: Vector | None = None) -> Screen:
     """Fisher's F stands for χ² here, and Student's t for the normal, because a few rows give only a rough MAD."""
     from scipy.special import fdtri, stdtrit  # SciPy is slow to load, and most requests never need it
 
-    scores, residuals = frame.split(sample)
+    scores, residuals = screen.split(sample)
     rank, degrees_of_freedom = scores.shape[1], _MAD_EFFICIENCY * (len(sample) - 1)
     centre, sds = _median_and_sd(scores)
     cutoffs = np.maximum(sds, _ROUNDING) * np.sqrt(rank * fdtri(rank, degrees_of_freedom, 1 - alpha))
     both = np.column_stack([residuals, residuals if held_out is None else held_out])
     medians, sds = _median_and_sd(both ** (2 / 3))  # that power of a residual is about normal
     limit = (medians + stdtrit(degrees_of_freedom, 1 - alpha) * sds).max() ** (3 / 2)
-    return Screen(frame, centre, cutoffs, max(float(limit), _ROUNDING))
+    return replace(screen, score_centre=centre, score_cutoffs=cutoffs, residual_cutoff=max(float(limit), _ROUNDING))
 
 
 def screen_of(summary: Summary) -> Screen:
@@ -152,18 +148,18 @@ def _blur_ties(sample: Matrix) -> Matrix:
     return blurred
 
 
-def _fit_frame(sample: Matrix, skew: Vector, rank: int | None = None) -> _Frame:
+def _fit_axes(sample: Matrix, skew: Vector, rank: int | None = None) -> Screen:
     check_cancelled()
     centre, scale = _median_and_sd(sample)
     scale[scale <= 4 * EPSILON * np.abs(centre)] = np.inf
-    frame = _Frame(centre, scale, skew, np.empty(0))
-    z = frame.scaled(sample)
+    screen = Screen(centre, scale, skew, np.empty(0))
+    z = screen.scaled(sample)
     z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), EPSILON)
     values, axes = principal_axes(z)
     if rank is None:
         enough = int(np.searchsorted(np.cumsum(values), _SHARE * values.sum())) + 1
         rank = min(enough, _MOST_AXES, len(sample) // _ROWS_PER_AXIS, _axes_that_generalise(z))
-    return replace(frame, axes=axes[:, :rank].copy())
+    return replace(screen, axes=axes[:, :rank].copy())
 
 
 def _axes_that_generalise(z: Matrix) -> int:

@@ -96,7 +96,7 @@ class PCA:
 
         With `single` the scores are float32, and dense rows are multiplied in float32 once they are centred.
         """
-        projection, bias = (part[..., :n_components] for part in self._projection)
+        projection, bias = self.projection[:, :n_components], self._bias[:n_components]
         if not isinstance(rows, np.ndarray):
             rows, rest = centred_where_full(rows, self.mean)
             scores = rows @ projection - (rest @ projection + bias)
@@ -155,8 +155,8 @@ class PCA:
         return projection if self.rotation is None else projection @ self.rotation
 
     @cached_property
-    def _projection(self) -> tuple[Matrix, Vector]:
-        return self.projection, self.mean_remainder @ self.projection
+    def _bias(self) -> Vector:
+        return self.mean_remainder @ self.projection
 
     @cached_property
     def _single_projection(self) -> tuple[Matrix, Vector] | None:
@@ -164,8 +164,8 @@ class PCA:
         sizes = np.concatenate([self.std[self.varies], self.scale, self._score_units])
         if sizes.min() < 1e-15 or sizes.max() > 1e15 or np.abs(self.mean).max() > 1e30:
             return None
-        projection, bias = self._projection
-        return projection.astype(np.float32), (self.mean - self.mean.astype(np.float32)) @ projection + bias
+        rounding = self.mean - self.mean.astype(np.float32)
+        return self.projection.astype(np.float32), rounding @ self.projection + self._bias
 
 
 def component_names(count: int, prefix: str = "PC") -> list[str]:

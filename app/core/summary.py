@@ -128,19 +128,16 @@ class Summary(ColumnStats):
 
     def embed(self, places: Sequence[int], width: int) -> "Summary":
         """The same rows among `width` columns: these columns at `places`, and 0 in all the others."""
-
-        def widened(values: Matrix) -> Matrix:
-            wider = np.zeros((*values.shape[:-1], width))
-            wider[..., places] = values
-            return wider
-
+        origin, offset = np.zeros((2, width))
+        origin[list(places)], offset[list(places)] = self.origin, self.offset
         if self.count > width:
-            matrix = widened(widened(self.scatter_or_factor).T)
+            matrix = np.zeros((width, width))
+            matrix[np.ix_(places, places)] = self.scatter_or_factor
         else:
             matrix = np.zeros((self.count - 1, width))
             factor = self.scatter_or_factor if self.is_wide else factor_of(self.scatter_or_factor)[0]
             matrix[: len(factor), places] = factor
-        return replace(self, origin=widened(self.origin), offset=widened(self.offset), scatter_or_factor=matrix)
+        return replace(self, origin=origin, offset=offset, scatter_or_factor=matrix)
 
     def about_zero(self) -> "Summary":
         """The same rows for an uncentred fit: the scatter is taken about 0, and the mean is given as 0.

@@ -12,7 +12,6 @@ import numpy as np
 
 from app.core.anomalies import Anomalies, ControlLimits, LeaveOneOut, Statistics, find_anomalies
 from app.core.arrays import Mask, Matrix, Vector
-from app.core.outliers import Screen
 from app.errors import InvalidInput, Notice
 from app.model.encoder import Encoded, Encoder
 from app.model.model import Model
@@ -23,28 +22,12 @@ from app.pipeline.summarise import Summariser
 from app.pipeline.training import summarise_rows, training_encoder
 from app.tables.table import Block, ColumnSelection, Section, Wrapper
 
+Shares = Callable[[Encoded], Vector]  # each row's share of the fit's weight; 0 if the fit dropped it
+
 _SAME = 1e-6  # a constant's relative change that rounding explains, in float32 or in printed digits
 _MANY_ROWS = 100  # for each column, and for no fewer than as many columns: one row then hardly moves the model
-_COMPONENTS = 10
+_COMPONENTS = 10  # whose scores show whether the rows are the fit's own
 _TOLERANCE = 0.05  # in units of 1 ÷ √n. Other rows miss by about 1.4 in each mean, and by 2 in each variance
-
-
-@dataclass(frozen=True, eq=False)
-class OwnRows:
-    """What a fit did with each of its rows."""
-
-    total_weight: float
-    screen: Screen | None
-    filled: bool  # it kept the rows that have missing values
-
-    def shares(self, encoded: Encoded) -> Vector:
-        """(n,): each row's share of the fit's weight; 0 if the fit dropped it."""
-        weights = np.ones(len(encoded.matrix)) if encoded.weights is None else encoded.weights
-        if encoded.gaps is not None and not self.filled:
-            weights = weights * ~encoded.gaps.any(axis=1)
-        if self.screen:
-            weights = weights * ~self.screen.flags(encoded.matrix[:, : encoded.values.shape[1]])
-        return weights / self.total_weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,12 +40,12 @@ class Detector:
     notices: Sequence[Notice]
     watches_constants: bool  # any change in a column that was constant is an alarm
     leave_one_out: LeaveOneOut | None  # None if even the fit's own rows are to be scored as new ones
-    own: OwnRows | None = None
+    own_shares: Shares | None = None  # if the rows are the fit's own
 
     @property
     def held_out(self) -> bool:
         """Whether the rows are the fit's own, so that each is scored by the model of all the others."""
-        return self.own is not None
+        return self.own_shares is not None
 
     @cached_property
     def columns(self) -> list[str]:
@@ -78,10 +61,10 @@ class Detector:
 
     def for_table(self, rows: Uploaded) -> tuple["Detector", Uploaded]:
         """The detector for these rows, which differs if they are the fit's own; and the rows as it must read them."""
-        if not self.may_hold_out(rows.row_count) or not (own := own_rows(rows, self.model)):
+        if not self.may_hold_out(rows.row_count) or not (shares := own_rows(rows, self.model)):
             return self, rows
         scan, encoder = with_weights(rows.scan, self.encoder, self.model)
-        return replace(self, encoder=encoder, own=own), replace(rows, scan=scan)
+        return replace(self, encoder=encoder, own_shares=shares), replace(rows, scan=scan)
 
     def anomalies(self, encoded: Encoded) -> Anomalies:
         return find_anomalies(self.model.pca, encoded.matrix, self.limits, *self._measure(encoded))
@@ -97,8 +80,8 @@ class Detector:
     def _measure(self, encoded: Encoded) -> tuple[Statistics, Mask]:
         """The statistics, and for each of `columns` whether a row holds what the fit never saw."""
         matrix, numeric = encoded.matrix, len(self.encoder.numeric)
-        if self.own and self.leave_one_out:
-            statistics = self.leave_one_out.statistics(matrix, self.own.shares(encoded))
+        if self.own_shares and self.leave_one_out:
+            statistics = self.leave_one_out.statistics(matrix, self.own_shares(encoded))
         else:
             statistics = Statistics.of(self.model.pca, matrix)
         changed = changed_constants(self.model, matrix) if self.watches_constants else np.zeros(matrix.shape, bool)
@@ -147,8 +130,8 @@ class _AsFitted(Wrapper):
         return block if kept.all() else rows_of(block, kept)
 
 
-def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
-    """The fit's own rows give scores with a mean of 0 and the eigenvalues as their variances, and others do not.
+def own_rows(rows: Uploaded, model: Model) -> Shares | None:
+    """None unless the scores have a mean of 0 and the eigenvalues as their variances, as only the fit's own rows do.
 
     The rows go through the fit's own steps again, so that they are weighted, filled and dropped as they were then.
     """
@@ -183,4 +166,13 @@ def own_rows(rows: Uploaded, model: Model) -> OwnRows | None:
         variance = 1 - mean**2 * moments.total_weight / moments.degrees_of_freedom
         errors = [(moments.mean - mean) / np.sqrt(variance), squares / moments.degrees_of_freedom / variance - 1]
     is_own = np.abs(errors).max() < _TOLERANCE / np.sqrt(pca.effective_count)
-    return OwnRows(moments.total_weight, summariser.screen, missing != "drop") if is_own else None
+    return partial(_shares, summariser, moments.total_weight) if is_own else None
+
+
+def _shares(fit: Summariser, total_weight: float, encoded: Encoded) -> Vector:
+    weights = np.ones(len(encoded.matrix)) if encoded.weights is None else encoded.weights
+    if encoded.gaps is not None and fit.encoder.missing == "drop":
+        weights = weights * ~encoded.gaps.any(axis=1)
+    if fit.screen:
+        weights = weights * ~fit.screen.flags(encoded.matrix[:, : encoded.values.shape[1]])
+    return weights / total_weight

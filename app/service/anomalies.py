@@ -30,6 +30,8 @@ from app.tables.writers import AnswerFormat, Heading, Rows
 DEFAULT_RATE = 0.01
 Rate = Annotated[float, Field(ge=1e-15, lt=1)]
 
+_Table = tuple[Heading, Callable[[Detector, Encoded, Labels], Rows]]  # its heading, and how to compute a block
+
 _BLAME = {"column": str, "contribution": float, "deviation": float}
 _FLAT_COLUMNS = {"is_anomaly": bool, "t2_limit": float, "q_limit": float} | {
     f"top{rank}_{name}": kind for rank in range(1, BLAMED_COLUMNS + 1) for name, kind in _BLAME.items()
@@ -105,9 +107,7 @@ class AnomalyRows(Rows):
 
     @property
     def _verdicts(self) -> list[Any]:
-        verdicts = self.found.flagged.astype(object)
-        verdicts[np.isnan(self.found.t2)] = None
-        return list(verdicts)
+        return list(np.where(np.isnan(self.found.t2), np.array(None), self.found.flagged))
 
     @cached_property
     def _blame(self) -> dict[int, list[dict[str, Any]]]:
@@ -131,7 +131,7 @@ def detect_anomalies(
         return AnomalyRows(labels, np.column_stack([found.t2, found.q]), found, detector)
 
     heading = Heading([], ["t2", "q"], _FLAT_COLUMNS, model_id=model.id)
-    result, detector = _write(service, model, upload, options, answer_format, heading, compute)
+    result, detector = _write(service, model, upload, options, answer_format, (heading, compute))
     head = {"model_id": model.id, "false_alarm_rate": detector.false_alarm_rate, "alpha": detector.alpha}
     head |= {"t2_limit": detector.limits.t2, "q_limit": detector.limits.q, "held_out": detector.held_out}
     return replace(result, head=head)
@@ -144,19 +144,14 @@ def get_contributions(
         return Rows(labels, detector.contributions(encoded))
 
     heading = Heading([], model.columns, model_id=model.id)
-    return _write(service, model, upload, options, answer_format, heading, compute)[0]
+    return _write(service, model, upload, options, answer_format, (heading, compute))[0]
 
 
 def _write(
-    service: Service,
-    model: Model,
-    upload: Upload,
-    options: DetectOptions,
-    answer_format: AnswerFormat,
-    heading: Heading,
-    compute: Callable[[Detector, Encoded, Labels], Rows],
+    service: Service, model: Model, upload: Upload, options: DetectOptions, answer_format: AnswerFormat, table: _Table
 ) -> tuple[Result, Detector]:
     """Most tables are new, so the rows are scored as new first. Their count then says if they may be the fit's."""
+    heading, compute = table
     counts: list[int] = []
 
     def written(detector: Detector, rows: Uploaded) -> Result:
