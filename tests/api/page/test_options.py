@@ -80,8 +80,11 @@ def test_a_workbooks_warnings_are_mended_by_their_buttons(visit, server, client)
     assert len(page.scores()) == 180
     expect(page.locator("#download-note")).to_contain_text("totals")
 
-    page.unfold("Gaps and outliers")
-    page.apply({"Scaling": "none", "Also count as missing": ""})
+
+def test_a_warnings_button_replaces_a_setting(drop, client):
+    page = drop(WINE)
+    page.expect_result()
+    page.apply({"Scaling": "none"})
     page.remedy("scaling=standard").click()
     page.expect_result()
     assert page.stored_model(client)["scaling"] == "standard"
