@@ -98,3 +98,21 @@ def scaling(plan):
 
 def _in_process(peer, path, engine):
     return orjson.loads(output_of(bin_of(peer) / "python", "in_process.py", path, engine, COMPONENTS))
+
+
+def route_memory(plan):
+    """The peak of a fresh server that fits a CSV of 100 columns with a target, and then answers each route for it."""
+    routes = "transform", "predict", "anomalies", "contributions", "associations", "recall", "recommend", "report"
+
+    def peak(count):
+        table, options = table_file(count, 100, "csv"), {"target_column": "x100"}
+        with servers.ours() as ours:
+            ours.fit(table, "text/csv", "/v1/fit-transform", format="npy", n_components="", **options).send()
+            model = ours.fit(table, "text/csv", **options).json()
+            for route in routes:
+                ours.request(f"/v1/models/{model['id']}/{route}", table, "text/csv").send()
+            ours.request("/v1/tables/preview", table, "text/csv").send()
+            return ours.peak_mb
+
+    fewer, more = plan.sized(50_000), 10 * plan.sized(50_000)
+    yield Row(f"Eleven routes, {more:,} rows", peak(more), f"ours, {fewer:,}", peak(fewer), "MB", FLAT)
