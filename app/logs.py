@@ -7,6 +7,7 @@ import traceback
 import warnings
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from typing import Any
 
 import orjson
 
@@ -61,7 +62,5 @@ class JsonHandler(logging.Handler):
             log(record.name, record.levelname.lower(), message=record.getMessage())
 
 
-def _log_warning(
-    message: object, category: type[Warning], filename: str, lineno: int, file: object = None, line: object = None
-) -> None:
+def _log_warning(message: object, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any) -> None:
     log("warning", "warning", error=category.__name__, frames=[f"{filename}:{lineno}"])

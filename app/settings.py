@@ -5,24 +5,13 @@ import difflib
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from platformdirs import user_data_path
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    SecretStr,
-    ValidationError,
-    model_validator,
-)
-from pydantic_core import PydanticUseDefault
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic.types import NonNegativeInt, PositiveFloat, PositiveInt
 
 from app.errors import Remedy, TooLarge
 
@@ -30,17 +19,6 @@ MIB = 1 << 20
 
 # What Kubernetes defines for a Service whose name starts with "pca", as NAME=VALUE.
 _SERVICE_LINK = re.compile(r"\w+_(SERVICE_HOST|SERVICE_PORT\w*|PORT_\d+_\w+)=.*|\w+_PORT=(tcp|udp|sctp)://.*")
-
-Limit = Literal[
-    "max_upload_bytes",
-    "max_json_bytes",
-    "max_columns",
-    "max_rank",
-    "max_cells",
-    "max_workbook_bytes",
-    "max_levels",
-    "max_truncated",
-]
 
 
 def _split_commas(value: object) -> object:
@@ -51,12 +29,6 @@ def _prefix(value: str) -> str:
     if not re.fullmatch(r"(/[\w.~-]+)*/?", value, re.ASCII):
         raise ValueError("It must be a path that starts with a slash, such as /pca")
     return value.rstrip("/")
-
-
-def _port(value: object) -> object:
-    if _SERVICE_LINK.fullmatch(f"PCA_PORT={value}"):
-        raise PydanticUseDefault
-    return value
 
 
 def _host_name(value: str) -> str:
@@ -89,10 +61,8 @@ def _usable_memory() -> int:
 _COMMAS = BeforeValidator(_split_commas)
 
 
-class Limits(BaseSettings):
+class Limits(BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
     """How large a table or an answer may be."""
-
-    model_config = SettingsConfigDict(env_prefix="PCA_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True)
 
     max_upload_bytes: PositiveInt = 4096 * MIB
     max_json_bytes: PositiveInt = 128 * MIB
@@ -104,16 +74,16 @@ class Limits(BaseSettings):
     max_truncated: PositiveInt = 500
 
     def check(
-        self, limit: Limit, amount: int, what: str, advice: str = "Use less data", remedies: Iterable[Remedy] = ()
+        self, limit: str, amount: int, what: str, advice: str = "Use less data", remedies: Iterable[Remedy] = ()
     ) -> None:
         if amount > (most := getattr(self, limit)):
             detail = f"{what} is past PCA_{limit.upper()}, which is {most:,}. {advice}, or raise that setting."
             raise TooLarge(limit, detail, remedies=remedies)
 
 
-class Settings(Limits):
+class Settings(Limits, frozen=True):
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535), BeforeValidator(_port)] = 8000
+    port: int = Field(default=8000, ge=0, le=65535)
     root_path: Annotated[str, AfterValidator(_prefix)] = ""
     workers: PositiveInt = 1
     data_dir: Path = Field(default_factory=lambda: user_data_path("pca-service"))
@@ -122,11 +92,11 @@ class Settings(Limits):
     cache_bytes: NonNegativeInt = 256 * MIB
     sweep_seconds: PositiveFloat = 60
 
-    api_keys: Annotated[list[SecretStr], NoDecode, _COMMAS] = []
-    read_only_api_keys: Annotated[list[SecretStr], NoDecode, _COMMAS] = []
+    api_keys: Annotated[list[SecretStr], _COMMAS] = []
+    read_only_api_keys: Annotated[list[SecretStr], _COMMAS] = []
     allow_anonymous: bool = False
-    allowed_hosts: Annotated[list[Annotated[str, AfterValidator(_host_name)]], NoDecode, _COMMAS] = []
-    cors_origins: Annotated[list[Annotated[str, AfterValidator(_origin)]], NoDecode, _COMMAS] = []
+    allowed_hosts: Annotated[list[Annotated[str, AfterValidator(_host_name)]], _COMMAS] = []
+    cors_origins: Annotated[list[Annotated[str, AfterValidator(_origin)]], _COMMAS] = []
 
     threads: PositiveInt = Field(default_factory=_usable_cores)
     max_active: PositiveInt = 4
@@ -135,7 +105,7 @@ class Settings(Limits):
     body_timeout_seconds: PositiveFloat = 30
     access_log: bool = True
 
-    job_roots: Annotated[list[str], NoDecode, _COMMAS] = []
+    job_roots: Annotated[list[str], _COMMAS] = []
     job_part_bytes: PositiveInt = 64 * MIB
     job_timeout_seconds: PositiveFloat = 15
     dask_scheduler: str | None = None
@@ -162,9 +132,16 @@ class Settings(Limits):
 
 def read_settings(*, checks_spelling: bool = True, **given: Any) -> Settings:
     """The environment's settings, but for those given. Exits if any is bad, with a message that shows no value."""
-    faults = [f"{name} is not a setting. Did you mean {meant}?" for name, meant in _misspelt() if checks_spelling]
+    values, faults = {}, []
+    for variable, value in os.environ.items():
+        if not (value and re.match("(?i)PCA[_-]", variable)) or _SERVICE_LINK.fullmatch(f"{variable}={value}"):
+            continue
+        if (name := variable.lower().removeprefix("pca_")) in Settings.model_fields:
+            values[name] = value
+        elif checks_spelling and (meant := _nearest_setting(variable)):
+            faults.append(f"{variable} is not a setting. Did you mean {meant}?")
     try:
-        settings = Settings(**given)
+        settings = Settings(**(values | given))
     except ValidationError as error:
         for fault in error.errors():
             name = f"PCA_{str(fault['loc'][0]).upper()}: " if fault["loc"] else ""
@@ -174,13 +151,8 @@ def read_settings(*, checks_spelling: bool = True, **given: Any) -> Settings:
     return settings
 
 
-def _misspelt() -> Iterator[tuple[str, str]]:
-    """Each PCA_* variable that is nearly a setting, and that setting. Other programs may use other such names."""
-    settings = [name.upper() for name in Settings.model_fields]
-    spellings = {text: name for name in settings for text in (name, re.sub("_(BYTES|SECONDS)$", "", name))}
-    for variable, value in os.environ.items():
-        prefix, _, name = variable.upper().replace("-", "_").partition("_")
-        is_setting = variable.upper().removeprefix("PCA_") in settings
-        if prefix == "PCA" and value and not is_setting and not _SERVICE_LINK.fullmatch(f"{variable}={value}"):
-            for near in difflib.get_close_matches(name, spellings, n=1, cutoff=0.7):
-                yield variable, f"PCA_{spellings[near]}"
+def _nearest_setting(variable: str) -> str | None:
+    """None if it is like no setting, since other programs may have PCA_* variables of their own."""
+    spellings = {text: name for name in Settings.model_fields for text in (name, re.sub("_(bytes|seconds)$", "", name))}
+    near = difflib.get_close_matches(variable[4:].lower().replace("-", "_"), spellings, n=1, cutoff=0.7)
+    return f"PCA_{spellings[near[0]].upper()}" if near else None

@@ -90,6 +90,20 @@ def test_a_refusal_gives_remedies_as_flags_that_work(folder):
     assert fit("-", *shlex.split(message.splitlines()[1].rpartition(": ")[2]), table=GAPS)[0] == 0
 
 
+def test_a_refusal_gives_no_remedy_that_conflicts_with_a_flag():
+    assert "--n-components 10" in fit("wine.csv", "--solver", "truncated")[2]
+    status, _, message = fit("wine.csv", "--solver", "truncated", "--variance-threshold", "0.95")
+    assert (status, "--n-components" in message) == (2, False)
+
+
+def test_a_fit_without_a_report_imports_neither_the_report_nor_the_server(monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    status, _, listed = fit("wine.csv", "--scores", "out.csv")
+    imported = {line.split()[-1] for line in listed.splitlines()}
+    assert (status, "numpy" in imported) == (0, True)
+    assert not imported & {"jinja2", "matplotlib", "fastapi", "uvicorn", "app.service.pictures"}
+
+
 def test_a_late_failure_keeps_no_model_and_leaves_old_output_alone(folder):
     (folder / "out.csv").write_text("old")
     status, _, message = fit("wine.csv", "--scores", "out.csv", "--report", "out.html", "--color-by", "nothing")

@@ -3,10 +3,9 @@
 import contextlib
 import multiprocessing
 import os
-import pkgutil
 import signal
 import threading
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from functools import cache, lru_cache, partial
 
 from fastapi import FastAPI
@@ -16,20 +15,17 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.api import routes
 from app.api.http.access import Access
 from app.api.http.endpoint import Endpoint
 from app.api.http.openapi import describe
-from app.api.http.operations import Router
+from app.api.http.operations import Operation
 from app.api.http.problems import answer_errors, no_route
 from app.api.http.telemetry import observe
+from app.api.routes import aliases, applying, insight, jobs, models, site
 from app.service.context import Service, open_service
 from app.settings import Settings
 
-# Each module of `routes` has a router. These lead the document, and the rest follow by name.
-_FIRST = "models", "applying", "insight", "pictures", "monitoring", "lineage"
-_MODULES = dict.fromkeys([*_FIRST, *(module.name for module in pkgutil.iter_modules(routes.__path__))])
-ROUTERS: list[Router] = [pkgutil.resolve_name(f"{routes.__name__}.{name}:router") for name in _MODULES]
+ROUTERS = [module.router for module in (models, applying, insight, aliases, jobs, site)] + [insight.picture_router]
 # Those that a page of another origin may read.
 _ANSWER_HEADERS = (
     "ETag Idempotent-Replayed Location PCA-Model-Id PCA-Warning-Details PCA-Warnings Retry-After Server-Timing "
@@ -55,16 +51,11 @@ def create_app(settings: Settings) -> FastAPI:
         exception_handlers={HTTPException: no_route},
     )
     app.openapi = cache(partial(describe, ROUTERS))  # type: ignore[method-assign]
-    declared = [route for router in ROUTERS for route in router.routes]
-    bound = [
-        (operation, Route(path, Endpoint(path, operation, handler), methods=[operation.method], name=operation.id))
-        for operation, handler in declared
-        for path in operation.paths
-    ]
-    app.router.routes[:0] = [route for _, route in bound]
-    app.add_middleware(_directly, quick=[route for operation, route in bound if operation.work == "by_size"])
-    public = ["/docs", "/openapi.json", *(operation.path for operation, _ in declared if operation.access == "public")]
-    app.add_middleware(Access, settings=settings, public_paths=public, public_folders=("/docs/static/",))
+    operations = [operation for router in ROUTERS for operation in router.operations]
+    app.router.routes[:0] = _routes(operations)
+    app.add_middleware(_directly, quick=_routes(operation for operation in operations if operation.work == "by_size"))
+    public_paths = [operation.path for operation in operations if operation.access == "public"]
+    app.add_middleware(Access, settings=settings, public_paths=public_paths)
     app.add_middleware(answer_errors)
     if settings.cors_origins:
         origins, exposed = settings.cors_origins, _ANSWER_HEADERS.split()
@@ -73,6 +64,10 @@ def create_app(settings: Settings) -> FastAPI:
     if settings.root_path:
         app.add_middleware(_under_root_path, root=settings.root_path)
     return app
+
+
+def _routes(operations: Iterable[Operation]) -> list[Route]:
+    return [Route(path, Endpoint(path, each), methods=[each.method]) for each in operations for path in each.paths]
 
 
 def _end_with_parent() -> None:

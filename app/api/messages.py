@@ -29,10 +29,6 @@ class Notice:
     remedies: list[Remedy]
 
 
-def remedies_of(remedies: Sequence[errors.Remedy]) -> list[Remedy]:
-    return [Remedy(remedy.description, urlencode(remedy.options, safe=",:")) for remedy in remedies]
-
-
 def with_remedies(cause: str, remedies: Sequence[errors.Remedy]) -> str:
     """For a person who reads only the sentence."""
     worded = (
@@ -43,8 +39,10 @@ def with_remedies(cause: str, remedies: Sequence[errors.Remedy]) -> str:
 
 
 def worded(value: Any) -> Any:
-    """What JSON holds for a dataclass, so that a warning is worded for HTTP wherever it lies."""
-    if not isinstance(value, errors.Notice):
-        return vars(value)
-    message = with_remedies(value.message, value.remedies)
-    return Notice(value.code, message, value.message, list(value.columns), remedies_of(value.remedies))
+    """What JSON holds for a dataclass, so that a warning or a remedy is worded for HTTP wherever it lies."""
+    if isinstance(value, errors.Remedy):
+        return Remedy(value.description, urlencode(value.options, safe=",:"))
+    if isinstance(value, errors.Notice):
+        message = with_remedies(value.message, value.remedies)
+        return Notice(value.code, message, value.message, list(value.columns), list(map(worded, value.remedies)))
+    return vars(value)

@@ -1,16 +1,36 @@
-"""The JSON answers, but for those that a use case gives ready made."""
+"""The JSON answers, but for those that a use case gives ready made, and the paging that every list has."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, make_dataclass
+from itertools import islice
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from app.api.messages import Remedy
-from app.errors import Notice, Place
+from app.errors import Notice, Place, Remedy
 from app.model.metadata import Metadata
 from app.model.model import LISTED_OPTIONS, SHOWN_OPTIONS, CalibratedLimits
 from app.model.spec import Spec
+from app.options import Options
 from app.service.arrays import CellRows, NumberRows, Numbers
+
+T = TypeVar("T")
+
+
+class PageOptions(Options):
+    limit: int | None = Field(default=None, ge=1, le=1000, description="The most items to give. 50 if not given.")
+    cursor: str | None = Field(default=None, description="The next_cursor of the page before.")
+
+
+def page(items: Iterable[T], options: PageOptions, cursor_of: Callable[[T], str]) -> dict[str, Any]:
+    """A page of items, and the cursor for the next if there is one."""
+    limit = options.limit or 50
+    found = list(islice(items, limit + 1))
+    return {"items": found[:limit], "next_cursor": cursor_of(found[limit - 1]) if len(found) > limit else None}
+
+
+def _page_of(noun: str, item: Any) -> type:
+    return make_dataclass(f"{noun}List", [("items", list[item]), ("next_cursor", str | None)])
 
 
 def _with_options(names: list[str]) -> Any:
@@ -70,12 +90,6 @@ class Model(_with_options(SHOWN_OPTIONS), _Overview):  # type: ignore[misc]
 
 
 @dataclass
-class ModelList:
-    items: list[ModelSummary]
-    next_cursor: str | None
-
-
-@dataclass
 class Table:
     """One row for each row sent, in order. It can be posted back as it is. Only fit-transform gives `model`."""
 
@@ -91,12 +105,6 @@ class Table:
 class Alias:
     name: str
     model_id: str
-
-
-@dataclass
-class AliasList:
-    items: list[Alias]
-    next_cursor: str | None
 
 
 @dataclass
@@ -140,7 +148,4 @@ class Job:
     warnings: list[Notice]
 
 
-@dataclass
-class JobList:
-    items: list[Job]
-    next_cursor: str | None
+ModelList, AliasList, JobList = _page_of("Model", ModelSummary), _page_of("Alias", Alias), _page_of("Job", Job)

@@ -1,6 +1,7 @@
 """The `pca-service` command. Each subcommand imports only what it needs, so that it starts quickly."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -26,8 +27,11 @@ def main() -> None:
     commands.add_parser("openapi", help="print the OpenAPI document")
     try:
         if sys.argv[1:2] == ["fit"]:  # which has a parser of its own, made from the service's options
+            gc.disable()  # imports make no garbage, so looking for it would only slow the start
             from app.cli.fitting import fit
 
+            gc.freeze()
+            gc.enable()
             return fit(sys.argv[2:])
         flags = {name: value for name, value in vars(parser.parse_args()).items() if value is not None}
         from app.cli import serving

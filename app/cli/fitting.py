@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import shutil
 import signal
 import sys
@@ -9,42 +10,33 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from itertools import chain, pairwise, starmap
 from pathlib import Path
-from typing import NoReturn
+from typing import get_args
 
 from orjson import Fragment
 
 from app import errors
-from app.api.http.options import Texts, options_in, read_options
+from app.api.http.options import Texts, are_in_conflict, options_in, read_options
 from app.api.messages import worded
 from app.cancellation import check_cancelled
-from app.cli import flags
-from app.cli.printing import describe
-from app.cli.progress import Progress, WatchedFile
+from app.cli.terminal import Progress, WatchedFile, describe
 from app.logs import is_logging
 from app.model.spec import FitOptions
-from app.service import catalog, fitting, pictures
+from app.report.wording import showable
+from app.service import catalog, fitting
 from app.service.applying import ScoreOptions
 from app.service.context import Service, open_service
 from app.settings import read_settings
 from app.tables.formats import READ, WRITTEN
 from app.tables.options import ReadOptions
-from app.tables.source import CHUNK_BYTES, Scratch, Source
+from app.tables.source import CHUNK_BYTES, Scratch
 from app.tables.upload import Upload, recognise
 from app.tables.writers import to_json
 
 _SCORE_FORMATS = {kind.extensions[0]: name for name, kind in WRITTEN.items()}
-_GROUPS = {
-    "fitting": FitOptions.model_fields,
-    "reading": {name: field for name, field in ReadOptions.model_fields.items() if name not in FitOptions.model_fields},
-    "with --scores": ScoreOptions.model_fields,
-    "with --report": {
-        name: field
-        for name, field in pictures.RowReportOptions.model_fields.items()
-        if name not in fitting.FitTransformOptions.model_fields
-    },
-}
-_FLAGS = {name for fields in _GROUPS.values() for name in fields}
+_OPTIONS = fitting.FitTransformOptions.model_fields
+_READING = {name: field for name, field in ReadOptions.model_fields.items() if name not in FitOptions.model_fields}
 _OUR_FAULTS = errors.Unavailable, errors.OutOfSpace, errors.Damaged
 
 
@@ -63,9 +55,11 @@ def fit(words: Sequence[str]) -> None:
     try:
         description = progress.run(work)
     except errors.ServiceError as error:
-        _fail(flags.with_flags(error.detail, error.remedies, _FLAGS), 1 if isinstance(error, _OUR_FAULTS) else 2)
+        print(_with_flags(error.detail, error.remedies, arguments, texts), file=sys.stderr)
+        sys.exit(1 if isinstance(error, _OUR_FAULTS) else 2)
     except OSError as error:
-        _fail(f"{error.filename or 'pca-service'}: {error.strerror}.", 2 if error.filename else 1)
+        print(f"{error.filename or 'pca-service'}: {error.strerror}.", file=sys.stderr)
+        sys.exit(2 if error.filename else 1)
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr, flush=True)
         os._exit(128 + signal.SIGINT)  # and not wait for a thread that is still in a library
@@ -85,45 +79,83 @@ def _parse(words: Sequence[str]) -> tuple[argparse.Namespace, Texts]:
     add("--scores", metavar="OUT", type=Path, help=f"write the scores, as {', '.join(_SCORE_FORMATS)}")
     add("--report", metavar="OUT.html", type=Path, help="write the report")
     add("--data-dir", metavar="DIR", help="where models are kept (the user's data directory)")
-    arguments, texts = flags.parse(parser, _GROUPS, words)
+    arguments, texts = _parse_with_options(parser, words)
 
     taken = {os.path.realpath(path) for path in (arguments.file, arguments.samples) if path}
-    for output in "scores", "report":
-        if not (path := getattr(arguments, output)):
-            if unused := _GROUPS[f"with --{output}"].keys() & dict(texts):
-                parser.error(f"{flags.flag(min(unused))} needs --{output}")
-        elif (real := os.path.realpath(path)) in taken:
-            parser.error(f"--{output} would overwrite {path}, which this command also uses")
-        elif (path.exists() and not path.is_file()) or not os.access(f"{Path(real).parent}/", os.W_OK):
-            parser.error(f"--{output} needs a file in a folder that can be written to, and {path} is not one")
-        else:
-            taken.add(real)
+    for flag, path in ("--scores", arguments.scores), ("--report", arguments.report):
+        if not path:
+            continue
+        if (real := os.path.realpath(path)) in taken:
+            parser.error(f"{flag} would overwrite {path}, which this command also uses")
+        if (path.exists() and not path.is_file()) or not os.access(f"{Path(real).parent}/", os.W_OK):
+            parser.error(f"{flag} needs a file in a folder that can be written to, and {path} is not one")
+        taken.add(real)
+    if not arguments.scores and (unused := ScoreOptions.model_fields.keys() & dict(texts)):
+        parser.error(f"{_flag(min(unused))} needs --scores")
     if arguments.scores and arguments.scores.suffix.lower() not in _SCORE_FORMATS:
         parser.error(f"--scores must end in one of {', '.join(_SCORE_FORMATS)}")
     return arguments, texts
 
 
+def _parse_with_options(parser: argparse.ArgumentParser, words: Sequence[str]) -> tuple[argparse.Namespace, Texts]:
+    """The parser's own arguments, and the options that the routes declare, as a query string would have them."""
+    groups = {"fitting": FitOptions.model_fields, "reading": _READING, "with --scores": ScoreOptions.model_fields}
+    if any(word.partition("=")[0] in ("--report", "--help", "-h") for word in words):
+        from app.service.pictures import RowReportOptions  # which is slow to load
+
+        fields = RowReportOptions.model_fields
+        groups["with --report"] = {name: field for name, field in fields.items() if name not in _OPTIONS}
+    switches = set()
+    for title, fields in groups.items():
+        add = parser.add_argument_group(title).add_argument
+        for name, field in fields.items():
+            meaning, value = (field.description or "").replace("%", "%%"), "VALUE"
+            if bool in (field.annotation, *get_args(field.annotation)):
+                switches.add(_flag(name))
+                add(_flag(f"no_{name}"), dest=name, action="append_const", const="false", help=argparse.SUPPRESS)
+                value = "[true|false]"
+            elif choices := _choices(field.annotation):
+                value = "|".join(choices)
+            add(_flag(name), action="append", metavar=value, help=meaning)
+    # A switch alone means true. Given an optional value, argparse would take a file's name for it.
+    arguments = parser.parse_args(
+        f"{word}=true" if word in switches and after.lower() not in ("true", "false") else word
+        for word, after in pairwise([*words, ""])
+    )
+    names = chain.from_iterable(groups.values())
+    return arguments, [(name, value) for name in names for value in getattr(arguments, name) or ()]
+
+
+def _choices(annotation: object) -> list[str]:
+    """The texts of a Literal, however it is wrapped."""
+    return [text for item in get_args(annotation) for text in ([item] if isinstance(item, str) else _choices(item))]
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _typed(name: str, value: str) -> str:
+    return _flag(name) + ("=" if value.startswith("-") else " ") + shlex.quote(value)
+
+
 def _read(service: Service, stack: ExitStack, progress: Progress, encoding: str | None, path: Path) -> Upload:
     scratch = stack.enter_context(closing(Scratch()))
     file = stack.enter_context((Path("/dev/stdin") if path == Path("-") else path).open("rb", buffering=0))
-    source: Source
-    if file.seekable():
-        source = WatchedFile(file, progress)
-    else:  # a pipe, which can be read only once
-        source = scratch.spool()
-        while chunk := file.read(CHUNK_BYTES):
-            check_cancelled()
-            source.write(chunk)
-    return recognise(source, scratch, service.settings, encoding=encoding)
+    chunks = iter(partial(file.read, CHUNK_BYTES), b"")
+    source = WatchedFile(file, progress) if file.seekable() else scratch.copy(chunks)  # a pipe can be read only once
+    return replace(recognise(source, scratch, service.settings, encoding=encoding), in_order=service.workers.in_order)
 
 
 def _fit(service: Service, upload: Upload, arguments: argparse.Namespace, texts: Texts, progress: Progress) -> str:
     """It keeps the model and writes the files only if all goes well."""
-    of_report = _GROUPS["with --report"].keys()
     members = {name: value for name, value in options_in(upload).items() if name not in ("format", "store")}
-    options = read_options(fitting.FitTransformOptions, [text for text in texts if text[0] not in of_report], members)
-    shown = [text for text in texts if text[0] in of_report or text[0] in _GROUPS["reading"]]
-    report_options = read_options(pictures.RowReportOptions, [("table_name", arguments.file.name), *shown], {})
+    options = read_options(fitting.FitTransformOptions, [text for text in texts if text[0] in _OPTIONS], members)
+    if arguments.report:
+        from app.service import pictures
+
+        shown = [(name, value) for name, value in texts if name in _READING or name not in _OPTIONS]
+        report_options = read_options(pictures.RowReportOptions, [("table_name", arguments.file.name), *shown], {})
     files: dict[Path, Iterable[bytes]] = {}
 
     progress.stage = "Fitting"
@@ -141,13 +173,24 @@ def _fit(service: Service, upload: Upload, arguments: argparse.Namespace, texts:
         if arguments.report:
             progress.stage = "Making the report"
             files[arguments.report] = [pictures.report_rows(service, model, upload, report_options).content]
-        notes = [flags.with_flags(f"Warning: {note.message}", note.remedies, _FLAGS) for note in warnings]
+        notes = [_with_flags(f"Warning: {note.message}", note.remedies, arguments, texts) for note in warnings]
         description = describe(service, model, notes)
         _write(files)
     except BaseException:
         catalog.delete_model(service, model.id)
         raise
     return description
+
+
+def _with_flags(cause: str, remedies: Sequence[errors.Remedy], arguments: argparse.Namespace, texts: Texts) -> str:
+    """A cause, and below it each remedy that could be added to this command, as flags to paste into a shell."""
+    lines = [cause]
+    for remedy in remedies:
+        are_flags = all(name in arguments for name, _ in remedy.options)
+        together = [text for text in (*texts, *remedy.options) if text[0] in _OPTIONS]
+        if are_flags and not are_in_conflict(fitting.FitTransformOptions, together, {}):
+            lines.append(f"  {remedy.description}: {' '.join(starmap(_typed, remedy.options))}")
+    return "\n".join(map(showable, lines))
 
 
 def _write(files: dict[Path, Iterable[bytes]]) -> None:
@@ -166,8 +209,3 @@ def _write(files: dict[Path, Iterable[bytes]]) -> None:
                     file.write(chunk)
         for target, part in moves.items():
             part.replace(target)
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    print(message, file=sys.stderr)
-    sys.exit(status)

@@ -70,9 +70,8 @@ class Capacity(ThreadPoolExecutor):
 
     def admit(self) -> None:
         if not self._places.acquire(blocking=False):
-            raise Unavailable(
-                "overloaded", "The service has all the work that PCA_MAX_QUEUE allows. Try again shortly."
-            )
+            detail = "The service has all the work that PCA_MAX_QUEUE allows. Try again shortly."
+            raise Unavailable("overloaded", detail)
 
     def leave(self) -> None:
         self._places.release()

@@ -23,9 +23,9 @@ READ_ONLY = re.compile(
     r"|GET /v1/models/\{model\}/(variance|components|loadings|diagnostics|plots/\{kind\}|report|onnx|regression)"
     r"|POST /v1/models/\{model\}/(transform|inverse-transform|reconstruct|impute|predict|recommend|recall)(/file)?"
     r"|POST /v1/models/\{model\}/(anomalies|contributions|drift|associations|plots/\{kind\}|report)(/file)?"
-    r"|POST /v1/tables/preview(/file)?"
+    r"|POST /(v1/tables/preview|page/models/\{model\}/points)(/file)?"
 )
-ROUTES = [f"{route.method} {path}" for router in ROUTERS for route, _ in router.routes for path in route.paths]
+ROUTES = [f"{route.method} {path}" for router in ROUTERS for route in router.operations for path in route.paths]
 
 
 def bearer(key):
@@ -51,7 +51,7 @@ def test_a_route_needs_a_full_key_unless_it_is_known_to_need_less(keyed, route):
 
 
 def test_a_new_route_is_closed():
-    assert Operation("GET", "/v1/new", "getNew").access == "full"
+    assert Operation("GET", "/v1/new", print, "getNew").access == "full"
 
 
 def test_a_read_only_key_applies_what_a_full_key_made(keyed):
@@ -131,7 +131,7 @@ def verdict(server="127.0.0.1", client="127.0.0.1", headers=(), **settings):
     scope["headers"] = [(b"host", b"localhost"), *headers]
     scope["state"]["headers"] = dict(scope["headers"])
     try:
-        asyncio.run(Access(application, Settings(**settings), (), ())(scope, None, None))
+        asyncio.run(Access(application, Settings(**settings), ())(scope, None, None))
     except Forbidden as error:
         return error.code
     return "allowed"

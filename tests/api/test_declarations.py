@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, Field, field_validator
 
 from app.api.http.openapi import describe
-from app.api.http.operations import Router
+from app.api.http.operations import Call, Router
 from app.api.http.options import read_options
 from app.errors import InvalidInput
 from app.options import Name, Options
@@ -65,9 +65,12 @@ def test_a_bad_value_is_refused_by_name(name, value):
 
 def test_the_document_shows_one_plain_type_for_each():
     router = Router("tests")
-    router.route("POST", "/", "try", options=Ordinary, body="document", matrices={"axes": "Rows."}, answer=Reply)(print)
+
+    @router.route("POST", "/", body="document", matrices={"axes": "Rows."})
+    def try_out(call: Call[Ordinary]) -> Reply: ...
+
     schemas = describe([router])["components"]["schemas"]
-    members = schemas["TryRequest"]["properties"]
+    members = schemas["TryOutRequest"]["properties"]
     assert {name: member["type"] for name, member in members.items()} == {
         "center": "boolean",
         "rate": "number",
@@ -77,5 +80,5 @@ def test_the_document_shows_one_plain_type_for_each():
         **dict.fromkeys(["tags", "names", "axes"], "array"),
     }
     assert not any("default" in member for member in members.values())
-    assert (members["mode"]["enum"], schemas["TryRequest"]["required"]) == (["a", "b"], ["axes"])
+    assert (members["mode"]["enum"], schemas["TryOutRequest"]["required"]) == (["a", "b"], ["axes"])
     assert schemas["Reply"]["properties"]["value"] == {"type": ["number", "null"], "format": "double"}

@@ -6,8 +6,9 @@ import json
 import httpx
 import pytest
 
-from app.api.http.form import split_form
-from app.api.http.operations import Operation
+from app.api.http.answers import usable_remedies
+from app.api.http.intake import split_form
+from app.api.http.operations import Call, Operation
 from app.errors import remedy
 from app.service.applying import TransformOptions
 from app.tables.source import CHUNK_BYTES, Scratch, Spool
@@ -133,10 +134,20 @@ def test_a_query_added_to_a_request_extends_its_lists_and_replaces_the_rest(clie
 
 
 def test_a_refusal_offers_only_the_remedies_that_its_route_takes():
-    transform = Operation("POST", "/", "try", options=TransformOptions, formats=("json", "csv"))
-    assert transform.takes(remedy("Leave them out", missing="drop", format="csv"))
-    assert not transform.takes(remedy("Leave them out", missing="drop", scaling="none"))
-    assert not transform.takes(remedy("Answer in binary", format="npy"))
+    transform = Operation("POST", "/", print, "try", TransformOptions, formats=("json", "csv"))
+    taken = remedy("Leave them out", missing="drop", format="csv")
+    others = remedy("Leave them out", missing="drop", scaling="none"), remedy("Answer in binary", format="npy")
+    assert usable_remedies(Call(transform, None, {}, None), [taken, *others]) == [taken]
+
+
+@every_way
+def test_a_refusal_offers_no_remedy_that_conflicts_with_what_was_sent(client, send):
+    def remedies(**options):
+        refusal = problem(send(client, {"solver": "truncated", **options}), 422, "conflicting_options")
+        return [offered["query"] for offered in refusal["remedies"]]
+
+    assert remedies() == ["n_components=10"]
+    assert remedies(variance_threshold=0.95) == []
 
 
 def test_a_hint_about_routes_is_in_the_detail_and_not_in_the_cause(client):

@@ -37,6 +37,8 @@ def sound(server, job_root, operation_id):
     """Values that work, by name. Chance alone would never get past a 404 or a table of the wrong width."""
     client, rows = server.client, WINE_ROWS[:100, :4]  # just enough to calibrate
     model, aliased = (client.fit(rows, n_components=4)["id"] for _ in range(2))
+    if operation_id in ("predict", "predictFile", "getRegression"):
+        model = client.fit({"columns": [*"abcde"], "data": WINE_ROWS[:100, :5].tolist()}, target_column="e")["id"]
     answer(client.put("/v1/aliases/wine", json={"model_id": aliased}))
     if operation_id == "importModel":
         return answer(client.get(f"/v1/models/{model}/export"))

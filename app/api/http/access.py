@@ -1,11 +1,11 @@
 """Who may call: holders of keys or, with no keys, this machine alone and never on behalf of an unnamed site."""
 
-import hashlib
 import hmac
 import ipaddress
 import re
 from collections.abc import Awaitable, Collection
 from functools import lru_cache
+from hashlib import sha256
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -23,41 +23,34 @@ _PROXY_HEADERS = {
 
 
 class Access:
-    """Middleware. Every path needs a key unless it is named as public."""
+    """Middleware. Every path needs a key unless it is named as public, or is part of the docs."""
 
-    def __init__(
-        self, app: ASGIApp, settings: Settings, public_paths: Collection[str], public_folders: tuple[str, ...]
-    ) -> None:
-        self._app = app
-        self._settings = settings
-        self._public_paths, self._public_folders = frozenset(public_paths), public_folders
+    def __init__(self, app: ASGIApp, settings: Settings, public_paths: Collection[str]) -> None:
+        self._app, self._settings = app, settings
+        self._public_paths = {"/docs", "/openapi.json", *public_paths}
         kinds = (settings.read_only_api_keys, False), (settings.api_keys, True)
-        self._keys = [(_digest(key.get_secret_value().encode()), full) for keys, full in kinds for key in keys]
+        self._keys = [(sha256(key.get_secret_value().encode()).digest(), full) for keys, full in kinds for key in keys]
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] == "http":
-            headers = scope["state"]["headers"]
+            headers, path = scope["state"]["headers"], scope["path"].removeprefix(scope.get("root_path", ""))
             if not self._keys:
                 self._check_origin(headers)
                 self._check_host(headers.get(b"host", b""))
                 if not self._settings.allow_anonymous:
                     _check_local(scope)
                 scope["state"]["has_full_key"] = True
-            elif not self._is_public(scope["path"].removeprefix(scope.get("root_path", ""))):
+            elif not (path in self._public_paths or path.startswith("/docs/static/")):
                 self._authenticate(scope, headers.get(b"authorization", b""))
         return self._app(scope, receive, send)
 
-    def _is_public(self, path: str) -> bool:
-        return path in self._public_paths or path.startswith(self._public_folders)
-
     def _authenticate(self, scope: Scope, authorization: bytes) -> None:
         scheme, _, key = authorization.partition(b" ")
-        digest = _digest(key.strip())  # digests all have one length, so not even a key's length shows in the timing
+        digest = sha256(key.strip()).digest()  # all of one length, so not even a key's length shows in the timing
         matches = [full for known, full in self._keys if hmac.compare_digest(known, digest)]
         if scheme.lower() != b"bearer" or not matches:
-            raise Unauthenticated(
-                "unauthenticated", "This needs a valid API key. Send it as 'Authorization: Bearer KEY'."
-            )
+            detail = "This needs a valid API key. Send it as 'Authorization: Bearer KEY'."
+            raise Unauthenticated("unauthenticated", detail)
         scope["state"].update(has_full_key=any(matches), key_digest=digest)
         key_fingerprint.set(digest[:4].hex())
 
@@ -92,9 +85,8 @@ def _check_local(scope: Scope) -> None:
 
 def require_full_key(scope: Scope) -> None:
     if not scope["state"].get("has_full_key"):
-        raise Forbidden(
-            "read_only_key", "A read-only key can read and apply models, but not this. Use one of PCA_API_KEYS."
-        )
+        detail = "A read-only key can read and apply models, but not this. Use one of PCA_API_KEYS."
+        raise Forbidden("read_only_key", detail)
 
 
 @lru_cache(maxsize=64)
@@ -112,7 +104,3 @@ def _without_port(address: bytes) -> str:
         name, _, port = host.rpartition(":")
         host = name if port.isdigit() else host
     return host.strip("[]").removesuffix(".")
-
-
-def _digest(key: bytes) -> bytes:
-    return hashlib.sha256(key).digest()

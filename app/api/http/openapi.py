@@ -5,17 +5,15 @@ The server accepts more than this shows: each operation lists one request type a
 
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core.core_schema import DataclassSchema
 
-from app import __version__, errors
+from app import __version__
 from app.api import messages, schemas
-from app.api.http.operations import KEY_FIELD, Handler, Operation, Router
+from app.api.http.operations import KEY_FIELD, Operation, Router
 from app.report.scene import MODEL_PLOTS, ROW_PLOTS
 from app.tables.formats import FORMATS, READ
 
@@ -31,25 +29,20 @@ _TABLE_MEMBERS = {
     "columns": _TEXTS | {"description": "The columns' names. Without them, columns go by position."},
     "labels": {"type": "object", "additionalProperties": _TEXTS, "description": "Columns of text to carry along."},
 }
-_FILES = {
-    "file": _BINARY | {"description": "The table."},
-    "samples": _BINARY
-    | {"description": "A sample sheet. Its first column matches the table's row names, and its others become labels."},
-}
+_SAMPLES = "A sample sheet. Its first column matches the table's row names, and its others become labels."
+_FILES = {"file": _BINARY | {"description": "The table."}, "samples": _BINARY | {"description": _SAMPLES}}
 _SOURCE_MODEL = {"model_id": _TEXT | {"description": "The model that gave the scores, to be checked."}}
 _FILE_OPTIONS = {name for kind in FORMATS for name in kind.options}  # of no use to a table that is sent as JSON
-_PATH_PARAMETERS = {
-    "model": "A model's id, or an alias.",
-    "name": "The alias.",
-    "id": "The job's id.",
-    "kind": "Which plot.",
-}
 _FILE_HEADERS = {
     "PCA-Model-Id": {"description": "The model's id.", "schema": _TEXT},
     "PCA-Warning-Details": {"description": "The warnings as a JSON list, if that is short.", "schema": _TEXT},
     "PCA-Warnings": {"description": "The codes of any warnings, separated by commas.", "schema": _TEXT},
 }
-_REQUEST_HEADERS = {
+_PARAMETERS = {  # of paths, and then headers
+    "model": "A model's id, or an alias.",
+    "name": "The alias.",
+    "id": "The job's id.",
+    "kind": "Which plot.",
     "Idempotency-Key": "Any text of your own. For a day, the same request under it gets the first one's result.",
     "If-Match": "Act only if the alias still has this ETag, which is its model's id in quotes. Otherwise a 412.",
     "If-None-Match": "With *, act only if the alias does not exist. Otherwise a 412.",
@@ -67,13 +60,14 @@ _REQUEST_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximu
 
 
 def describe(routers: Sequence[Router]) -> Schema:
-    named = _definitions(messages.Notice)
+    named = _definitions(messages.Notice)  # first, since these are what `errors.Notice` and its remedies are sent as
     paths: dict[str, Schema] = {}
     for router in routers:
-        for operation, handler in router.routes:
+        for operation in router.operations:
             for path in operation.paths if operation.documented else ():
-                entry = _Entry(operation, path, named).describe(handler)
+                entry = _Entry(operation, path, named).describe()
                 paths.setdefault(path, {})[operation.method.lower()] = {"tags": [router.tag], **entry}
+    api_key = {"type": "http", "scheme": "bearer", "description": "Needed if the service has keys."}
     return {
         "openapi": "3.1.0",
         "info": {
@@ -84,12 +78,7 @@ def describe(routers: Sequence[Router]) -> Schema:
         },
         "security": [{"apiKey": []}, {}],
         "paths": paths,
-        "components": {
-            "schemas": dict(sorted(named.items())),
-            "securitySchemes": {
-                "apiKey": {"type": "http", "scheme": "bearer", "description": "Needed if the service has keys."}
-            },
-        },
+        "components": {"schemas": dict(sorted(named.items())), "securitySchemes": {"apiKey": api_key}},
     }
 
 
@@ -103,11 +92,14 @@ class _Entry:
         self._gives_file = operation.answer is bytes or (self._takes_file and len(operation.formats) > 1)
         self._id = operation.id + "File" * self._takes_file
         options = _tidy(operation.options.model_json_schema(), is_request=True)
-        self._options: Schema = options["properties"] | (_format(operation.formats) if self._gives_file else {})
+        self._options: Schema = options["properties"]
         self._required: list[str] = options.get("required", [])
+        if self._gives_file:
+            description = f"The answer's format. {operation.formats[0]} if neither this nor Accept says."
+            self._options["format"] = _TEXT | {"enum": list(operation.formats), "description": description}
 
-    def describe(self, handler: Handler) -> Schema:
-        summary, _, details = (inspect.getdoc(handler) or "").partition("\n\n")
+    def describe(self) -> Schema:
+        summary, _, details = (inspect.getdoc(self._operation.handler) or "").partition("\n\n")
         paragraphs = details, _RAW_BODIES * (self._operation.body == "table"), _KEYS[self._operation.access]
         entry: Schema = {
             "operationId": self._id,
@@ -116,7 +108,7 @@ class _Entry:
         }
         if self._operation.access == "public":
             entry["security"] = []
-        if parameters := self._path_parameters() + self._query_parameters() + self._header_parameters():
+        if parameters := list(self._parameters()):
             entry["parameters"] = parameters
         if self._operation.body:
             entry["requestBody"] = {"required": True, "content": self._body()}
@@ -126,27 +118,17 @@ class _Entry:
         # The generated Python client raises a TypeError on a float in a form, but sends one in the query string.
         return not self._operation.body or (self._takes_file and option["type"] == "number")
 
-    def _path_parameters(self) -> list[Schema]:
-        kinds = _TEXT | {"enum": list(ROW_PLOTS if self._operation.body else MODEL_PLOTS)}
-        return [
-            {"name": name, "in": "path", "required": True, "description": _PATH_PARAMETERS[name]}
-            | {"schema": kinds if name == "kind" else _TEXT}
-            for name in re.findall(r"\{(\w+)\}", self._operation.path)
-        ]
-
-    def _query_parameters(self) -> list[Schema]:
-        return [
-            {"name": name, "in": "query", "description": option.pop("description", ""), "schema": option}
-            for name, option in self._options.items()
-            if self._is_in_query(option)
-        ]
-
-    def _header_parameters(self) -> list[Schema]:
-        takes_key = self._operation.replay and not self._takes_file
-        return [
-            {"name": name, "in": "header", "description": _REQUEST_HEADERS[name], "schema": _TEXT}
-            for name in [*self._operation.headers, *(["Idempotency-Key"] if takes_key else [])]
-        ]
+    def _parameters(self) -> Iterator[Schema]:
+        operation = self._operation
+        kinds = _TEXT | {"enum": list(ROW_PLOTS if operation.body else MODEL_PLOTS)}
+        for name in re.findall(r"\{(\w+)\}", operation.path):
+            schema = kinds if name == "kind" else _TEXT
+            yield {"name": name, "in": "path", "required": True, "description": _PARAMETERS[name], "schema": schema}
+        for name, option in self._options.items():
+            if self._is_in_query(option):
+                yield {"name": name, "in": "query", "description": option.pop("description", ""), "schema": option}
+        for name in [*operation.headers, *(["Idempotency-Key"] if operation.replay and not self._takes_file else [])]:
+            yield {"name": name, "in": "header", "description": _PARAMETERS[name], "schema": _TEXT}
 
     def _body(self) -> Schema:
         if schema := self._operation.schema:
@@ -158,7 +140,7 @@ class _Entry:
 
     def _form(self, options: Schema) -> Schema:
         if self._operation.replay:
-            options[KEY_FIELD] = _TEXT | {"description": f"As the header. {_REQUEST_HEADERS['Idempotency-Key']}"}
+            options[KEY_FIELD] = _TEXT | {"description": f"As the header. {_PARAMETERS['Idempotency-Key']}"}
         fields = {name: option | {"examples": [_blank(option)]} for name, option in options.items()}
         # Without this, some generators join a list with commas in place of repeating the field.
         lists = {name: {"style": "form", "explode": True} for name in fields if fields[name]["type"] == "array"}
@@ -200,23 +182,11 @@ class _Entry:
         return {"$ref": f"#/components/schemas/{kind.__name__}"}
 
 
-class _Generator(GenerateJsonSchema):
-    """Leaves out the members of `errors.Notice`. It is sent as `messages.Notice`, which takes its name."""
-
-    def dataclass_schema(self, schema: DataclassSchema) -> Schema:
-        return {} if schema["cls"] is errors.Notice else super().dataclass_schema(schema)
-
-
 def _definitions(kind: type) -> dict[str, Schema]:
     """The schema of an answer, and those that it refers to."""
-    schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}", schema_generator=_Generator)
+    schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}")
     found = schema.pop("$defs", {}) | {kind.__name__: schema}
     return {name: _tidy(definition, is_request=False) for name, definition in found.items()}
-
-
-def _format(formats: Sequence[str]) -> Schema:
-    description = f"The answer's format. {formats[0]} if neither this nor Accept says."
-    return {"format": _TEXT | {"enum": list(formats), "description": description}}
 
 
 def _blank(option: Schema) -> object:
@@ -232,7 +202,9 @@ def _tidy(schema: Schema, *, is_request: bool) -> Schema:
         tidy["enum"] = [schema["const"]]
     if choices := schema.get("anyOf"):
         value = _widest([_tidy(choice, is_request=is_request) for choice in choices if choice != _NULL])
-        return (_nullable(value) if _NULL in choices and not is_request else value) | tidy
+        if _NULL in choices and not is_request:
+            value = value | {"type": [value["type"], "null"]} if "type" in value else {"anyOf": [value, _NULL]}
+        return value | tidy
     if tidy.get("type") in ("number", "integer"):
         tidy["format"] = "double" if tidy["type"] == "number" else "int64"
     for key in "items", "additionalProperties":
@@ -251,7 +223,3 @@ def _widest(choices: list[Schema]) -> Schema:
     if all(enums):
         return widest | {"enum": [item for enum in enums for item in enum]}
     return {key: value for key, value in widest.items() if key != "enum"}
-
-
-def _nullable(schema: Schema) -> Schema:
-    return schema | {"type": [schema["type"], "null"]} if "type" in schema else {"anyOf": [schema, _NULL]}

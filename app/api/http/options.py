@@ -42,7 +42,19 @@ def read_options(kind: type[OptionsT], query: Texts, members: dict[str, Any], fi
                 sent[name] = [*sent[name], *(item for item in items if item not in earlier)]
             else:
                 sent[name] = items[-1]
-    return _validated(kind, sent)
+    try:
+        return kind.model_validate(sent)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise _invalid(str(fault["loc"][0]) if fault["loc"] else None, fault) from None
+
+
+def are_in_conflict(kind: type[Options], query: Texts, members: dict[str, Any]) -> bool:
+    try:
+        read_options(kind, query, members)
+    except InvalidInput as error:
+        return error.code == "conflicting_options"
+    return False
 
 
 def options_in(upload: Upload) -> dict[str, Any]:
@@ -97,23 +109,16 @@ def _adapter(kind: type[Options], name: str) -> TypeAdapter[Any]:
     return TypeAdapter(kind.model_fields[name].rebuild_annotation(), config=ConfigDict(allow_inf_nan=False))
 
 
-def _invalid(name: str, fault: ErrorDetails) -> InvalidInput:
+def _invalid(name: str | None, fault: ErrorDetails) -> InvalidInput:
+    """The fault of one option or, with no name, of several together."""
     advice = fault["msg"].removeprefix("Value error, ").replace("Input should", "It should")
+    if name is None:
+        return InvalidInput("conflicting_options", f"{advice}.")
+    if fault["type"] == "missing":
+        return missing_option(name)
     if name == "n_components" and fault["type"].startswith("int_"):
         advice = "It is a whole number. To keep a share of the variance, fit with variance_threshold"
     return InvalidInput("invalid_option", f"{name} cannot be {shown(fault['input'])}. {advice}.")
-
-
-def _validated(kind: type[OptionsT], values: dict[str, Any]) -> OptionsT:
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        if first["type"] == "missing":
-            raise missing_option(str(first["loc"][0])) from None
-        if first["loc"]:
-            raise _invalid(str(first["loc"][0]), first) from None
-        raise InvalidInput("conflicting_options", f"{first['msg'].removeprefix('Value error, ')}.") from None
 
 
 def missing_option(name: str) -> InvalidInput:

@@ -11,7 +11,7 @@ from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app import errors
-from app.api.messages import remedies_of, with_remedies
+from app.api.messages import with_remedies, worded
 from app.api.schemas import Problem
 from app.logs import request_id
 from app.service.failures import explained
@@ -59,7 +59,7 @@ def problem_of(error: errors.ServiceError, status: int | None = None) -> Problem
         errors=places,  # type: ignore[arg-type]
         cause=error.detail,
         columns=error.columns,
-        remedies=remedies_of(error.remedies),
+        remedies=error.remedies,
     )
 
 
@@ -74,7 +74,7 @@ def answer_errors(app: ASGIApp) -> ASGIApp:
                 raise
             problem = problem_of(explained(error))
             if "status" not in scope["state"]:  # which telemetry notes as an answer begins
-                await _response(problem)(scope, receive, send)
+                await _Refusal(problem)(scope, receive, send)
 
     return answer
 
@@ -85,7 +85,7 @@ async def no_route(request: Request, error: Exception) -> Response:
     code = "method_not_allowed" if error.status_code == 405 else "route_not_found"
     path, root = errors.quote(request.scope["path"]), request.scope.get("root_path", "")
     detail = f"There is no route {request.method} {path}. The routes are listed at {root}/docs."
-    response = _response(problem_of(errors.ServiceError(code, detail), error.status_code))
+    response = _Refusal(problem_of(errors.ServiceError(code, detail), error.status_code))
     if error.status_code == 405:
         routes = (route for route in request.app.routes if isinstance(route, Route))
         matching = [route for route in routes if route.matches(request.scope)[0] != Match.NONE]
@@ -94,21 +94,18 @@ async def no_route(request: Request, error: Exception) -> Response:
     return response
 
 
-def _response(problem: Problem) -> Response:
-    headers = _HEADERS.get(503 if problem.code == "request_in_progress" else problem.status)
-    return _Refusal(to_json(problem), problem.status, headers, "application/problem+json")
-
-
 class _Refusal(Response):
     """Drains the body before closing. Otherwise a client that is still uploading gets a reset, and never sees why."""
 
+    def __init__(self, problem: Problem) -> None:
+        headers = _HEADERS.get(503 if problem.code == "request_in_progress" else problem.status)
+        super().__init__(to_json(problem, worded), problem.status, headers, "application/problem+json")
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Request(scope).headers
+        closes = "close" in headers.get("connection", "").lower() or scope["http_version"] == "1.0"
         if "expect" in headers:  # the client may never send its body, and its next request would be read as that
-            self.headers["Connection"] = "close"
-        closes = (
-            "expect" in headers or "close" in headers.get("connection", "").lower() or scope["http_version"] == "1.0"
-        )
+            self.headers["Connection"], closes = "close", True
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         await send({"type": "http.response.body", "body": self.body, "more_body": closes})
         if closes:

@@ -7,19 +7,18 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any
 
-from fastapi import Request
+from fastapi import Response
 
 from app.api.http import telemetry
 from app.api.http.body import client_gone
+from app.api.http.operations import Call
 from app.cancellation import stop_signal
 from app.model.model import Model
 from app.pipeline.threads import Capacity
 from app.service.catalog import find_light_model, find_model
 from app.service.context import Service
-
-T = TypeVar("T")
 
 _loads: dict[tuple[Capacity, str], asyncio.Future[Model]] = {}  # under way, by the name that was asked for
 
@@ -27,8 +26,8 @@ _loads: dict[tuple[Capacity, str], asyncio.Future[Model]] = {}  # under way, by 
 class Slot:
     """A request's slot among the heavy work, taken when it first proves heavy."""
 
-    def __init__(self, service: Service) -> None:
-        self._capacity, self._memory = service.capacity, service.memory
+    def __init__(self, capacity: Capacity) -> None:
+        self._capacity = capacity
         self.taken = False
 
     def take(self) -> None:
@@ -42,19 +41,19 @@ class Slot:
             self._capacity.leave()
             telemetry.HEAVY.dec()
 
-    async def run(self, work: Callable[[], T], request: Request, receiving: asyncio.Future[None] | None = None) -> T:
-        """Do the work in its turn, and stop it if the client goes away or the body, if still `receiving`, fails."""
+    async def run(self, work: Callable[[Call[Any]], Response], call: Call[Any]) -> Response:
+        """Do the work in its turn, and stop it if the client goes away or a body that is still arriving fails."""
         self.take()
         stop, queued = threading.Event(), time.perf_counter()
 
-        def start() -> T:
+        def start() -> Response:
             stop_signal.set(stop)
-            telemetry.record_timing(request.scope, "queue", since=queued)
-            with self._memory.lease():
-                return work()
+            telemetry.record_timing(call.request.scope, "queue", since=queued)
+            with call.service.memory.lease():
+                return work(call)
 
-        future: Future[T] = self._capacity.submit(copy_context().run, start)
-        done, gone = asyncio.wrap_future(future), asyncio.create_task(_disconnection(request, receiving))
+        future: Future[Response] = self._capacity.submit(copy_context().run, start)
+        done, gone = asyncio.wrap_future(future), asyncio.create_task(_disconnection(call))
         try:
             either: list[asyncio.Future[Any]] = [done, gone]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -69,12 +68,12 @@ class Slot:
         raise client_gone()
 
 
-async def _disconnection(request: Request, receiving: asyncio.Future[None] | None) -> None:
-    if receiving:
-        await asyncio.wait([receiving])
-        if receiving.exception():
+async def _disconnection(call: Call[Any]) -> None:
+    if call.receiving:
+        await asyncio.wait([call.receiving])
+        if call.receiving.exception():
             return
-    while (await request.receive())["type"] != "http.disconnect":
+    while (await call.request.receive())["type"] != "http.disconnect":
         pass
 
 
@@ -86,7 +85,7 @@ async def load_model(service: Service, name: str) -> Model:
     if model := await asyncio.to_thread(find_light_model, service, name):
         return model
     if not (load := _loads.get(key)):
-        slot = Slot(service)
+        slot = Slot(service.capacity)
         slot.take()
         future = service.capacity.submit(copy_context().run, service.memory.lease()(find_model), service, name)
         load = _loads[key] = asyncio.wrap_future(future)

@@ -16,12 +16,8 @@ from app.logs import log, request_id, trace_id
 
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 _REQUESTS = Counter("pca_requests", "Requests answered.", ["method", "route", "status"])
-_SECONDS = Histogram(
-    "pca_request_seconds", "Time from a request's head to its answer's end.", ["method", "route"], buckets=_BUCKETS
-)
-HEAVY = Gauge(
-    "pca_heavy_requests", "Heavy requests that are uploading, waiting or running.", multiprocess_mode="livesum"
-)
+_SECONDS = Histogram("pca_request_seconds", "Time to read and answer a request.", ["method", "route"], buckets=_BUCKETS)
+HEAVY = Gauge("pca_heavy_requests", "Heavy requests uploading, waiting or running.", multiprocess_mode="livesum")
 
 _METHODS = frozenset(["GET", "HEAD", "POST", "PUT", "DELETE"])
 _USABLE_ID = re.compile(rb"[ -~]{1,200}")
