@@ -91,11 +91,11 @@ class ParquetWriter(ArrowWriter):
         self._waiting, self._waiting_bytes = [], 0
 
 
-def joined(parts: list[Any], kind: pa.Field | type) -> pa.Array | None:
-    """A typed label's cells from several blocks. None if their categories together outgrow the type."""
+def joined(kind: pa.Field | type, *parts: Any) -> pa.Array | None:
+    """A typed label's cells from several blocks. None if the type cannot hold them, as with too many categories."""
     try:
         return pa.concat_arrays([pa.array(part, _field("", kind).type) for part in parts])
-    except pa.ArrowInvalid:
+    except pa.ArrowException:
         return None
 
 

@@ -122,16 +122,18 @@ def writer_for(name: AnswerFormat, heading: Heading, spool: Spool) -> Writer:
 def to_json(value: Any, members: Callable[[Any], Any] = vars) -> bytes:
     """Arrays may lie anywhere in the value. `members` gives what to write for a dataclass."""
     if type(value) is np.ndarray:
-        return _array_json(value)
+        return b"".join(_pieces(value))
+    arrays: list[Any] = []
 
     def default(item: Any) -> Any:
-        return orjson.Fragment(_array_json(item)) if isinstance(item, np.ndarray | np.generic) else members(item)
+        if not isinstance(item, np.ndarray | np.generic):
+            return members(item)
+        arrays.append(item)
+        return orjson.Fragment(b"\0")  # holds the array's place: JSON text has no NUL of its own
 
-    try:
-        return orjson.dumps(value, default, orjson.OPT_PASSTHROUGH_DATACLASS)
-    except orjson.JSONEncodeError:
-        check_cancelled()  # since orjson gives its own error for any that `default` raises
-        raise
+    *stretches, last = orjson.dumps(value, default, orjson.OPT_PASSTHROUGH_DATACLASS).split(b"\0")
+    pieces = [piece for before, array in zip(stretches, arrays, strict=True) for piece in (before, *_pieces(array))]
+    return b"".join([*pieces, last])
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
@@ -165,9 +167,8 @@ class JsonWriter(Writer):
             [part for name, items in lists.items() for part in (b",", to_json(name) + b":[", *items[1:], b"]")]
             for lists in (self._members, self._labels)
         )
-        return Answer(
-            self._spool, [to_json(head)[:-1], *members, b',"labels":{', *labels[1:], b"}," + to_json(tail)[1:]]
-        )
+        opening, closing = to_json(head)[:-1], b"}," + to_json(tail)[1:]
+        return Answer(self._spool, [opening, *members, b',"labels":{', *labels[1:], closing])
 
 
 class JsonLinesWriter(Writer):
@@ -228,15 +229,15 @@ class NpyWriter(Writer):
         return Answer(self._spool, [header.getvalue(), range(self._spool.size)])
 
 
-def _array_json(array: Any) -> bytes:
-    """A large array is written in pieces, between which other threads can run."""
+def _pieces(array: Any) -> list[bytes]:
+    """An array as JSON. A large one is written in pieces, between which other threads can run."""
     if array.size <= _PIECE_CELLS:
-        return _dump(array)
+        return [_dump(array)]
     pieces, step = [], max(_PIECE_CELLS * len(array) // array.size, 1)
     for start in range(0, len(array), step):
         check_cancelled()
         pieces += [b"," if start else b"[", _dump(array[start : start + step])[1:-1]]
-    return b"".join([*pieces, b"]"])
+    return [*pieces, b"]"]
 
 
 def _dump(array: Any) -> bytes:

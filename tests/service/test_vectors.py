@@ -27,7 +27,7 @@ def uncentred(rows, count):
 
 
 def test_a_long_vector_is_analysed_unasked_and_a_short_one_is_a_label(client):
-    model = client.fit(parquet(FRAME), **BYTES, n_components=3)
+    model = client.fit(parquet(FRAME), **BYTES, center=True, n_components=3)
     assert (model["vector_column"], model["label_columns"]) == ("embedding", ["doc", "tokens"])
     assert "centered_vectors" in warning_codes(model)
     assert_close(client.scores(model, parquet(FRAME), **BYTES), oracle(VECTORS.astype(float), n_components=3)[1])
@@ -57,7 +57,7 @@ def test_vectors_of_scores_can_be_sent_back(client, answer_format):
     scores = client.apply(model, "transform", parquet(FRAME), **BYTES, format=answer_format).content
     back = pl.read_parquet(client.apply(model, "inverse-transform", scores, **BYTES, format="parquet").content)
     assert back.columns == ["doc", "tokens", "embedding"]
-    assert_close(back["embedding"].to_numpy(), VECTORS)
+    assert_close(back["embedding"].to_numpy(), VECTORS, 1e-6)
 
 
 def test_scores_can_be_narrow_and_of_unit_length(client):
@@ -107,7 +107,7 @@ def test_a_job_keeps_the_partition_keys_of_its_source(tmp_path):
         model = run(server.client, "fit", source=f"{tmp_path}/lake/in", center=False, n_components=4)["model_id"]
         request = {"source": f"{tmp_path}/lake/in", "destination": f"{tmp_path}/lake/out", "exact_labels": True}
         run(server.client, "transform", model=model, dtype="float32", label_columns=["day"], **request)
-    written = pl.read_parquet(sorted((tmp_path / "lake/out").iterdir()))
+    written = pl.read_parquet(sorted((tmp_path / "lake/out").glob("*.parquet")))
     assert written.select("day", "shop").rows() == [("1", "a/b")] * 120 + [("2", None)] * 80
     assert written["doc"].equals(FRAME["doc"], check_dtypes=True)
     assert_close(written["embedding"].to_numpy(), uncentred(VECTORS, 4), 1e-6)

@@ -1,7 +1,9 @@
 """Answers in each format, read back by other programs."""
 
+import contextvars
 import io
 import json
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from app.errors import InvalidInput
+from app.cancellation import stop_signal
+from app.errors import Cancelled, InvalidInput
 from app.tables.source import Spool
 from app.tables.writers import Heading, Rows, to_csv, to_json, writer_for
 
@@ -136,3 +139,11 @@ def test_large_arrays_are_written_wherever_they_lie():
 
 def test_an_array_in_a_csv_row_fills_several_fields():
     assert to_csv(list("abcd"), [["=x", np.array([1, np.nan]), np.float64(2)]]) == b"a,b,c,d\n'=x,1.0,,2.0\n"
+
+
+def test_writing_a_large_array_can_be_cancelled():
+    signal, context = threading.Event(), contextvars.copy_context()
+    signal.set()
+    context.run(stop_signal.set, signal)
+    with pytest.raises(Cancelled):
+        context.run(to_json, {"data": np.zeros(100_000)})

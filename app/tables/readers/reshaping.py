@@ -85,7 +85,7 @@ class Pivot:
         self._context, self._in_order = context, in_order
         self._rows: dict[str | None, int] = {}
         self._columns: dict[str | None, int] = {name: n for n, name in enumerate(context.expected) if context.for_model}
-        self._typed_rows: list[Any] = []  # of each block, the rows' names that are new, in their own type
+        self._typed_rows: Any = []  # the rows' names in their own type, or None once they can only be text
         self._lines: list[tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]] = []
         self._count = 0
         self._notices: list[Notice] = []
@@ -104,7 +104,7 @@ class Pivot:
             self._value = table.columns[next(iter(values.values()))]
             self._long = table
         if table.columns[place].arrow_type != self._index.arrow_type:  # files that disagree give their names as text
-            self._index = replace(self._index, arrow_type=None)
+            self._typed_rows = None
         self._notices += table.notices
         selected = ColumnSelection(values, rows | columns, exact_labels=True, coded_labels=True)
         before = self._count
@@ -116,8 +116,6 @@ class Pivot:
             raise table.explain(error.after(self._count - before)) from None
 
     def table(self) -> Table:
-        from app.tables.arrow_writers import joined  # pyarrow is slow to load
-
         if not self._count:
             raise InvalidInput("no_rows", "The table has no rows.")
         rows, columns, values = map(np.concatenate, zip(*self._lines, strict=True))
@@ -128,11 +126,10 @@ class Pivot:
         if (absent := np.isnan(values) | np.isin(values, self._context.markers.numbers)).any():
             matrix = scipy.sparse.csr_array((values[~absent], (rows[~absent], columns[~absent])), matrix.shape)
         wide = partial(Column, kind="number", is_feature=True, guess=self._value.guess, percent=self._value.percent)
-        typed = joined(self._typed_rows, self._index.arrow_type) if self._index.arrow_type else None
-        index = self._index if typed else replace(self._index, arrow_type=None)
+        index = self._index if self._typed_rows else replace(self._index, arrow_type=None)
         fill = np.nan if self._context.options.pivot_fill is None else self._context.options.pivot_fill
         table = _WideTable(matrix, self._context.limits, [*map(wide, self._columns), index], [list(self._rows)], fill)
-        table.typed_labels = {len(self._columns): typed} if typed else {}
+        table.typed_labels = {len(self._columns): self._typed_rows} if self._typed_rows else {}
         table.notices, table.sheet, table.sheets = self._notices, self._long.sheet, self._long.sheets
         if self._context.for_model and (unknown := list(map(str, self._columns))[len(self._context.expected) :]):
             message = f"Left out {counted(len(unknown), 'column')} that the model lacks: {listing(unknown)}."
@@ -147,9 +144,11 @@ class Pivot:
                 row = next(row for row, cell in enumerate(block.labels[name]) if not cell)
                 complaint = f"has no value in {quote(name)}, so its cell has no place in the pivot"
                 raise RowError("missing_value", [block.locate(row, name, place)], complaint)
-        if self._index.arrow_type:
+        if (kind := self._index.arrow_type) and self._typed_rows is not None:
+            from app.tables.arrow_writers import joined  # pyarrow is slow to load
+
             firsts = np.flatnonzero(np.diff(np.maximum.accumulate(np.append(known - 1, rows))))
-            self._typed_rows.append(taken(block.typed_labels[index], firsts))
+            self._typed_rows = joined(kind, self._typed_rows, taken(block.typed_labels[index], firsts))
         self._lines.append((rows, columns, block.values[:, 0].astype(np.float64)))
         self._count += len(rows)
         limits, names = self._context.limits, len(self._rows) + len(self._columns)
