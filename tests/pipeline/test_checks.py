@@ -97,6 +97,12 @@ def test_a_total_of_counts_of_rounded_values_or_of_a_wide_table(random):
     assert_reads_as([*wide, wide.sum(axis=0)], wide)
 
 
+def test_no_real_row_goes_with_the_mean_and_sd_of_small_counts(random):
+    for _ in range(40):
+        counts = random.poisson(8, (12, 4))
+        assert_reads_as([*counts, counts.mean(axis=0), counts.std(axis=0, ddof=1)], counts)
+
+
 def test_a_total_that_averages_or_skips_some_columns():
     total = [*ROWS[:30, :2].sum(axis=0), ROWS[:30, 2].mean(), np.nan]
     assert_reads_as([*ROWS[:30], total], ROWS[:30])

@@ -161,7 +161,7 @@ def _judged(profile: Profile, place: int, value: float) -> bool | None:
     if is_nines:
         # The chance of so far a value under a Pareto tail, times that of its being all nines in one of the columns.
         middle, extremes = np.median(rest), np.abs(profile.low if value < 0 else profile.high)
-        tail = (np.abs(rest - middle).max() / abs(value - middle)) ** 2 / (100 if has_wrong_sign else 1)
+        tail = min(np.abs(rest - middle).max() / abs(value - middle), 1) ** 2 / (200 if has_wrong_sign else 1)
         rivals = 1 + np.count_nonzero((extremes > size / 3) & (extremes < 3 * size) & (extremes != size))
         chance = tail * rivals / size ** min(count, 2) / (10 if (rest % 1).any() else 1)
         if (is_repeated and (size > 90 or has_wrong_sign)) or ((gap > 1 or has_wrong_sign) and chance < 1e-4):

@@ -19,8 +19,8 @@ _SPREADS = "sd", "sd", "variance", "standard error"
 _KINDS = "sum", "mean", "sum", *_SPREADS, "count", "least", "quartile", "median", "quartile", "greatest"
 _QUANTILES = np.linspace(0, 1, 5)[:, np.newaxis]
 _POWERS = 10.0 ** np.arange(10)
-_ROW_BITS = 4  # that each row needs
-_PROOF_BITS = 10  # that the rows need together, beyond that
+_ROW_BITS = 8  # that each row needs
+_PROOF_BITS = 6  # that the rows need together, beyond that
 _LONGEST_RUN = 8  # of statistics, one under another
 _MOST_TRIES = 8
 
@@ -38,7 +38,7 @@ def summary_rows(rows: Matrix) -> dict[int, str]:
         for step, search in (1, judge.subtotals), (-1, judge.subtotals), (1, judge.overall):
             kept = np.delete(np.arange(len(rows)), list(found))[::step]
             new = search(rows[kept] if found else rows[::step]) if len(kept) > 4 else {}
-            if found or sum(match.bits - _ROW_BITS for match in new.values()) > _PROOF_BITS:
+            if _evidence(new) > _PROOF_BITS:
                 found |= {int(kept[place]): match for place, match in new.items()}
     return {place: found[place].kind for place in sorted(found)}
 
@@ -72,7 +72,7 @@ class _Judge:
             found |= run
             start, skips = max(run) + 1, 3
             while start + 1 < len(rows) and np.array_equal(rows[start], rows[start + 1]):  # the total of one row
-                found[start + 1], start = _Match("sum", 0), start + 2
+                found[start + 1], start = _Match("sum", _ROW_BITS), start + 2
         return found if len(found) > 1 or min(found, default=0) > 3 else {}  # 1 + 2 = 3 proves nothing
 
     def overall(self, rows: Matrix) -> dict[int, _Match]:
@@ -89,7 +89,7 @@ class _Judge:
             if is_extreme[outer].any() or self.is_typical(rows[outer], inner).any():
                 runs += [(end[:size].tolist(), 8) for size in range(1, min(_LONGEST_RUN, count - 4) + 1)]
         found = (self._matches(rows, run, np.delete(rows, run, axis=0), tries) for run, tries in runs)
-        return max(found, key=lambda matches: (len(matches), sum(match.bits for match in matches.values())), default={})
+        return max(found, key=_evidence, default={})
 
     def is_typical(self, ends: Matrix, rows: Matrix) -> Mask:
         """A loose test of which are like the rows' mean, median or sd."""
@@ -109,7 +109,9 @@ class _Judge:
 
     @cached_property
     def _unit(self) -> Vector:
-        return np.asarray(_last_digit(self._sample[:32]).min(axis=0))
+        """What the last decimal of an ordinary row is worth. A mean may have more."""
+        digits = np.sort(_last_digit(self._sample[:32]), axis=0)
+        return np.asarray(digits[len(digits) // 3])
 
     def _next_run(self, rows: Matrix, start: int, is_expected: bool) -> dict[int, _Match]:
         for place in self._candidates(rows[start:]):
@@ -165,12 +167,16 @@ class _Judge:
         # In a column of few levels, or one that often holds this very value, equality is no surprise.
         levels = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
         ties = (1 - levels / count) / levels * ((values >= ordered[0]) & (values <= np.fmax.reduce(group)))
-        is_same = distances == 0
+        ties, is_same = ties * (digit >= self._unit), distances == 0
         chance = np.fmax(chance, np.fmax(ties, is_same.mean(axis=1) ** np.where(is_same.sum(axis=1) > 1, 1, 2)))
         bits = np.where(is_equal, -np.log2(np.nan_to_num(chance, nan=1)), 0).sum(axis=2) - 3 * misses - log2(tries)
         bits = np.where(is_match & ~np.any(is_same.all(axis=2), axis=1), bits, 0)  # a row's duplicate is no statistic
         best = zip(run, bits.argmax(axis=0), bits.max(axis=0), strict=True)
         return {place: _Match(_KINDS[kind], evidence) for place, kind, evidence in best if evidence > _ROW_BITS}
+
+
+def _evidence(matches: dict[int, _Match]) -> float:
+    return sum(match.bits - _ROW_BITS for match in matches.values())
 
 
 def _most(holds: Mask, rows: Matrix | None = None) -> Mask:
