@@ -13,7 +13,7 @@ import httpx
 
 from app.service.context import open_service
 from app.settings import Settings
-from app.store.indexes import FOLDERS
+from app.store.models import FOLDERS
 from benchmarks.checked import COMPONENTS, Table, connect
 from tests.cluster import BUCKET, ObjectStore
 from tests.support import Server, answer, assert_close
@@ -115,13 +115,12 @@ def kills(folder, count=40, store_url=None, environment=None):
                     writer.result()
 
         time.sleep(TTL_SECONDS + 1)
-        service.sweeper.remove_expired(service.models.due())
-        leftovers = len(service.models.keys_without_record(before=time.time()))
-        service.sweeper.remove_leftovers(before=time.time())  # in place of waiting an hour
+        service.models.remove_expired(service.models.due())
+        leftovers = service.models.remove_leftovers(before=time.time())  # in place of waiting an hour
         with Server(folder, **environment) as server:
             faults, figures = check(server.client, writers, first)
             visible = [model["id"] for model in every_model(server.client)]
-        stored = itertools.chain.from_iterable(map(service.blobs.keys, ("models", *FOLDERS)))
+        stored = itertools.chain.from_iterable(map(service.blobs.keys, FOLDERS))
         faults["files not swept"] = sum(not any(model_id in key for model_id in visible) for key in stored)
         faults["drafts not swept"] = len(list(folder.glob(".draft-*")))
     figures |= {"kills": count, "unfinished models swept": leftovers}

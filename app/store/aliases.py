@@ -10,8 +10,7 @@ from app.errors import InvalidInput, NotFound, quote
 from app.store.blobs import Blobs, Snapshot, nonce
 from app.store.cache import Cache
 
-_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,62}")
-_ROUTES = ("file", "merge", "import")
+_is_name = re.compile(r"(?!(file|merge|import)$)[a-z0-9][a-z0-9.-]{0,62}").fullmatch  # those three are routes
 
 
 class Alias(NamedTuple):
@@ -25,18 +24,13 @@ class Alias(NamedTuple):
 class Aliases:
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
-        self._cache: Cache[str] = Cache(10_000)
-
-    def cached(self, name: str) -> str | None:
-        """The model's id, if it can be had without touching the store."""
-        return self._cache.fresh(name)
+        self.cache: Cache[str] = Cache(10_000)  # of the models' ids
 
     def read(self, name: str) -> Alias:
-        checked, stored = time.monotonic(), self._blobs.snapshot(f"aliases/{check_name(name)}")
-        if stored.content is None:
-            return Alias(name, None, stored)
-        model_id = stored.content.decode(errors="replace").partition(" ")[0]
-        self._cache.put(name, model_id, size=1, checked=checked)
+        checked, stored = time.monotonic(), self._blobs.snapshot(f"aliases/{_checked(name)}")
+        model_id = None if stored.content is None else stored.content.decode(errors="replace").partition(" ")[0]
+        if model_id:
+            self.cache.put(name, model_id, size=1, checked=checked)
         return Alias(name, model_id, stored)
 
     def find(self, name: str) -> str | None:
@@ -49,13 +43,13 @@ class Aliases:
 
     def items(self, cursor: str | None = None) -> Iterator[tuple[str, str]]:
         """Each name with its model's id, in the order of the names."""
-        for key in self._blobs.keys("aliases", f"aliases/{check_name(cursor)}" if cursor else ""):
+        for key in self._blobs.keys("aliases", f"aliases/{_checked(cursor)}" if cursor else ""):
             if model_id := self.find(name := key.removeprefix("aliases/")):
                 yield name, model_id
 
-    def named(self) -> Iterator[str]:
+    def named(self) -> set[str]:
         """The id of every model that an alias names."""
-        return (model_id for _, model_id in self.items())
+        return {model_id for _, model_id in self.items()}
 
     def naming(self, model_id: str, pins: Sequence[str]) -> list[str]:
         """Those of a model's pins that name it. Each other is rewritten, which fails any move that is under way."""
@@ -70,20 +64,14 @@ class Aliases:
     def move(self, alias: Alias, model_id: str | None) -> bool:
         """Point it at a model, or for None delete it, unless it has been written since it was read."""
         try:
-            return alias.stored.replace(f"{model_id} {nonce()}".encode() if model_id else None)
+            return bool(alias.stored.replace(f"{model_id} {nonce()}".encode() if model_id else None))
         finally:
-            self._cache.forget(alias.name)
+            self.cache.forget(alias.name)
 
 
-def _is_name(name: str) -> bool:
-    return bool(_NAME.fullmatch(name)) and name not in _ROUTES
-
-
-def check_name(name: str) -> str:
+def _checked(name: str) -> str:
     if not _is_name(name):
-        raise InvalidInput(
-            "invalid_alias",
-            f"{quote(name)} cannot be an alias. Use up to 63 lower-case letters, digits, points and hyphens, starting "
-            "with a letter or a digit; 'file', 'merge' and 'import' are taken.",
-        )
+        rule = "up to 63 lower-case letters, digits, points and hyphens, starting with a letter or a digit"
+        detail = f"{quote(name)} cannot be an alias. Use {rule}; 'file', 'merge' and 'import' are taken."
+        raise InvalidInput("invalid_alias", detail)
     return name

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import OrderedDict
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -13,7 +12,7 @@ _TRUST_SECONDS = 0.5
 class Cache(Generic[T]):
     def __init__(self, capacity: int) -> None:
         self._capacity = self._room = capacity
-        self._entries: OrderedDict[str, tuple[T, int, float]] = OrderedDict()  # value, size, when it was checked
+        self._entries: dict[str, tuple[T, int, float]] = {}  # value, size, when it was checked; oldest first
         self._changed = 0.0
         self._lock = threading.Lock()
 

@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import time
 from collections.abc import Iterator
+from itertools import chain
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -16,10 +17,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from app import errors
 from app.errors import Conflict, Damaged, NotFound, Notice, Place, Remedy, ServiceError, Unavailable, quote
 from app.logs import log
-from app.store.blobs import Blobs, tombstone
-from app.store.indexes import RecordIndex
+from app.store.blobs import Blobs, RecordIndex, Snapshot, tombstone
 
-FOLDERS = "jobs", "outcomes", "claims"
 LIFETIME_SECONDS = 30 * 24 * 3600
 
 
@@ -31,18 +30,13 @@ class Failure(BaseModel):
     columns: list[str] = []
     remedies: list[Remedy] = []
 
-    @classmethod
-    def of(cls, error: ServiceError) -> Self:
-        kind = next(kind for kind in type(error).__mro__ if ServiceError in (kind, *kind.__bases__))
-        return cls(kind=kind.__name__, **vars(error))
-
     def error(self) -> ServiceError:
         kind: type[ServiceError] = getattr(errors, self.kind, ServiceError)
         return kind(self.code, self.detail, self.places, columns=self.columns, remedies=self.remedies)
 
 
 class Job(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(defer_build=True)
 
     id: str
     kind: Literal["fit", "transform"]
@@ -61,13 +55,13 @@ class Job(BaseModel):
         return self.status not in ("queued", "running")
 
     def failed(self, error: ServiceError) -> Self:
-        return self.model_copy(update={"status": "failed", "failure": Failure.of(error)})
+        kind = next(kind for kind in type(error).__mro__ if ServiceError in (kind, *kind.__bases__))
+        return self.model_copy(update={"status": "failed", "failure": Failure(kind=kind.__name__, **vars(error))})
 
 
 class Jobs:
     def __init__(self, blobs: Blobs, timeout_seconds: float) -> None:
-        self._blobs = blobs
-        self._timeout_seconds = timeout_seconds
+        self._blobs, self._timeout_seconds = blobs, timeout_seconds
         self._records, self._outcomes = RecordIndex(blobs, "jobs", "j"), RecordIndex(blobs, "outcomes", "j")
 
     def add(self, job: Job) -> None:
@@ -77,10 +71,9 @@ class Jobs:
             return
         while True:
             claim = self._blobs.snapshot(f"claims/{hashlib.sha256(job.destination.encode()).hexdigest()}")
-            holder = self._readable((claim.content or b"").decode(errors="replace"))
-            if holder and not holder.has_ended:
+            if self.is_active(holder := (claim.content or b"").decode(errors="replace")):
                 self._blobs.delete(self._records.key(job.id))
-                raise Conflict("destination_in_use", f"Job {holder.id} is writing there. Choose another destination.")
+                raise Conflict("destination_in_use", f"Job {holder} is writing there. Choose another destination.")
             self.beat(job)  # first, since a claim without a record counts for nothing
             if claim.replace(job.id.encode()):
                 return
@@ -91,7 +84,7 @@ class Jobs:
 
     def end(self, job: Job) -> Job:
         """Offer an outcome, and return the one that stands. A job that has been deleted counts as cancelled."""
-        if self._blobs.create(self._outcomes.key(job.id), job.model_dump_json().encode()):
+        if Snapshot(self._blobs, self._outcomes.key(job.id)).replace(job.model_dump_json().encode()):
             return job
         return self._readable(job.id) or job.model_copy(update={"status": "cancelled"})
 
@@ -114,8 +107,17 @@ class Jobs:
             return job
         return self.end(job.failed(Unavailable("job_lost", "The process that ran this job has died. Start it again.")))
 
+    def is_active(self, job_id: str) -> bool:
+        job = self._readable(job_id)
+        return bool(job and not job.has_ended)
+
     def newest_first(self, cursor: str | None) -> Iterator[Job]:
         return filter(None, map(self._readable, self._records.ids(cursor)))
+
+    def remove_old(self) -> None:
+        for item in chain.from_iterable(map(self._blobs.listing, ("jobs", "outcomes", "claims"))):
+            if item.modified < time.time() - LIFETIME_SECONDS:
+                self._blobs.delete(item.key)
 
     def _readable(self, job_id: str) -> Job | None:
         """A record that was removed or damaged must not stand in the way of other jobs."""

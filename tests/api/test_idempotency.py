@@ -11,8 +11,8 @@ import httpx
 import pytest
 
 from app.service import catalog
+from app.service.catalog import once
 from app.service.context import open_service
-from app.service.idempotency import once
 from app.settings import Settings
 from app.store import idempotency
 from app.store.idempotency import LIFETIME_SECONDS, Key, KeyInUse, sweep_keys
@@ -246,5 +246,6 @@ def test_a_key_lasts_a_day_and_is_then_swept(maker, monkeypatch):
     assert maker.run() == first
     later(monkeypatch, LIFETIME_SECONDS + 60)
     assert maker.run() != first
+    later(monkeypatch, LIFETIME_SECONDS + 60)
     sweep_keys(maker.service.blobs)
     assert list(maker.service.blobs.keys("idempotency")) == []

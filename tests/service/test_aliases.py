@@ -189,3 +189,14 @@ def test_racing_appends_keep_their_rows_once_and_leave_no_loser(request, store):
     models = answer(clients[1].get("/v1/models?tag=racing"))["items"]
     assert [model["n_samples"] for model in models] == [count * len(ROWS) for count in range(7, 0, -1)]
     assert answer(clients[1].get("/v1/aliases/racing"))["model_id"] == models[0]["id"]
+
+
+def test_a_retried_append_adds_no_rows_even_if_its_model_has_been_deleted(client):
+    def append(**headers):
+        return client.apply({"id": "pruned"}, "append", ROWS, headers=headers, move_alias=True)
+
+    point(client, "pruned", client.fit(ROWS))
+    child, _ = answer(append(**{"Idempotency-Key": "pruned"}), 201), append()
+    client.delete(f"/v1/models/{child['id']}").raise_for_status()
+    problem(append(**{"Idempotency-Key": "pruned"}), 404, "model_not_found")
+    assert answer(client.get("/v1/models/pruned"))["n_samples"] == 3 * len(ROWS)

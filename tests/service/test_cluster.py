@@ -82,8 +82,9 @@ def test_jobs_in_a_bucket_stay_under_their_prefix(tmp_path, settings, bucket, la
 @pytest.mark.parametrize("way", ["on disk", "at a root", "whole", "in parts"])
 def test_parts_appear_together_and_a_discarded_output_leaves_nothing(tmp_path, bucket, monkeypatch, way):
     monkeypatch.setattr("app.service.jobs.output._WHOLE_BYTES", 0 if way == "in parts" else 1000)
-    folder = Location(bucket if way in ("whole", "in parts") else f"{tmp_path.resolve()}/out", instance_role=False)
-    output = Output(folder, new_id("j"), is_root=way == "at a root")
+    url = bucket if way in ("whole", "in parts") else f"{tmp_path.resolve()}/out"
+    folder = Location(url, instance_role=False, is_root=way == "at a root")
+    output = Output(folder, new_id("j"))
 
     def names():
         return (
@@ -182,11 +183,11 @@ def test_a_worker_without_the_package_or_with_another_version_is_told_apart(tmp_
     with dask_cluster(tmp_path, {}, workers=0) as (address, _):
         for number, (source, fault) in enumerate(faults.items()):
             with (
-                open_cluster(address) as cluster,
+                open_cluster(address) as reduce,
                 dask_worker(address, tmp_path, with_app(tmp_path / str(number), source)),
                 pytest.raises(ServiceError, match=fault),
             ):
-                cluster.reduce(abs, [Location("/a", False)] * 2, sum, lambda: None)
+                reduce(abs, [Location("/a", False)] * 2, sum, lambda: None)
 
 
 def test_a_large_operand_reaches_a_worker_once_and_a_crash_logs_no_data(tmp_path):
@@ -195,17 +196,17 @@ def test_a_large_operand_reaches_a_worker_once_and_a_crash_logs_no_data(tmp_path
     def bytes_sent_with_tasks(dask_scheduler):
         return sum(len(cloudpickle.dumps(task.run_spec)) for task in dask_scheduler.tasks.values())
 
-    with dask_cluster(tmp_path, {}, workers=1) as (address, [worker]), open_cluster(address) as cluster:
+    with dask_cluster(tmp_path, {}, workers=1) as (address, [worker]), open_cluster(address) as reduce:
         sent = []
 
         def measure():
             if not sent:
-                sent.append(cluster._client.run_on_scheduler(bytes_sent_with_tasks))
+                sent.append(reduce.args[0].run_on_scheduler(bytes_sent_with_tasks))
 
-        assert cluster.reduce(partial(getitem, operand), range(40), sum, measure) == sum(range(40))
+        assert reduce(partial(getitem, operand), range(40), sum, measure) == sum(range(40))
         assert operand.nbytes < wait_until(lambda: sent)[0] < 2 * operand.nbytes
         with pytest.raises(ServiceError, match="no fault of the request"):
-            cluster.reduce(str, ["secret"] * 2, lambda cells: float(next(cells)), lambda: None)
+            reduce(str, ["secret"] * 2, lambda cells: float(next(cells)), lambda: None)
         wait_until(lambda: "Compute Failed" in worker.output)
         assert "ValueError" in worker.output
         assert "secret" not in worker.output

@@ -3,8 +3,9 @@
 import gzip
 import os
 import signal
+import subprocess
+import sys
 import threading
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,11 @@ from app.errors import Conflict, Damaged, Forbidden, InvalidInput
 from app.model.identity import new_id, now
 from app.service.context import open_service
 from app.service.jobs import work
-from app.service.jobs.roots import Roots
+from app.service.jobs.locations import Roots
+from app.service.jobs.output import Output
 from app.settings import Settings
-from app.store.indexes import RecordIndex
+from app.store.blobs import LocalBlobs, RecordIndex
 from app.store.jobs import Job, Jobs
-from app.store.local import LocalBlobs
 from tests.jobs_support import FRAME, ROWS, files_of, outcome, run, start, watch
 from tests.support import BIN, Process, Server, answer, assert_close, oracle, problem, wait_until, warning_codes
 
@@ -148,7 +149,7 @@ def test_a_folder_that_cannot_be_read_is_refused(lake, monkeypatch):
     (lake / "shut").mkdir()
     monkeypatch.setattr(Path, "iterdir", iterdir)
     roots = Roots(Settings(job_roots=str(lake)))
-    for use, path in (roots.sources, lake), (partial(roots.destination, job_id="j"), lake / "shut"):
+    for use, path in (roots.sources, lake), (lambda url: Output(roots.locate(url), "j").check_empty(), lake / "shut"):
         with pytest.raises(InvalidInput, match=f"no permission for {lake}/shut"):
             use(str(path))
     assert len(found(lake, "*.csv")) == 3
@@ -209,6 +210,63 @@ def test_a_killed_transform_leaves_no_data_and_can_be_run_again(client, lake, tm
     run(client, "transform", model=client.fit(FRAME.write_csv())["id"], **request)
     assert pyarrow.dataset.dataset(lake / "out").count_rows() == len(FRAME)
     assert not (lake / "out" / "_temporary").exists()
+
+
+KILLED_WHILE_PUBLISHING = """
+import os, sys
+from app.service.jobs.locations import Location
+from app.service.jobs.output import Output
+from app.store.blobs import LocalBlobs
+from app.tables.source import Spool
+from app.tables.writers import Answer
+
+LocalBlobs.move = lambda *_: os._exit(9)
+output = Output(Location(sys.argv[1], instance_role=False), "j_" + "0" * 24)
+with output.publishing():
+    output.stage(0, Answer(Spool(), [b"rows"]))
+"""
+
+
+def test_a_kill_while_publishing_shows_nothing_and_the_next_job_there_clears_up(client, lake):
+    for name in "out", "other":
+        assert subprocess.run([sys.executable, "-c", KILLED_WHILE_PUBLISHING, lake / name], check=False).returncode == 9
+        assert not (lake / name).exists()
+    model_id = client.fit(FRAME.write_csv())["id"]
+    for name, left in ("out", 1), ("other", 0):
+        run(client, "transform", model=model_id, source=f"{lake}/*.csv", destination=f"{lake}/{name}")
+        assert len(list(lake.glob(".*"))) == left
+
+
+@pytest.mark.parametrize(("source", "kind"), [("*.pq", pl.Int32), ("*", pl.String)])
+def test_labels_keep_their_type_only_if_every_file_has_it(client, lake, source, kind):
+    (lake / "in").mkdir()
+    frame = pl.read_csv(SMALL.encode()).with_columns(site=pl.Series([7, 8, 9], dtype=pl.Int32))
+    for name in "1.pq", "3.pq":
+        frame.write_parquet(lake / "in" / name)
+    frame.write_csv(lake / "in" / "2.csv")
+    model_id = client.fit(frame.write_csv(), label_columns="site")["id"]
+    run(client, "transform", model=model_id, source=f"{lake}/in/{source}", destination=f"{lake}/out")
+    sites = pl.read_parquet(lake / "out" / "*.parquet")["site"]
+    assert sites.equals(pl.concat([frame["site"]] * len(list(lake.glob(f"in/{source}")))).cast(kind), check_dtypes=True)
+
+
+def test_a_long_table_is_pivoted_across_its_files(client, lake):
+    wide = FRAME.head(50).drop("note").with_columns(sample=pl.format("s{}", pl.int_range(100, 150)))
+    wide.unpivot([*"abc"], index="sample").write_csv(lake / "long-1.csv")
+    wide.unpivot([*"def"], index="sample").write_parquet(lake / "long-2.parquet")
+    request = {
+        "source": f"{lake}/long-*",
+        "pivot_index": "sample",
+        "pivot_columns": "variable",
+        "pivot_values": "value",
+    }
+    model_id = run(client, "fit", **request, n_components=2)["model_id"]
+    run(client, "transform", **request, model=model_id, destination=f"{lake}/out")
+    result = pl.read_parquet(lake / "out" / "*.parquet")
+    assert result["sample"].equals(wide["sample"])
+    assert_close(result.drop("sample").to_numpy(), oracle(ROWS[:50], n_components=2)[1])
+    (lake / "long-3.csv").write_text(SMALL)
+    assert outcome(client, start(client, "fit", **request))["error"]["detail"].startswith(f"{lake}/long-3.csv: ")
 
 
 def test_a_transform_never_overwrites(client, lake):

@@ -13,9 +13,8 @@ from app.model.identity import new_id
 from app.service import catalog
 from app.service.context import open_service
 from app.settings import Settings
-from app.store.indexes import RecordIndex
+from app.store.blobs import LocalBlobs, RecordIndex
 from app.store.jobs import Job
-from app.store.local import LocalBlobs
 from app.store.models import Models
 from tests.support import ROOT, WINE, Server, answer, problem, wait_until
 
@@ -61,8 +60,8 @@ def stored(service):
 
 
 def sweep(service, before=None):
-    service.sweeper.remove_expired(service.models.due())
-    service.sweeper.remove_leftovers(before or time.time() + 60)
+    service.models.remove_expired(service.models.due())
+    service.models.remove_leftovers(before or time.time() + 60)
 
 
 @contextlib.contextmanager
@@ -118,7 +117,7 @@ def test_an_expired_model_is_gone_at_once_and_then_swept(service, make):
     with pytest.raises(NotFound):
         catalog.set_alias(service, "late", expired, always)
     assert listed(service) == listed(service, "a") == [lasting]
-    service.sweeper.remove_expired(service.models.due())
+    service.models.remove_expired(service.models.due())
     assert stored(service) == kept
 
 
@@ -139,7 +138,7 @@ def test_an_expired_model_lasts_as_long_as_an_alias_names_it(service, make):
 def test_a_model_that_an_alias_is_just_being_moved_to_is_not_swept(service, make):
     model_id = save(service, make(PAST))
     alias = service.aliases.read("raced")
-    with interrupted(service.blobs, "swap", always, lambda: catalog._move(service, alias, model_id)):
+    with interrupted(service.blobs, "swap", always, lambda: service.models.move_alias(alias, model_id)):
         sweep(service)
     assert service.models.summary(catalog.find_model(service, "raced").id)
 
@@ -160,7 +159,7 @@ def test_a_model_that_is_being_written_is_not_swept_even_if_it_has_expired(servi
     with interrupted(service.blobs, "swap", always, lambda: sweep(service, before=time.time() - 60)):
         model_id = save(service, make(PAST))
     assert service.models.summary(model_id)
-    service.sweeper.remove_expired(service.models.due())
+    service.models.remove_expired(service.models.due())
     assert stored(service) == []
 
 

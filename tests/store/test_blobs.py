@@ -8,8 +8,7 @@ import pytest
 from app.errors import Unavailable
 from app.model.identity import new_id
 from app.store import s3
-from app.store.indexes import RecordIndex
-from app.store.local import LocalBlobs
+from app.store.blobs import LocalBlobs, RecordIndex
 
 
 @pytest.fixture(params=["local", "s3"])
@@ -35,14 +34,14 @@ def test_what_is_put_can_be_got_replaced_and_deleted(blobs):
 def test_of_many_that_create_one_key_just_one_succeeds(blobs):
     def create(number):
         try:
-            return blobs.create("a/b", b"%d" % number)
+            return bool(blobs.swap("a/b", b"%d" % number, None))
         except Unavailable:  # SeaweedFS keeps some of the losers waiting for longer than we wait
             return None
 
     with ThreadPoolExecutor(8) as pool:
         won = list(pool.map(create, range(8)))
     time.sleep(0.6 * (None in won))  # after a timeout, calls fail at once for half a second
-    assert blobs.create("a/b", b"late") is False
+    assert blobs.swap("a/b", b"late", None) is None
     assert won.count(True) == 1
     assert blobs.get("a/b") == b"%d" % won.index(True)
 

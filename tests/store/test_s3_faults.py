@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from app.errors import Unavailable
-from app.store import s3_client
+from app.store import s3
 from app.store.s3 import S3Blobs
 from tests.cluster import BUCKET, FaultyProxy
 from tests.jobs_support import outcome, run, start, watch
@@ -223,11 +223,11 @@ def test_a_store_that_ignores_a_condition_is_refused_at_the_start_or_once_it_ans
         return (200, b"", {"ETag": '"1"'}) if header in request.headers else None
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.environment["AWS_ENDPOINT_URL"])
-    monkeypatch.setattr(s3_client, "_store", s3_client._store.__wrapped__)  # whose cache has another endpoint
+    monkeypatch.setattr(s3, "_store", s3._store.__wrapped__)  # whose cache has another endpoint
     proxy.fault = lambda request: (403, error("AccessDenied"))
     (later := S3Blobs(bucket, instance_role=False)).check_at_start()
     proxy.fault = drop
-    for use in S3Blobs(bucket, instance_role=False).check_at_start, later.check, lambda: later.create("a", b"b"):
+    for use in S3Blobs(bucket, instance_role=False).check_at_start, later.check, lambda: later.swap("a", b"b", None):
         with pytest.raises(Unavailable, match=f"ignores {header}"):
             use()
 

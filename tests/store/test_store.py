@@ -18,9 +18,8 @@ import pytest
 from app.errors import Unavailable
 from app.model.identity import new_id
 from app.store import joblib_files
+from app.store.blobs import LocalBlobs, RecordIndex
 from app.store.cache import Cache
-from app.store.indexes import RecordIndex
-from app.store.local import LocalBlobs
 from app.store.models import Models
 from tests.support import ROOT, WINE, WINE_COLUMNS, WINE_ROWS, Server, answer, assert_close, oracle, problem
 
@@ -214,7 +213,7 @@ def test_a_write_survives_deletions_that_prune_its_folders(tmp_path):
     def churn(name):
         key = f"records/a/b/{name}"
         for _ in range(50):
-            assert blobs.create(key, b"content")
+            assert blobs.swap(key, b"content", None)
             assert blobs.get(key) == b"content"
             blobs.delete(key)
 

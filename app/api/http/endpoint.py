@@ -21,8 +21,7 @@ from app.api.http.slots import Slot, load_model
 from app.api.http.telemetry import record_timing
 from app.cancellation import check_cancelled
 from app.errors import InvalidInput, NotFound, ServiceError, Stalled
-from app.service.catalog import cached_model, find_light_model, find_model
-from app.service.idempotency import once
+from app.service.catalog import cached_model, find_light_model, find_model, once
 from app.store.idempotency import LEASE_SECONDS, Key, KeyInUse
 from app.tables.formats import LIGHT_BYTES
 from app.tables.source import StartAgain

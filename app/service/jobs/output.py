@@ -6,20 +6,19 @@ reader fails. On disk the folder is also hidden for that moment, so that even a 
 """
 
 import contextlib
+import hashlib
 import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextvars import copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from app.cancellation import stop_signal
 from app.errors import Conflict, InvalidInput, quote
 from app.pipeline.threads import Workers
 from app.service.jobs.locations import Location, naming_faults
-from app.store.local import flush_folder
+from app.store.blobs import flush
 from app.tables.writers import Answer
 
 _WHOLE_BYTES = 64 << 20  # a larger file goes to S3 in parts
@@ -33,7 +32,6 @@ class Output:
 
     folder: Location
     job_id: str
-    is_root: bool = False
 
     def check_empty(self) -> set[str]:
         """Refuse a folder that holds anything but what killed jobs left, and return the ids of those."""
@@ -71,10 +69,8 @@ class Output:
             staging.put(name, content.chunks if content.size > _WHOLE_BYTES else b"".join(content.chunks()))
 
     def discard(self) -> None:
-        """Remove all that this job wrote, even if it has been told to stop."""
-        context = copy_context()
-        context.run(stop_signal.set, None)
-        if own := context.run(lambda: [name for name in self._names() if self.job_id in name]):
+        """Remove all that this job wrote."""
+        if own := [name for name in self._names() if self.job_id in name]:
             blobs = self.folder.blobs()
             with self._marked():
                 if own[-1].startswith("part-"):
@@ -118,12 +114,15 @@ class Output:
     def _hidden(self) -> Iterator["Output"]:
         """The folder under a hidden name, where it can be renamed: not in a bucket, or if it is a root or a mount."""
         path = Path(self.folder.url)
-        if self.folder.is_in_s3 or self.is_root or path.is_mount() or not os.access(path.parent, os.W_OK):
+        if self.folder.is_in_s3 or self.folder.is_root or path.is_mount() or not os.access(path.parent, os.W_OK):
             yield self
             return
-        hidden = self.folder.path().rename(path.with_name(f".{self.job_id}"))
+        prefix = f".{hashlib.sha256(path.name.encode()).hexdigest()[:16]}-"
+        for left in path.parent.glob(f"{prefix}j_*"):  # by a job that was killed as it published this folder
+            shutil.rmtree(left, ignore_errors=True)
+        hidden = self.folder.path().rename(path.with_name(prefix + self.job_id))
         try:
             yield replace(self, folder=replace(self.folder, url=str(hidden)))
         finally:
             hidden.rename(path)
-            flush_folder(path.parent)
+            flush(path.parent)

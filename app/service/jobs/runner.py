@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from app.cancellation import check_cancelled, stop_signal
-from app.errors import NotFound, ServiceError, Unavailable
+from app.errors import Unavailable
 from app.logs import log
 from app.memory import Budget
 from app.pipeline.threads import Workers
-from app.service.failures import explained
+from app.service.failures import explained, logging_failures, repeating
 from app.settings import Settings
 from app.store import idempotency
 from app.store.blobs import retry_for_long
@@ -28,17 +28,11 @@ _AT_ONCE = 2
 class Run:
     """A job that this process has taken on."""
 
-    executor: Callable[..., Any]  # `_reduce_on_threads` or `Cluster.reduce`, while it runs
-
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.stop = threading.Event()
+    def __init__(self, job: Job, threads: int) -> None:
+        self.job = job.model_copy()  # its progress and its result are noted here
+        self.stop, self._threads = threading.Event(), threads
+        self.cluster: Callable[..., Any] | None = None  # reduces on Dask
         self.undo: Callable[[], None] = lambda: None  # for when the work fails, or succeeds just after it was cancelled
-        self._lock = threading.Lock()
-
-    def update(self, **changes: Any) -> None:
-        with self._lock:
-            self.job = self.job.model_copy(update=changes)
 
     def reduce(
         self, work: Callable[[Any], T], items: Sequence[Any], merge: Callable[[Iterable[T]], T], share: float
@@ -48,10 +42,17 @@ class Run:
 
         def tick() -> None:
             progress = start + (1 - start) * share * min(next(done) / len(items), 1)
-            self.update(progress=max(self.job.progress, round(progress, 4)))
+            self.job.progress = max(self.job.progress, round(progress, 4))
 
-        result: T = self.executor(work, items, merge, tick)
-        return result
+        def counted(item: Any) -> T:
+            result = work(item)
+            tick()
+            return result
+
+        if self.cluster:
+            return cast(T, self.cluster(work, items, merge, tick))
+        with Workers(self._threads) as workers:  # its own, so that uploads' blocks never wait behind whole parts
+            return merge(workers.in_order(partial(counted, item) for item in items))
 
 
 class Runner:
@@ -60,11 +61,19 @@ class Runner:
         self._places = threading.BoundedSemaphore(_AT_ONCE + settings.max_queue)
         self._runs: dict[str, Run] = {}
         self._pool = ThreadPoolExecutor(_AT_ONCE, "job")
-        self._closed = threading.Event()
-        self._heart = threading.Thread(
-            target=self._beat, args=[min(settings.job_timeout_seconds / 5, 0.5)], daemon=True
-        )
-        self._heart.start()
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[Self]:
+        """A job can outlast any grace period, so shutting down fails it at once."""
+        with self._pool, repeating(min(self._settings.job_timeout_seconds / 5, 0.5), self._beat):
+            try:
+                yield self
+            finally:
+                lost = Unavailable("job_lost", "The service was shut down. Start the job again.")
+                for run in list(self._runs.values()):
+                    with logging_failures():
+                        self.jobs.end(run.job.failed(lost))
+                    run.stop.set()
 
     def start(self, job: Job, work: Callable[[Run], None]) -> Job:
         if not self._places.acquire(blocking=False):
@@ -75,7 +84,7 @@ class Runner:
         except BaseException:
             self._places.release()
             raise
-        run = self._runs[job.id] = Run(job)
+        run = self._runs[job.id] = Run(job, self._settings.threads)
         self._pool.submit(copy_context().run, self._run, run, work)
         return job
 
@@ -87,78 +96,36 @@ class Runner:
             run.stop.set()
         return job
 
-    def close(self) -> None:
-        """A job can outlast any grace period, so shutting down fails it at once."""
-        for run in list(self._runs.values()):
-            with contextlib.suppress(ServiceError, OSError):
-                self.jobs.end(
-                    run.job.failed(Unavailable("job_lost", "The service was shut down. Start the job again."))
-                )
-            run.stop.set()
-        self._closed.set()
-        self._pool.shutdown()
-
     def _run(self, run: Run, work: Callable[[Run], None]) -> None:
         stop_signal.set(run.stop)
         retry_for_long.set(True)
         try:
             check_cancelled()
-            run.update(status="running")
-            with self._memory.lease(), _open_executor(self._settings) as run.executor:
+            run.job.status = "running"
+            with self._memory.lease(), contextlib.ExitStack() as stack:
+                if self._settings.dask_scheduler:
+                    from app.service.jobs.cluster import open_cluster  # needs the extra `cluster`
+
+                    run.cluster = stack.enter_context(open_cluster(self._settings.dask_scheduler))
                 work(run)
             outcome = run.job.model_copy(update={"status": "succeeded", "progress": 1.0})
         except Exception as error:
             outcome = run.job.failed(explained(error))
-            _undo(run)  # before the failure shows, so that whoever sees it finds nothing left
-        try:
+        stop_signal.set(None)  # so that a job which was told to stop can still clean up
+        if outcome.failure:
+            with logging_failures():
+                run.undo()  # before the failure shows, so that whoever sees it finds nothing left
+        with logging_failures():  # with no outcome and no heartbeat, the job is soon seen to be lost
             status = self.jobs.end(outcome).status
-            if outcome.status == "succeeded" and status != "succeeded":
-                _undo(run)
+            if not outcome.failure and status != "succeeded":
+                run.undo()
             log("job", job_id=outcome.id, status=status)
-        except Exception as error:  # with no outcome and no heartbeat, the job is soon seen to be lost
-            explained(error)
-        finally:
-            del self._runs[outcome.id]
-            self._places.release()
+        del self._runs[outcome.id]
+        self._places.release()
 
-    def _beat(self, seconds: float) -> None:
-        while not self._closed.wait(seconds):
-            for run in list(self._runs.values()):
-                try:
-                    self.jobs.beat(run.job)
-                    if self.jobs.get(run.job.id).has_ended:
-                        run.stop.set()
-                except NotFound:  # cancelled and deleted since the last beat
+    def _beat(self) -> None:
+        for run in list(self._runs.values()):
+            with logging_failures():  # the other jobs need their beats too
+                self.jobs.beat(run.job)
+                if not self.jobs.is_active(run.job.id):
                     run.stop.set()
-                except Exception as error:  # the next beat may work, and the other jobs need theirs
-                    explained(error)
-
-
-@contextlib.contextmanager
-def _open_executor(settings: Settings) -> Iterator[Callable[..., Any]]:
-    if settings.dask_scheduler:
-        from app.service.jobs.cluster import open_cluster  # needs the extra `cluster`
-
-        with open_cluster(settings.dask_scheduler) as cluster:
-            yield cluster.reduce
-    else:
-        with Workers(settings.threads) as workers:  # its own, so that uploads' blocks never wait behind whole parts
-            yield partial(_reduce_on_threads, workers)
-
-
-def _reduce_on_threads(
-    workers: Workers, work: Callable[[Any], T], items: Sequence[Any], merge: Callable[..., T], tick: Callable[[], None]
-) -> T:
-    def counted(item: Any) -> T:
-        result = work(item)
-        tick()
-        return result
-
-    return merge(workers.in_order(partial(counted, item) for item in items))
-
-
-def _undo(run: Run) -> None:
-    try:
-        run.undo()
-    except Exception as error:  # the job must still get its outcome
-        explained(error)
