@@ -67,12 +67,14 @@ def test_models_of_format_1_give_their_scores_and_take_more_rows(stored, model_i
 
 
 def test_joblib_files_hold_only_arrays_and_builtins(stored, folder):
+    scalars = str, int, float, bool, type(None)
+
     def is_plain(value):
         if type(value) is dict:
             return all(map(is_plain, [*value, *value.values()]))
         if type(value) is np.ndarray:
             return value.dtype == np.float64
-        return all(map(is_plain, value)) if type(value) is list else type(value) in (str, int, float, bool, type(None))
+        return all(map(is_plain, value)) if type(value) in (list, tuple) else type(value) in scalars
 
     client, gaps = stored.client, "a,b,c\n1,2,7\n2,NA,7\n3,5,7\n4,1,7\n"
     models = [client.fit(WINE, selection="kaiser"), client.fit(WINE_ROWS[:5], whiten=True)]
