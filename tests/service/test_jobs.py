@@ -253,7 +253,7 @@ def test_labels_keep_their_type_only_if_every_file_has_it(client, lake, source, 
 def test_a_long_table_is_pivoted_across_its_files(client, lake):
     wide = FRAME.head(50).drop("note").with_columns(sample=pl.format("s{}", pl.int_range(100, 150)))
     wide.unpivot([*"abc"], index="sample").write_csv(lake / "long-1.csv")
-    wide.unpivot([*"def"], index="sample").write_parquet(lake / "long-2.parquet")
+    wide.unpivot([*"def"], index="sample").write_csv(lake / "long-2.csv")
     request = {
         "source": f"{lake}/long-*",
         "pivot_index": "sample",
