@@ -8,7 +8,7 @@ from app.core.arrays import Matrix, Vector
 from app.core.associations import LevelSums
 from app.errors import clip
 from app.pipeline.sample import row_keys
-from app.report.scene import MOST_GROUPS, Cloud, Group
+from app.report.scene import MOST_GROUPS, Cloud, Group, Measures
 from app.report.wording import is_number
 from app.tables.table import Labels
 
@@ -20,45 +20,41 @@ _EXTREMES = 50
 class Sampler:
     """Each row's place gives it a random key, so the choice does not depend on how the blocks were cut."""
 
-    def __init__(self, label_columns: list[str], size: int = 2000) -> None:
-        self._size = size
+    def __init__(self, label_columns: Collection[str], size: int = 2000) -> None:
+        self._label_columns, self._size = label_columns, size
         self._seen = self._total = self._flagged = 0
-        self._label_columns = label_columns
-        self._kept: list[np.ndarray] = []
+        self._kept: Measures = {}
 
-    def add(self, distances: Vector, values: Matrix, labels: Labels) -> None:
-        """The next rows. One whose distance is over 1 is flagged, and one whose distance is NaN is passed over."""
-        count, usable = len(values), ~np.isnan(distances)
-        cells = (np.array(labels[name], dtype=object) for name in self._label_columns)
-        rows = row_keys(self._seen, count), distances, self._seen + 1 + np.arange(count), values, *cells
+    def add(self, measures: Measures, labels: Labels) -> None:
+        """The next rows. One whose "distance" is over 1 is flagged, and one whose distance is NaN is passed over."""
+        count, usable = len(measures["distance"]), ~np.isnan(measures["distance"])
+        rows = measures | {f"label {name}": np.array(labels[name], dtype=object) for name in self._label_columns}
+        rows |= {"key": row_keys(self._seen, count), "number": self._seen + 1 + np.arange(count)}
         self._seen, self._total = self._seen + count, self._total + int(usable.sum())
-        self._flagged += int(np.count_nonzero(distances > 1))
-        kept = [part[usable] for part in rows]
-        if self._kept:
-            kept = [np.concatenate(parts) for parts in zip(self._kept, kept, strict=True)]
-        keys, distances = kept[:2]
+        self._flagged += int(np.count_nonzero(measures["distance"] > 1))
+        kept = {name: np.concatenate([self._kept.get(name, new[:0]), new[usable]]) for name, new in rows.items()}
+        keys, distances = kept["key"], kept["distance"]
         if len(keys) > self._size + _EXTREMES:
             chosen = keys <= np.partition(keys, self._size - 1)[self._size - 1]
             far = np.flatnonzero(distances >= np.partition(distances, -_EXTREMES)[-_EXTREMES])
             chosen[far[np.argsort(-distances[far], kind="stable")[:_EXTREMES]]] = True
-            kept = [part[chosen] for part in kept]
+            kept = {name: values[chosen] for name, values in kept.items()}
         self._kept = kept
 
-    def cloud(self, color_by: str | None, measures: Collection[str] = ()) -> Cloud | None:
+    def cloud(self, color_by: str | None = None, quantities: Collection[str] = ()) -> Cloud | None:
         """None if no row was usable. Unless told otherwise, the first label that makes a few groups colours them.
 
-        The first label that tells the rows apart names them; text is preferred, and `measures` are never names.
+        The first label that tells the rows apart names them; text is preferred, and `quantities` are never names.
         """
         if not self._total:
             return None
-        order = np.argsort(-self._kept[1], kind="stable")
-        _, _, numbers, values, *cells = (part[order] for part in self._kept)
-        labels: dict[str, list[str | None]] = {
-            name: [cell and clip(cell, _LABEL_LENGTH) for cell in column]
-            for name, column in zip(self._label_columns, cells, strict=True)
-        }
+        order = np.argsort(-self._kept["distance"], kind="stable")
+        rows = {name: values[order] for name, values in self._kept.items()}
+        numbers, labels = rows["number"], {}
+        for name in self._label_columns:
+            labels[name] = [cell and clip(cell, _LABEL_LENGTH) for cell in rows.pop(f"label {name}")]
         distinct = {name: set(filter(None, column)) for name, column in labels.items()}
-        apart = [name for name in labels if len(distinct[name]) > max(len(numbers) / 2, 2) and name not in measures]
+        apart = [name for name in labels if len(distinct[name]) > max(len(numbers) / 2, 2) and name not in quantities]
         texts = [name for name in apart if not all(map(is_number, distinct[name]))]
         codes = [name for name in apart if labels[name] != list(map(str, numbers))]
         names = None
@@ -67,7 +63,7 @@ class Sampler:
         elif codes:
             names = [f"{codes[0]} {cell}" if cell else "" for cell in labels[codes[0]]]
         groupings = (name for name in labels if 1 < len(distinct[name]) <= MOST_GROUPS and name not in texts[:1])
-        return Cloud(numbers, values, labels, color_by or next(groupings, None), names, self._total, self._flagged)
+        return Cloud(numbers, rows, labels, color_by or next(groupings, None), names, self._total, self._flagged)
 
 
 def group_sums(cells: Sequence[str | None], scores: Matrix, weights: Vector | None) -> LevelSums:

@@ -18,46 +18,40 @@ from app.errors import Unavailable
 from app.logs import log_failure
 from app.report.scene import ImageFormat, Scene
 
-Drawing = Future[dict[str, bytes]]  # pictures, by their kind
+Drawings = dict[str, Future[bytes]]  # by the kind of plot
 
 
 class Painter:
     def __init__(self, workers: int = 1, timeout_seconds: float = 60) -> None:
-        self._workers = workers
-        self._timeout_seconds = timeout_seconds
+        self._workers, self._timeout_seconds = workers, timeout_seconds
         self._lock = threading.Lock()
         self._pool: ProcessPoolExecutor | None = None
 
     def paint(self, kind: str, scene: Scene, image: ImageFormat) -> bytes:
-        return self.finish(self.start([kind], scene, image))[kind]
+        return self.finish({kind: self.start(kind, scene, image)})[kind]
 
-    def start(self, kinds: list[str], scene: Scene, image: ImageFormat) -> list[Drawing]:
-        """Share the plots among the workers. A second one starts only when the first is busy."""
-        shares = (kinds[worker :: self._workers] for worker in range(self._workers))
-        return [self._submit(share, scene, image) for share in shares if share]
+    def start(self, kind: str, scene: Scene, image: ImageFormat) -> Future[bytes]:
+        with self._lock:
+            with suppress(BrokenExecutor):
+                if self._pool:
+                    return self._pool.submit(_draw, kind, scene, image, self._timeout_seconds)
+            self._pool = ProcessPoolExecutor(self._workers, multiprocessing.get_context("spawn"), _start_worker)
+            return self._pool.submit(_draw, kind, scene, image, self._timeout_seconds)
 
-    def finish(self, drawings: list[Drawing]) -> dict[str, bytes]:
+    def finish(self, drawings: Drawings) -> dict[str, bytes]:
         deadline = time.monotonic() + self._timeout_seconds
         try:
-            while wait(drawings, 0.05).not_done:
+            while wait(drawings.values(), 0.05).not_done:
                 check_cancelled()
                 if time.monotonic() > deadline:
                     detail = f"The plot was not drawn within {self._timeout_seconds:g} seconds. Try again shortly."
                     raise Unavailable("drawing_timed_out", detail)
-            return {kind: picture for drawing in drawings for kind, picture in drawing.result().items()}
+            return {kind: drawing.result() for kind, drawing in drawings.items()}
         except BrokenExecutor:
             raise Unavailable("drawing_stopped", "The process that draws plots stopped. Try again.") from None
         finally:
-            for drawing in drawings:
+            for drawing in drawings.values():
                 drawing.cancel()
-
-    def _submit(self, kinds: list[str], scene: Scene, image: ImageFormat) -> Drawing:
-        with self._lock:
-            with suppress(BrokenExecutor):
-                if self._pool:
-                    return self._pool.submit(_draw, kinds, scene, image, self._timeout_seconds)
-            self._pool = ProcessPoolExecutor(self._workers, multiprocessing.get_context("spawn"), _start_worker)
-            return self._pool.submit(_draw, kinds, scene, image, self._timeout_seconds)
 
     def close(self) -> None:
         pool, self._pool = self._pool, None
@@ -76,12 +70,12 @@ def _start_worker() -> None:
     logging.disable()  # Matplotlib's remarks on its font cache would break the parent's log of JSON lines
 
 
-def _draw(kinds: list[str], scene: Scene, image: ImageFormat, timeout_seconds: float) -> dict[str, bytes]:
+def _draw(kind: str, scene: Scene, image: ImageFormat, timeout_seconds: float) -> bytes:
     from app.report.plots import draw
 
     signal.setitimer(signal.ITIMER_REAL, timeout_seconds)  # SIGALRM ends a stuck worker, and the pool is replaced
     try:
-        return {kind: draw(kind, scene, image) for kind in kinds}
+        return draw(kind, scene, image)
     except Exception as error:
         log_failure("drawing_failed", error)  # its frames do not reach the parent
         raise

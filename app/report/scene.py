@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from app.core.anomalies import leaves_variance_out
+from app.core.anomalies import ControlLimits, leaves_variance_out
 from app.core.arrays import Indexes, Matrix, Vector
 from app.core.associations import Association
 from app.core.loadings import Loadings, in_order, loadings_of
@@ -17,6 +17,7 @@ from app.model.model import Model
 from app.report.wording import percent, short, shortened
 
 ImageFormat = Literal["svg", "png"]
+Measures = dict[str, np.ndarray]  # each has an entry for each row
 
 MODEL_PLOTS = ("scree", "cumulative", "loadings", "correlation-circle", "cross-validation")
 ROW_PLOTS = ("correlation-circle", "scores", "biplot", "anomalies", "t2-q", "contributions")
@@ -43,11 +44,9 @@ class Plane:
     between: float  # the correlation of the two
 
     @classmethod
-    def of(cls, pca: PCA, axes: list[int]) -> Self:
+    def of(cls, pca: PCA, axes: list[int], variance: str) -> Self:
         found = loadings_of(pca, max(axes) + 1, pca.rotation)
-        titles = [
-            f"{found.names[axis]} ({percent(found.ratios[axis])} of the {_variance(pca.center)})" for axis in axes
-        ]
+        titles = [f"{found.names[axis]} ({percent(found.ratios[axis])} of the {variance})" for axis in axes]
         std = np.ones(len(axes)) if pca.whiten or pca.rotation is not None else np.sqrt(pca.eigenvalues[axes])
         return cls(axes, titles, found.correlations[:, axes], std, found.component_correlations[axes[0], axes[-1]])
 
@@ -70,7 +69,7 @@ class Cloud:
     """The rows to draw, most extreme first."""
 
     numbers: Indexes  # (n,): their places in the table, from 1
-    values: Matrix  # (n, j): what is drawn or said of them
+    measures: Measures  # what is drawn or said of them
     labels: dict[str, list[str | None]]
     color_by: str | None
     names: list[str] | None  # from a label column that tells the rows apart
@@ -89,31 +88,18 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    cloud: Cloud
+    cloud: Cloud  # of "place" in the plane and, with a target of numbers, "measured" and "predicted"
     groups: dict[str, Group]  # by the value of `color_by`
-    associations: dict[str, Association]  # of each label with the first components, over all the rows
     weighted: bool
-    errors: Matrix | None  # of the predictions, as `predicted_and_measured` sums them
-
-    @property
-    def supplementary(self) -> dict[str, Vector]:
-        """The first labels of numbers, each with its correlations."""
-        found = ((name, each.correlations) for name, each in self.associations.items() if each.correlations is not None)
-        return dict(islice(found, _SUPPLEMENTARY))
-
-
-@dataclass(frozen=True)
-class Limits:
-    t2: float
-    q: float | None
-    false_alarm_rate: float | None  # unknown for a caller's own limits, and for the textbook's
-    held_out: bool  # the rows are the fit's own, and each was judged by a model without it
+    errors: Matrix | None  # of the predictions: a confusion matrix, or Σw and Σw × error²
 
 
 @dataclass(frozen=True, eq=False)
-class Contributions:
-    row: int  # from 1
-    parts: Vector  # (d,): they sum to T² over its limit plus Q over its limit
+class Alarms:
+    cloud: Cloud  # of "t2", "q" and "blame"
+    limits: ControlLimits
+    false_alarm_rate: float | None  # unknown for a caller's own limits, and for the textbook's
+    held_out: bool  # the rows are the fit's own, and each was judged by a model without it
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +108,7 @@ class Scene:
     levels: dict[int, tuple[str, str]]  # for each indicator among the columns, its categorical column and its level
     vector: str | None  # the column that the others are the elements of
     centred: bool
+    variance: str  # the word for what the eigenvalues share out
     ratios: Vector  # of every component or, without a summary, of the kept ones
     possible: int  # the components that there are, known or not
     kept: int
@@ -132,29 +119,28 @@ class Scene:
     loadings: Loadings  # of the first few kept components that have variance
     target: str | None
     cv_rmse: list[float]
-    plane: Plane | None = None
+    plane: Plane
     scores: Scores | None = None
-    alarms: Cloud | None = None  # of T² and Q; then the blamed columns, their cells, and the cells that were expected
-    limits: Limits | None = None
-    contributions: Contributions | None = None
-    n_rows: int = 0  # of the table, usable or not
+    associations: dict[str, Association] = field(default_factory=dict)  # of each label with the first components
+    alarms: Alarms | None = None
+    contributions: tuple[int, Vector] | None = None  # a row's number, and each column's part in its T² and Q
+    n_rows: int = 0  # of the table, usable or not, but without blank rows and totals
     recall: dict[int, float] = field(default_factory=dict)  # by the count of components
 
     @classmethod
-    def of(cls, model: Model, axes: list[int] | None) -> Self:
+    def of(cls, model: Model, axes: list[int]) -> Self:
         pca, encoder, threshold = model.pca, model.encoder, model.spec.variance_threshold or DEFAULT_THRESHOLD
         levels = [(name, level) for name, levels in encoder.levels.items() for level in levels]
-        possible, described = (
-            model.most_components,
-            _DESCRIBED_COMPONENTS if pca.rotation is None else _DESCRIBED_ROTATED,
-        )
+        described = _DESCRIBED_COMPONENTS if pca.rotation is None else _DESCRIBED_ROTATED
+        variance = "variance" if pca.center else "sum of squares"
         return cls(
             columns=model.columns,
             levels=dict(enumerate(levels, len(encoder.numeric))),
             vector=model.spec.vector_column,
             centred=pca.center,
-            ratios=pca.ratios[:possible],
-            possible=possible,
+            variance=variance,
+            ratios=pca.ratios[: model.most_components],
+            possible=model.most_components,
             kept=pca.n_components,
             elbow=model.elbow,
             threshold=threshold,
@@ -163,13 +149,8 @@ class Scene:
             loadings=loadings_of(pca, min(int(np.count_nonzero(pca.explained_variance)), described), pca.rotation),
             target=model.spec.target_column,
             cv_rmse=list(model.regression.cv_rmse) if model.regression else [],
-            plane=Plane.of(pca, axes) if axes else None,
+            plane=Plane.of(pca, axes, variance),
         )
-
-    @property
-    def variance(self) -> str:
-        """What the eigenvalues share out."""
-        return _variance(self.centred)
 
     @property
     def correlations(self) -> str:
@@ -178,12 +159,17 @@ class Scene:
             return "pattern coefficients"
         return "correlations" if self.centred else "cosines"
 
+    @property
+    def supplementary(self) -> dict[str, Vector]:
+        """The first labels of numbers, each with its correlations."""
+        found = ((name, each.correlations) for name, each in self.associations.items() if each.correlations is not None)
+        return dict(islice(found, _SUPPLEMENTARY))
+
     @cached_property
     def plot_names(self) -> dict[int, str]:
         """The columns that the plots name, each with its short name."""
-        named = sorted({*self.leading_columns(GRID_ROWS), *(self.plane.arrows if self.plane else ())})
-        names = shortened(map(self._plot_name, named), NAME_LETTERS)
-        return dict(zip(named, names, strict=True))
+        named = sorted({*self.leading_columns(GRID_ROWS), *self.plane.arrows})
+        return dict(zip(named, shortened(map(self._plot_name, named), NAME_LETTERS), strict=True))
 
     def _plot_name(self, column: int) -> str:
         """A category's name gives way to its level."""
@@ -200,7 +186,7 @@ class Scene:
 
     def report_plots(self) -> list[str]:
         """The kinds that have something to show. A vector's elements mean nothing singly, so none draws those."""
-        has_arrows = self.plane and len(self.plane.axes) == 2 and not self.vector
+        has_arrows = len(self.plane.axes) == 2 and not self.vector
         shown = {
             "scree": True,
             "cumulative": True,
@@ -218,12 +204,6 @@ class Scene:
 
     def letters(self) -> set[str]:
         """All those in users' text that a plot may show."""
-        clouds = filter(None, (self.scores.cloud if self.scores else None, self.alarms))
-        cells = (cell or "" for cloud in clouds for name, cells in cloud.labels.items() for cell in (name, *cells))
-        return set(
-            "".join([*self.columns, self.target or "", *cells, *(self.scores.supplementary if self.scores else ())])
-        )
-
-
-def _variance(centred: bool) -> str:
-    return "variance" if centred else "sum of squares"
+        labels = (rows.cloud.labels for rows in (self.scores, self.alarms) if rows)
+        cells = (cell or "" for label in labels for name, cells in label.items() for cell in (name, *cells))
+        return set("".join([*self.columns, self.target or "", *cells, *self.supplementary]))

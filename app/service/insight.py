@@ -20,7 +20,6 @@ from app.service.arrays import CellRows, Cells, NumberRows, Numbers, described_a
 from app.service.context import Service
 from app.tables.writers import to_csv
 
-_VARIANCE_LISTS = ("explained_variance", "explained_variance_ratio", "cumulative_variance_ratio", "singular_values")
 _ByColumn = Annotated[Any, described_as(list[float | None] | None)]
 
 
@@ -57,9 +56,8 @@ class VarianceReport:
 
     def as_csv(self) -> bytes:
         names = component_names(len(self.explained_variance))
-        return to_csv(
-            ["component", *_VARIANCE_LISTS], zip(names, *(getattr(self, name) for name in _VARIANCE_LISTS), strict=True)
-        )
+        lists = "explained_variance", "explained_variance_ratio", "cumulative_variance_ratio", "singular_values"
+        return to_csv(["component", *lists], zip(names, *(getattr(self, name) for name in lists), strict=True))
 
 
 def variance_report(model: Model, options: VarianceOptions) -> VarianceReport:

@@ -1,29 +1,37 @@
-"""Plots and reports, of a model alone or with rows."""
+"""Plots and reports, of a model alone or with rows; and the rows as points for the page's own plot."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from app.core.pca import PCA
+from app.core.loadings import loadings_of
 from app.errors import InvalidInput, NotFound, Notice, listing, quote, remedy
 from app.model.model import Model
 from app.model.spec import MISSING_REMEDIES
 from app.options import Name, Options, Text
 from app.pipeline.checks import dominant_column
 from app.pipeline.dataset import Uploaded
+from app.pipeline.gaps import Gaps
 from app.pipeline.opening import open_for_model
-from app.report.document import write_report
-from app.report.findings import Findings
-from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Scene
-from app.report.survey import Survey, contributions_of
+from app.pipeline.project import Step, scores
+from app.report.cloud import Sampler
+from app.report.document import Findings
+from app.report.painter import Drawings
+from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Measures, Scene
+from app.report.survey import LABELS_SHOWN, Survey, WithBareTotal, alarm_step, contributions_of, measure
 from app.service.anomalies import AnomalyOptions, detector_for
 from app.service.applying import requested_encoder
 from app.service.context import Service
 from app.service.insight import diagnose
 from app.service.recall import recall_of
+from app.tables.table import Block, Labels
 from app.tables.upload import Upload
+
+_POINTS, _POINT_COMPONENTS = 50_000, 6  # the most that the page is sent unasked
+_TOTAL = Notice("total_row", "Left out the last row, because it is labelled Total.")
 
 
 class PlotOptions(Options):
@@ -78,53 +86,95 @@ def plot_rows(
         if not options.row:
             remedies = [remedy("Draw the first row", row=1)]
             raise InvalidInput("invalid_option", "The contributions plot needs a row to draw.", remedies=remedies)
-        scene = replace(scene, contributions=contributions_of(rows, detector, options.row))
+        scene = replace(scene, contributions=(options.row, contributions_of(rows, detector, options.row)))
         return Picture(service.painter.paint(kind, scene, image), [*rows.scan.notices, *detector.notices])
-    survey = Survey(model, scene, requested_encoder(service, model, options), detector)
-    scene, warnings = survey.run(rows, options.color_by)
+    encoder = None if detector else requested_encoder(service, model, options)
+    scene, warnings = Survey(model, scene, encoder, detector).run(rows, options.color_by)
     if not (scene.scores or scene.alarms):
-        detail = "Every row has a missing value, so there is none to draw."
-        raise InvalidInput("no_rows", detail, remedies=[MISSING_REMEDIES["mean"]])
+        raise _nothing_to_draw()
     return Picture(service.painter.paint(kind, scene, image), warnings)
 
 
 def report_model(service: Service, model: Model, options: PlotOptions) -> Picture:
-    return _report(service, model, _scene(model, "scores", options), lambda scene: (scene, []), None)
+    return _report(service, model, _scene(model, "scores", options), [], {}, None)
 
 
 def report_rows(service: Service, model: Model, upload: Upload, options: RowReportOptions) -> Picture:
-    def with_rows(scene: Scene) -> tuple[Scene, list[Notice]]:
-        encoder, detector = requested_encoder(service, model, options), detector_for(service, model, options)
-        survey = Survey(model, scene, encoder, detector)
-        scene, warnings = survey.run(rows, options.color_by)
-        if scene.vector and scene.scores and scene.scores.cloud.total > 1:
-            found = recall_of(model, survey.rows, encoder)
-            scene = replace(scene, recall=dict(zip(found.n_components, found.recall, strict=True)))
-        return scene, warnings
-
-    rows = _open(service, model, upload, options)
-    return _report(service, model, _scene(model, "scores", options), with_rows, options.table_name)
+    """The model's own plots are drawn while the rows are read."""
+    scene, rows = _scene(model, "scores", options), _open(service, model, upload, options)
+    early = {kind: service.painter.start(kind, scene, "svg") for kind in scene.report_plots() if kind not in ROW_PLOTS}
+    encoder = requested_encoder(service, model, options)
+    survey = Survey(model, scene, encoder, detector_for(service, model, options))
+    scene, warnings = survey.run(rows, options.color_by)
+    if scene.vector and scene.scores and scene.scores.cloud.total > 1:
+        found = recall_of(model, survey.rows, encoder)
+        scene = replace(scene, recall=dict(zip(found.n_components, found.recall, strict=True)))
+    return _report(service, model, scene, warnings, early, options.table_name)
 
 
 def _report(
-    service: Service,
-    model: Model,
-    scene: Scene,
-    with_rows: Callable[[Scene], tuple[Scene, list[Notice]]],
-    table_name: str | None,
+    service: Service, model: Model, scene: Scene, warnings: list[Notice], early: Drawings, table_name: str | None
 ) -> Picture:
-    """The model's own plots are drawn while the rows are read, and the others while it is diagnosed."""
-    early = [kind for kind in scene.report_plots() if kind not in ROW_PLOTS]
-    first = service.painter.start(early, scene, "svg")
-    scene, warnings = with_rows(scene)
-    rest = service.painter.start([kind for kind in scene.report_plots() if kind not in early], scene, "svg")
+    drawings = {kind: early.get(kind) or service.painter.start(kind, scene, "svg") for kind in scene.report_plots()}
+    vif, suggested = None, {}
     if diagnostics := diagnose(service, model) if model.growable else None:
+        vif, suggested = diagnostics.vif, vars(diagnostics.suggested_components)
         warnings = diagnostics.warnings + warnings
-    found = Findings(model, scene, _once_each(model, warnings, scene.n_rows))
-    if diagnostics:
-        found = replace(found, vif=diagnostics.vif, suggested=vars(diagnostics.suggested_components))
-    plots = service.painter.finish(first + rest)
-    return Picture(write_report(found, plots, diagnostics=diagnostics, table_name=table_name), found.notices)
+    found = Findings(model, scene, _once_each(model, warnings, scene.n_rows), vif, suggested)
+    plots = service.painter.finish(drawings)
+    return Picture(found.as_html(plots, diagnostics=diagnostics, table_name=table_name), found.notices)
+
+
+def find_points(service: Service, model: Model, upload: Upload, options: RowPlotOptions) -> dict[str, Any]:
+    """A sample of the rows, the most anomalous first. A colour or a component that is not there is passed over."""
+    rows, pca, color_by = _open(service, model, upload, options), model.pca, options.color_by
+    features, labels, notices = list(rows.scan.selected.features), rows.scan.selected.labels, list(rows.scan.notices)
+    shown = [name for place, name in enumerate(labels) if place < LABELS_SHOWN or name == color_by]
+    colors = [features.index(color_by)] if color_by in features and color_by not in labels else []
+    count = int(np.count_nonzero(pca.explained_variance))
+    asked = {*range(1, _POINT_COMPONENTS + 1), options.x_component or 1, options.y_component or 1}
+    axes = [number - 1 for number in sorted(asked) if number <= count]
+    detector, rows = detector_for(service, model, options).for_table(rows)
+    encoder = requested_encoder(service, model, options)
+    scoring, alarms = Step(encoder, partial(scores, pca, axes[-1] + 1, False)), alarm_step(detector)
+
+    def work(block: Block) -> tuple[Measures, Labels, Gaps]:
+        """A row whose missing values were filled has scores, though no T²."""
+        (scored, gaps), (measures, _), cells = scoring(block), measure(alarms, block), block.values[:, colors]
+        is_drawn = ~np.isnan(scored.values[:, 0]) & (True if block.bare is None else ~block.bare)
+        measures["distance"] = np.where(is_drawn, np.nan_to_num(measures["distance"]), np.nan)
+        measures["color"] = np.where(np.isin(cells, encoder.markers.numbers), np.nan, cells)
+        return measures | {"scores": scored.values[:, axes]}, block.labels, gaps
+
+    sampler, all_gaps = Sampler(shown, _POINTS), Gaps()
+    for measures, row_labels, gaps in rows.scan.map(work, rows.workers):
+        sampler.add(measures, row_labels)
+        all_gaps += gaps
+    if not (cloud := sampler.cloud()):
+        raise _nothing_to_draw()
+    ratios = pca.ratios if pca.rotation is None else loadings_of(pca).ratios
+    blamed = cloud.measures["blame"][cloud.measures["distance"] > 1, :, 0].astype(int).tolist()
+    return {
+        "total": cloud.total,
+        "numbers": cloud.numbers,  # the rows' places in the table, which the other lists follow
+        "names": cloud.names,
+        "labels": shown[:LABELS_SHOWN],
+        "columns": list(dict.fromkeys([*labels, *features])),  # all that can colour the rows
+        "color_by": cloud.color_by,  # the one that does unasked
+        "cells": cloud.labels | {features[index]: cloud.measures["color"].ravel() for index in colors},
+        "components": [{"name": pca.names[axis], "ratio": ratios[axis]} for axis in range(count)],
+        "scores": {str(axis + 1): cloud.measures["scores"][:, place].copy() for place, axis in enumerate(axes)},
+        "flagged": {
+            str(number): [detector.columns[column] for column in columns if column >= 0]
+            for number, columns in zip(cloud.numbers, blamed, strict=False)
+        },
+        "warnings": [*notices, *all_gaps.notices(encoder)],
+    }
+
+
+def _nothing_to_draw() -> InvalidInput:
+    detail = "Every row has a missing value, so there is none to draw."
+    return InvalidInput("no_rows", detail, remedies=[MISSING_REMEDIES["mean"]])
 
 
 def _once_each(model: Model, later: list[Notice], n_rows: int) -> list[Notice]:
@@ -140,10 +190,11 @@ def _once_each(model: Model, later: list[Notice], n_rows: int) -> list[Notice]:
 
 
 def _open(service: Service, model: Model, upload: Upload, options: _RowOptions) -> Uploaded:
-    """Rows are numbered as in `anomalies`. A last row labelled Total is left out, unless one row is asked for."""
+    """Rows are numbered as in `anomalies`. A last row labelled Total is passed over, as it is by a fit."""
     scan = open_for_model(upload.open, model, options, service.settings)
-    if any(notice.code == "total_row" for notice in scan.notices) and not getattr(options, "row", None):
-        scan = open_for_model(upload.open, model, options, service.settings, every_row=False)
+    if any(notice.code == "total_row" for notice in scan.notices) and model.spec.checks != "warn":
+        notices = [_TOTAL if notice.code == "total_row" else notice for notice in scan.notices]
+        scan = replace(scan, table=WithBareTotal(scan.table), notices=notices)
     return Uploaded(scan, service.workers, upload.scratch)
 
 
@@ -157,14 +208,10 @@ def _check_kind(kind: str, allowed: tuple[str, ...], complaint: str) -> None:
 
 def _scene(model: Model, kind: str, options: PlotOptions) -> Scene:
     """Scores can be drawn on one component, where the model has no second and none is asked for."""
-    is_line = np.count_nonzero(model.pca.explained_variance) == 1
-    if kind == "scores" and is_line and not options.y_component and options.x_component in (None, 1):
+    pca = model.pca
+    is_line = np.count_nonzero(pca.explained_variance) == 1 and not options.y_component
+    if kind not in PLANE_PLOTS or (kind == "scores" and is_line and options.x_component in (None, 1)):
         return Scene.of(model, [0])
-    return Scene.of(model, _axes(model.pca, options) if kind in PLANE_PLOTS else None)
-
-
-def _axes(pca: PCA, options: PlotOptions) -> list[int]:
-    """The two components to draw, from 0."""
     if pca.n_components == 1:
         raise InvalidInput("too_few_components", "This plot needs two components, but the model's n_components is 1.")
     x = options.x_component or (2 if options.y_component == 1 else 1)
@@ -178,4 +225,4 @@ def _axes(pca: PCA, options: PlotOptions) -> list[int]:
         raise InvalidInput("too_many_components", detail, remedies=remedies)
     if not pca.eigenvalues[last - 1]:
         raise InvalidInput("no_variance", f"Component {last} has no variance to draw.", remedies=remedies)
-    return [x - 1, y - 1]
+    return Scene.of(model, [x - 1, y - 1])

@@ -181,12 +181,12 @@ def test_the_sample_does_not_depend_on_the_blocks():
     def sample(size):
         sampler = Sampler([])
         for start in range(0, len(values), size):
-            sampler.add(oddness[start : start + size], values[start : start + size], {})
-        return sampler.cloud(None)
+            sampler.add({"distance": oddness[start : start + size], "place": values[start : start + size]}, {})
+        return sampler.cloud()
 
     whole = sample(9000)
     np.testing.assert_array_equal(sample(70).numbers, whole.numbers)
-    np.testing.assert_array_equal(whole.values, values[whole.numbers - 1])
+    np.testing.assert_array_equal(whole.measures["place"], values[whole.numbers - 1])
     np.testing.assert_array_equal(whole.numbers[:50] - 1, np.argsort(-oddness, kind="stable")[:50])
 
 

@@ -2,6 +2,7 @@
 
 import mimetypes
 from pathlib import Path
+from typing import Any
 
 from fastapi import Response
 
@@ -10,8 +11,7 @@ from app.api.http.operations import Call, Router
 from app.api.http.telemetry import metrics_text
 from app.options import Options
 from app.report.document import STYLE_HASH
-from app.service.pictures import RowPlotOptions
-from app.service.points import Points, find_points
+from app.service.pictures import RowPlotOptions, find_points
 
 router = Router("health")
 
@@ -44,7 +44,7 @@ def get_metrics(call: Call[Options]) -> Response:
 
 
 @router.route("POST", "/page/models/{model}/points", body="table", access="read", work="heavy", documented=False)
-def list_points(call: Call[RowPlotOptions]) -> Points:
+def list_points(call: Call[RowPlotOptions]) -> dict[str, Any]:
     return find_points(call.service, call.model, call.upload, call.options)
 
 

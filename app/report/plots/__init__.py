@@ -7,13 +7,14 @@ import matplotlib.style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from app.report.plots import alarms, columns, quality, rows, variance
+from app.report.plots import alarms, columns, counts, rows
 from app.report.plots.style import SETTINGS, fallback_families, fix_layout
 from app.report.scene import ImageFormat, Scene
 
+_HARMLESS = "Glyph .* missing|Matplotlib currently does not support|constrained_layout not applied"
 _PLOTS = {
-    "scree": variance.scree,
-    "cumulative": variance.cumulative,
+    "scree": counts.scree,
+    "cumulative": counts.cumulative,
     "loadings": columns.loadings,
     "correlation-circle": columns.correlation_circle,
     "scores": rows.scores,
@@ -21,18 +22,16 @@ _PLOTS = {
     "anomalies": alarms.control_charts,
     "t2-q": alarms.t2_against_q,
     "contributions": alarms.contributions,
-    "cross-validation": quality.cross_validation,
-    "predictions": quality.predictions,
-    "recall": quality.recall,
+    "cross-validation": counts.cross_validation,
+    "predictions": rows.predictions,
+    "recall": counts.recall,
 }
 
 
 def draw(kind: str, scene: Scene, image: ImageFormat) -> bytes:
     families = {"font.family": ["sans-serif", *fallback_families(scene.letters())]}
     with matplotlib.style.context(["default", SETTINGS | families]), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout not applied"
-        )
+        warnings.filterwarnings("ignore", _HARMLESS)
         figure = Figure(layout="constrained")
         FigureCanvasAgg(figure)
         _PLOTS[kind](figure, scene)

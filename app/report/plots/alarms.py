@@ -8,11 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from app.core.arrays import Matrix, Vector
-from app.report.plots.naming import write_names
-from app.report.plots.points import draw_points
-from app.report.plots.rows import number_rows, sample_note
-from app.report.plots.style import BLUE, FAR, PALE, RED, heading
-from app.report.scene import NAME_LETTERS, Cloud, Scene
+from app.report.plots.rows import draw_points, number_rows, sample_note
+from app.report.plots.style import BLUE, FAR, PALE, RED, heading, write_names
+from app.report.scene import NAME_LETTERS, Alarms, Cloud, Scene
 from app.report.wording import amount, counted, shortened
 
 _T2, _Q = "T²: within the model", "Q: off the model"
@@ -21,40 +19,38 @@ _BARS = 12
 
 def control_charts(figure: Figure, scene: Scene) -> None:
     assert scene.alarms
-    assert scene.limits
-    cloud, limits = scene.alarms, scene.limits
-    charts = [(_T2, limits.t2), *([(_Q, limits.q)] if limits.q is not None else [])]
+    cloud, limits = scene.alarms.cloud, scene.alarms.limits
+    charts = [(_T2, limits.t2, cloud.measures["t2"])]
+    if limits.q is not None:
+        charts.append((_Q, limits.q, cloud.measures["q"]))
     figure.set_figheight(1.3 + 1.5 * len(charts))
     panels = figure.subplots(len(charts), sharex=True, squeeze=False)[:, 0]
-    places = [
-        np.column_stack([cloud.numbers, _scale(axes, "y", title, limit, values)])
-        for axes, (title, limit), values in zip(panels, charts, cloud.values.T, strict=False)
-    ]
+    heights = (_scale(axes, "y", *chart) for axes, chart in zip(panels, charts, strict=True))
+    places = [np.column_stack([cloud.numbers, height]) for height in heights]
     draw_points(figure, cloud, list(zip(panels, places, strict=True)))
     number_rows(panels[-1])
     figure.align_ylabels()
-    _heading(figure, scene, "Anomalies")
-    for axes, (_, limit), points in zip(panels, charts, places, strict=True):
+    _heading(figure, scene.alarms, "Anomalies")
+    for axes, (_, limit, _), points in zip(panels, charts, places, strict=True):
         worst = [row for row in np.argsort(-points[:, 1], kind="stable")[:3] if points[row, 1] > limit]
         _name_rows(axes, cloud, points, worst)
 
 
 def t2_against_q(figure: Figure, scene: Scene) -> None:
     assert scene.alarms
-    assert scene.limits
-    cloud, limits = scene.alarms, scene.limits
+    cloud, limits = scene.alarms.cloud, scene.alarms.limits
     figure.set_figheight(4.3)
-    axes, (t2, q) = figure.add_subplot(), cloud.values.T[:2]
+    axes, t2, q = figure.add_subplot(), cloud.measures["t2"], cloud.measures["q"]
     q = q if scene.has_residual or limits.q is not None else np.zeros_like(q)  # all that is left is rounding
     places = np.column_stack([_scale(axes, "x", _T2, limits.t2, t2), _scale(axes, "y", _Q, limits.q, q)])
     draw_points(figure, cloud, [(axes, places)])
-    _heading(figure, scene, "Past a limit")
+    _heading(figure, scene.alarms, "Past a limit")
     _name_rows(axes, cloud, places, list(range(min(cloud.flagged, 5))))
 
 
 def contributions(figure: Figure, scene: Scene) -> None:
     assert scene.contributions
-    parts, width = scene.contributions.parts, len(scene.columns)
+    (row, parts), width = scene.contributions, len(scene.columns)
     shown = sorted(np.argsort(-np.abs(parts), kind="stable")[:_BARS], key=lambda column: -parts[column])
     figure.set_figheight(1.2 + 0.23 * len(shown))
     axes = figure.add_subplot(xlabel="Part of T² ÷ limit + Q ÷ limit", ylim=(len(shown) - 0.4, -0.6))
@@ -63,9 +59,7 @@ def contributions(figure: Figure, scene: Scene) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.grid(axis="x")
     note = f"The largest {len(shown)} of {width:,} columns" if len(shown) < width else ""
-    heading(
-        figure, f"Contributions to row {scene.contributions.row:,}", note, f"All the parts sum to {amount(parts.sum())}"
-    )
+    heading(figure, f"Contributions to row {row:,}", note, f"All the parts sum to {amount(parts.sum())}")
 
 
 def _scale(axes: Axes, name: Literal["x", "y"], title: str, limit: float | None, values: Vector) -> Vector:
@@ -92,14 +86,12 @@ def _scale(axes: Axes, name: Literal["x", "y"], title: str, limit: float | None,
     return values
 
 
-def _heading(figure: Figure, scene: Scene, title: str) -> None:
-    assert scene.alarms
-    assert scene.limits
-    cloud, limits = scene.alarms, scene.limits
+def _heading(figure: Figure, alarms: Alarms, title: str) -> None:
+    cloud = alarms.cloud
     notes = {
-        f"Limits for {(limits.false_alarm_rate or 0) * 100:g}% of false alarms": limits.false_alarm_rate,
-        "Each row is judged as if held out of the fit": limits.held_out,
-        "Q has no limit": limits.q is None,
+        f"Limits for {(alarms.false_alarm_rate or 0) * 100:g}% of false alarms": alarms.false_alarm_rate,
+        "Each row is judged as if held out of the fit": alarms.held_out,
+        "Q has no limit": alarms.limits.q is None,
         sample_note(cloud): True,
     }
     title = f"{title}: {cloud.flagged:,} of {counted(cloud.total, 'row')}"

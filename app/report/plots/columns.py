@@ -5,8 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from app.report.plots.naming import write_names
-from app.report.plots.style import BLUE, GREEN, GREY, INK, PALE, WIDTH, heading
+from app.report.plots.style import BLUE, GREEN, GREY, INK, PALE, WIDTH, heading, write_names
 from app.report.scene import GRID_ROWS, NAME_LETTERS, Plane, Scene
 from app.report.wording import counted, fixed, is_number, percent, short, shortened
 
@@ -22,7 +21,6 @@ def loadings(figure: Figure, scene: Scene) -> None:
 
 
 def correlation_circle(figure: Figure, scene: Scene) -> None:
-    assert scene.plane
     figure.set_figheight(WIDTH - 0.2)
     axes = plane_axes(figure, scene.plane)
     axes.set(xlim=(-1.3, 1.3), ylim=(-1.2, 1.2), xticks=np.linspace(-1, 1, 5), yticks=np.linspace(-1, 1, 5))
@@ -47,24 +45,21 @@ def plane_axes(figure: Figure, plane: Plane) -> Axes:
 
 def draw_arrows(axes: Axes, scene: Scene, columns: list[int], color: str, stretch: float = 1) -> None:
     """Named arrows for these columns, and dashed ones for the supplementary columns. This fixes the layout."""
-    assert scene.plane
-    supplementary = scene.scores.supplementary if scene.scores else {}
-    extra = [correlations[scene.plane.axes] for correlations in supplementary.values()]
+    extra = [correlations[scene.plane.axes] for correlations in scene.supplementary.values()]
     tips = np.vstack([*extra, scene.plane.correlations[columns]]) * stretch
     for place, (x, y) in enumerate(tips):
         shade, line = (GREEN, "--") if place < len(extra) else (color, "-")
         axes.plot([0, x], [0, y], line, color=shade, linewidth=0.9, scalex=False, scaley=False, zorder=3)
         head = {"arrowstyle": "-|>", "color": shade, "linewidth": 0.9, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 9}
         axes.annotate("", (x, y), (0.99 * x, 0.99 * y), arrowprops=head).set_in_layout(False)
-    names = [*shortened(supplementary, NAME_LETTERS), *(scene.plot_names[column] for column in columns)]
+    names = [*shortened(scene.supplementary, NAME_LETTERS), *(scene.plot_names[column] for column in columns)]
     write_names(axes, tips, names, arrows=True, colors=[GREEN] * len(extra) + [INK] * len(columns))
 
 
 def arrow_notes(scene: Scene) -> list[str]:
-    assert scene.plane
     notes = {
         f"The components correlate at {fixed(scene.plane.between)}, so angles mislead": scene.loadings.is_oblique,
-        "Dashed: correlations of labels, which were not fitted": scene.scores and scene.scores.supplementary,
+        "Dashed: correlations of labels, which were not fitted": scene.supplementary,
     }
     return [note for note, applies in notes.items() if applies]
 
@@ -78,9 +73,7 @@ def _grid(figure: Figure, scene: Scene) -> None:
     for (row, place), value in np.ndenumerate(cells):
         color = "white" if abs(value) > 0.8 else INK
         axes.text(place + 0.5, row + 0.5, fixed(value), ha="center", va="center", color=color, in_layout=False)
-    titles = [
-        f"{name}\n{percent(ratio)}" for name, ratio in zip(found.names[:_GRID_COLUMNS], found.ratios, strict=False)
-    ]
+    titles = [f"{found.names[place]}\n{percent(found.ratios[place])}" for place in range(cells.shape[1])]
     axes.set_xticks(np.arange(len(titles)) + 0.5, titles)
     axes.set_yticks(np.arange(len(shown)) + 0.5, [scene.plot_names[column] for column in shown])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)

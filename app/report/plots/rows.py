@@ -1,6 +1,9 @@
-"""Plots of the rows' scores."""
+"""Plots of rows as points, coloured by a label: by group, or along a scale if it holds many numbers."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,22 +12,21 @@ from matplotlib.ticker import MaxNLocator
 
 from app.core.arrays import Matrix
 from app.report.plots.columns import arrow_notes, draw_arrows, plane_axes
-from app.report.plots.naming import write_names
-from app.report.plots.points import draw_points
-from app.report.plots.style import FAR, INK, PALE, WIDTH, heading
-from app.report.scene import NAME_LETTERS, Cloud, Group, Scene
-from app.report.wording import shortened
+from app.report.plots.style import BLUE, COLORS, FAR, GREY, INK, MARKERS, PALE, WIDTH, heading, write_names
+from app.report.scene import MOST_GROUPS, NAME_LETTERS, Cloud, Group, Scene
+from app.report.wording import counted, is_number, short, shortened
 
 _ALL_NAMED = 60  # rows; of more, only the most extreme are named
 _EXTREMES_NAMED = 8
 _ELLIPSE_RADIUS = math.sqrt(-2 * math.log(0.05))  # the root of χ²'s 95th percentile, on 2 degrees of freedom
 _ELLIPSE_ROWS = 4  # fewer give no useful covariance
+_LEGEND_LETTERS = 52  # that fit on one line
+_BOOST = {"o": 1, "s": 0.9, "D": 0.9, "*": 1.5}  # so that the shapes look equally large
 
 
 def scores(figure: Figure, scene: Scene) -> None:
-    assert scene.plane
     assert scene.scores
-    cloud, places = scene.scores.cloud, scene.scores.cloud.values[:, : len(scene.plane.axes)].clip(-FAR, FAR)
+    cloud, places = scene.scores.cloud, scene.scores.cloud.measures["place"].clip(-FAR, FAR)
     figure.set_figheight(4.3)
     if is_plane := len(scene.plane.axes) == 2:
         axes = plane_axes(figure, scene.plane)
@@ -50,12 +52,11 @@ def scores(figure: Figure, scene: Scene) -> None:
 
 def biplot(figure: Figure, scene: Scene) -> None:
     """Gabriel's (1971): scores in sds under the columns' correlations, so that angles between arrows mean something."""
-    assert scene.plane
     assert scene.scores
     cloud, named = scene.scores.cloud, scene.plane.arrows
-    places = cloud.values[:, :2] / scene.plane.std
+    places = cloud.measures["place"] / scene.plane.std
     reach = max(float(np.abs(places).max()), 2.0)
-    extra = [correlations[scene.plane.axes] for correlations in scene.scores.supplementary.values()]
+    extra = [correlations[scene.plane.axes] for correlations in scene.supplementary.values()]
     longest = max(np.abs(np.vstack([*extra, scene.plane.correlations[named]])).max(), 1e-9)
     figure.set_figheight(WIDTH - 0.2)
     axes = plane_axes(figure, scene.plane)
@@ -66,6 +67,18 @@ def biplot(figure: Figure, scene: Scene) -> None:
     units = "standard deviations" if scene.centred else "root mean squares"
     heading(figure, "Biplot", f"Rows in {units}; {which} as arrows", *arrow_notes(scene), sample_note(cloud))
     draw_arrows(axes, scene, named, INK, 0.8 * reach / longest)
+
+
+def predictions(figure: Figure, scene: Scene) -> None:
+    assert scene.scores
+    cloud, name = scene.scores.cloud, short(scene.target or "", 30)
+    places = np.column_stack([cloud.measures["measured"], cloud.measures["predicted"]]).clip(-FAR, FAR)
+    figure.set_figheight(4.3)
+    axes = figure.add_subplot(xlabel=f"Measured {name}", ylabel=f"Predicted {name}")
+    ends = np.nanmin(places), np.nanmax(places)
+    axes.plot(ends, ends, color=GREY, linewidth=0.8)
+    draw_points(figure, cloud, [(axes, places)])
+    heading(figure, "Predicted against measured", "Not cross-validated", sample_note(cloud))
 
 
 def number_rows(axes: Axes) -> None:
@@ -91,3 +104,52 @@ def _draw_group(axes: Axes, group: Group, color: str) -> None:
     if group.count >= _ELLIPSE_ROWS and np.isfinite(group.covariance).all():
         axes.plot(*ellipse_of(group).T, color=color, linewidth=1.1, zorder=1.5)
     axes.plot(*group.centre, "P", color=color, markersize=11, markeredgecolor=INK, zorder=2.5)
+
+
+def draw_points(figure: Figure, cloud: Cloud, panels: Sequence[tuple[Axes, Matrix]]) -> dict[str, str]:
+    """The cloud in each panel, at the places given, with one key for all. Returns each group's colour."""
+    labels = cloud.labels[cloud.color_by] if cloud.color_by else []
+    sizes = Counter(filter(None, labels))
+    size = float(np.interp(len(cloud.numbers), [50, 300, 2000], [5.5, 4.5, 3.4]))
+    is_scale = len(sizes) > MOST_GROUPS and sum(map(is_number, sizes)) >= 0.9 * len(sizes)
+    are_names = len(sizes) > max(MOST_GROUPS, sizes.total() / 2) and not is_scale
+    if not sizes or are_names:
+        for axes, places in panels:
+            axes.plot(*places.T, "o", color=BLUE, markersize=size, markeredgewidth=0, alpha=0.7)
+        return {}
+
+    title = short(cloud.color_by or "", 32)
+    if is_scale:
+        shades = np.array([float(label) if label and is_number(label) else np.nan for label in labels])
+        for axes, places in panels:
+            axes.plot(*places[np.isnan(shades)].T, "x", color=PALE, markersize=size)
+            dots = axes.scatter(places[:, 0], places[:, 1], c=shades, s=size**2, linewidths=0, cmap="viridis")
+        figure.colorbar(dots, ax=[axes for axes, _ in panels], label=title, aspect=25, shrink=0.7, pad=0.02)
+        return {}
+
+    commonest = sorted(sizes, key=lambda label: (-sizes[label], label))[:MOST_GROUPS]
+    named = sorted(commonest, key=lambda label: (float(label) if is_number(label) else np.inf, label))
+    cells = np.array([label or "" for label in labels], dtype=object)
+    groups = [
+        (name, cells == label, color, marker)
+        for label, name, color, marker in zip(named, shortened(named, 24), COLORS, MARKERS, strict=False)
+    ]
+    groups.append((counted(len(sizes) - len(named), "other"), ~np.isin(cells, ["", *named]), PALE, "o"))
+    groups.append(("(no value)", cells == "", PALE, "X"))
+    groups = [group for group in groups if group[1].any()]
+    for axes, places in panels:
+        handles = []
+        for _, rows, color, marker in groups:
+            width, layer = size * _BOOST.get(marker, 1.2), 1 if color == PALE else 2
+            handles += axes.plot(*places[rows].T, marker, color=color, markersize=width, mew=0, alpha=0.8, zorder=layer)
+    names = [name for name, *_ in groups]
+    lines = math.ceil(len(names) / (_LEGEND_LETTERS // (max(map(_width, names)) + 5)))
+    figure.set_figheight(figure.get_figheight() + 0.21 * (lines + 1))
+    layout: dict[str, Any] = {"ncols": math.ceil(len(names) / lines), "markerscale": 6 / size, "handlelength": 1}
+    figure.legend(handles, names, title=title, loc="outside lower center", **layout)
+    return dict(zip(named, COLORS, strict=False))
+
+
+def _width(name: str) -> int:
+    """In average letters."""
+    return len(name) + sum(letter.isupper() or letter in "mw" or ord(letter) > 0x10FF for letter in name) * 3 // 4

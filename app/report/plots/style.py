@@ -1,20 +1,25 @@
-"""How every plot looks."""
+"""How every plot looks: its colours, fonts and heading, and names that do not cover each other."""
 
 import textwrap
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import numpy as np
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
+
+from app.core.arrays import Matrix
 
 # Okabe and Ito's colours, which stay apart under colour blindness, then three of Paul Tol's. Shapes do so in grey.
 COLORS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#332288", "#999933", "#882255"]
 MARKERS = "os^DvPX*<>"
-BLUE, RED, INK, GREY, PALE = COLORS[0], COLORS[5], "#1f2933", "#6b7480", "#bcc3cb"
-
-GREEN = "#00664b"
+BLUE, RED, GREEN, INK, GREY, PALE = COLORS[0], COLORS[5], "#00664b", "#1f2933", "#6b7480", "#bcc3cb"
 
 # A phone shows a plot about 340 px wide, so at this width a point is a pixel or more.
 WIDTH = 4.6  # inches
@@ -43,6 +48,10 @@ SETTINGS: dict[Any, Any] = {
     "legend.columnspacing": 1.2,
     "legend.handletextpad": 0.4,
 }
+_TURNS = np.radians(range(-165, 181, 15))
+_GAPS = (3, 9, 17, 27, 39, 53, 69)  # points
+_PATCH = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}
+_LEADER = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 1}
 
 
 def fallback_families(letters: set[str]) -> list[str]:
@@ -77,3 +86,36 @@ def heading(figure: Figure, title: str, *notes: str) -> None:
     figure.suptitle(title + "\n " * len(lines), x=0.012, ha="left", size=TEXT_SIZE + 1, weight="bold")
     below = figure.transFigure + ScaledTranslation(0, -0.25, figure.dpi_scale_trans)
     figure.text(0.012, 1, "\n".join(lines), transform=below, va="top", size=TEXT_SIZE - 0.5, color=GREY)
+
+
+def write_names(
+    axes: Axes, points: Matrix, names: list[str], *, arrows: bool = False, colors: Sequence[str] = ()
+) -> None:
+    """Each name in turn takes the best free place near its point, or is left out. This fixes the figure's layout."""
+    figure = axes.get_figure(root=True)
+    assert figure
+    fix_layout(figure)
+    spots, origin = axes.transData.transform(points), axes.transData.transform((0, 0))
+    frame = axes.get_window_extent().get_points()
+    marks = np.concatenate([spots, *(origin + (spots - origin) * part for part in np.arange(0.1, 1, 0.05) if arrows)])
+    gaps, turns = (grid.ravel() for grid in np.meshgrid(_GAPS if arrows else _GAPS[:3], _TURNS, indexing="ij"))
+    taken = np.empty((0, 4))  # the centre and half the size of each name so far
+
+    for own, (point, spot, name) in enumerate(zip(points, spots, names, strict=True)):
+        half = np.array(Text(text=name, figure=figure).get_window_extent().size) / 2 + (1.5, 0.8)
+        angles = np.arctan2(*(spot - origin)[::-1]) * arrows + turns
+        ways = np.column_stack([np.cos(angles), np.sin(angles)])
+        centres = spot + ways * gaps[:, np.newaxis] + np.clip(ways * 2, -1, 1) * half
+        free = ((centres - half >= frame[0]) & (centres + half <= frame[1])).all(axis=1)
+        free &= ~(np.abs(centres[:, np.newaxis] - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
+        if not free.any():
+            continue
+        covered = (np.abs(centres[:, np.newaxis] - marks) < half + 1).all(axis=2).sum(axis=1)
+        apart = np.linalg.norm((np.abs(centres[:, np.newaxis] - spots) - half).clip(min=0), axis=2)
+        misread = apart.min(axis=1) < apart[:, own]  # as the name of a nearer point
+        best = np.where(free, gaps + 4 * np.abs(turns) + 15 * covered + 25 * misread, np.inf).argmin()
+        taken = np.vstack([taken, [*centres[best], *half]])
+        annotate = partial(axes.annotate, xy=tuple(point), textcoords="offset points", ha="center", va="center")
+        annotate(name, xytext=centres[best] - spot, color=colors[own] if colors else INK, bbox=_PATCH)
+        if gaps[best] > _GAPS[0]:
+            annotate("", xytext=ways[best] * gaps[best], arrowprops=_LEADER)

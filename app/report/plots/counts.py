@@ -1,13 +1,13 @@
-"""Plots of how the variance is shared out."""
+"""Plots against the number of components: the variance held, a target's error, and a search's recall."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from app.report.plots.style import BLUE, GREY, PALE, RED, heading
 from app.report.scene import Scene
-from app.report.wording import counted, percent
+from app.report.wording import amount, counted, percent, short
 
 _FEW = 40  # components that can each have a mark of their own
 
@@ -53,3 +53,28 @@ def _frame(figure: Figure, scene: Scene, title: str, landmark: int | None) -> tu
     axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:g}%")
     axes.grid(axis="y")
     return axes, shown
+
+
+def cross_validation(figure: Figure, scene: Scene) -> None:
+    errors, kept = scene.cv_rmse, scene.kept
+    axes = figure.add_subplot(xlabel="Components", ylabel="Root mean squared error")
+    axes.plot(np.arange(len(errors)) + 1, errors, ".-", color=GREY)
+    if kept <= len(errors):
+        label = f"Kept: {kept}, with {amount(errors[kept - 1])}"
+        axes.plot(kept, errors[kept - 1], "o", color=BLUE, markersize=8, label=label)
+        figure.legend(loc="outside lower center")
+    axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5], integer=True, min_n_ticks=1))
+    axes.set_ylim(bottom=0)
+    axes.grid(axis="y")
+    heading(figure, "Cross-validated error", f"In predicting {short(scene.target or '', 36)}")
+
+
+def recall(figure: Figure, scene: Scene) -> None:
+    counts, shares = list(scene.recall), list(scene.recall.values())
+    axes = figure.add_subplot(xlabel="Components", ylabel="Nearest neighbours kept", xscale="log", ylim=(0, 1.04))
+    axes.plot(counts, shares, "o-", color=BLUE)
+    axes.set_xticks(ticks := [n for n in counts if n * 1.4 < counts[-1]] + counts[-1:], map(str, ticks))
+    axes.minorticks_off()
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y")
+    heading(figure, f"Recall: {percent(shares[-1])} at {counts[-1]:,}", "Of each row's 10 nearest by cosine")
