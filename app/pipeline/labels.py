@@ -11,7 +11,6 @@ from app.core.arrays import Indexes, Matrix, Vector
 from app.core.associations import Association, LabelTotals, LevelSums
 from app.errors import RowError
 from app.model.levels import codes_of, levels_of
-from app.model.markers import Markers
 from app.model.model import Model
 from app.pipeline.dataset import Uploaded
 from app.pipeline.scan import Scan
@@ -100,13 +99,10 @@ class LabelSurvey:
         """A label's values with NaN for those that are missing, if they are numbers."""
         numbers = block.supplementary.get(name)
         if numbers is None and name in self._quantities:
+            cells = ("nan" if cell is None or self._markers.is_missing(cell) else cell for cell in block.labels[name])
             with suppress(ValueError):
-                numbers = np.fromiter((_number(cell, self._markers) for cell in block.labels[name]), np.float64)
+                numbers = np.fromiter(map(float, cells), np.float64)
         return None if numbers is None else np.where(np.isin(numbers, self._markers.numbers), np.nan, numbers)
-
-
-def _number(cell: str | None, markers: Markers) -> float:
-    return np.nan if cell is None or markers.is_missing(cell) else float(cell)
 
 
 def _as_codes(numbers: Vector) -> tuple[list[str], Indexes] | None:

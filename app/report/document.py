@@ -13,8 +13,8 @@ from app.core.arrays import Vector
 from app.core.loadings import axis_uncertainty, in_order
 from app.errors import Notice, remedy
 from app.model.model import Model
-from app.report import wording
 from app.report.scene import Scene
+from app.report.wording import amount, apart, counted, fixed, joined, percent, short, showable
 
 _COLLINEAR = 10  # the VIF from which the other columns nearly determine one
 _ALL_LISTED = 100  # columns; of more, the table has the leading ones and those that are named
@@ -34,12 +34,10 @@ _TEMPLATES = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
-    finalize=lambda value: wording.showable(value) if type(value) is str else value,
+    finalize=lambda value: showable(value) if type(value) is str else value,
 )
 _TEMPLATES.globals |= {"style": _STYLE, "remedy": remedy}
-_TEMPLATES.filters |= {
-    name: getattr(wording, name) for name in ("amount", "apart", "counted", "fixed", "joined", "percent", "short")
-}
+_TEMPLATES.filters |= {each.__name__: each for each in (amount, apart, counted, fixed, percent, short)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +57,8 @@ class Findings:
     def names(self, columns: list[int]) -> str:
         """'a', 'kind' being 'b' and 3 more."""
         parts = (self.scene.levels.get(column, [self.scene.columns[column]]) for column in columns[:_NAMED])
-        names = [" being ".join(f"'{wording.short(name)}'" for name in part) for part in parts]
-        return wording.joined([*names, f"{len(columns) - _NAMED:,} more"] if len(columns) > _NAMED else names)
+        names = [" being ".join(f"'{short(name)}'" for name in part) for part in parts]
+        return joined([*names, f"{len(columns) - _NAMED:,} more"] if len(columns) > _NAMED else names)
 
     def drivers(self, component: int) -> tuple[list[int], list[int], int]:
         """The closest columns that rise with a component, those that fall, and how many others follow it closely."""
@@ -77,14 +75,12 @@ class Findings:
 
     def tied_with(self, component: int) -> int | None:
         """For a principal axis too uncertain to read alone, the one whose variance is nearest to its own."""
-        shares = self.model.pca.ratios
         if self.uncertainty[component] < _UNCERTAIN:
             return None
         if self.model.pca.rotation is not None or component == 0:
             return component + 1
-        has_next = component + 1 < len(shares)
-        is_next_nearer = has_next and shares[component] ** 2 < shares[component - 1] * shares[component + 1]
-        return component + 1 if is_next_nearer else component - 1
+        before, own, after = np.append(self.model.pca.ratios, 0)[component - 1 : component + 2]
+        return component + 1 if own**2 < before * after else component - 1
 
     def in_plane(self, one: int, other: int) -> list[int]:
         """The columns that two components together carry most of, which no turn within their plane changes."""

@@ -54,9 +54,8 @@ class Painter:
                 drawing.cancel()
 
     def close(self) -> None:
-        pool, self._pool = self._pool, None
-        if pool:
-            pool.shutdown(cancel_futures=True)
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
 
 
 def _start_worker() -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -64,8 +64,7 @@ class Plane:
         return chosen
 
 
-@dataclass(frozen=True, eq=False)
-class Cloud:
+class Cloud(NamedTuple):
     """The rows to draw, most extreme first."""
 
     numbers: Indexes  # (n,): their places in the table, from 1
@@ -77,25 +76,22 @@ class Cloud:
     flagged: int  # those of them that are past a limit
 
 
-@dataclass(frozen=True, eq=False)
-class Group:
+class Group(NamedTuple):
     """The scores of all the rows that share a label."""
 
-    count: float  # the effective count, if they are weighted
+    size: float  # the effective sample size, if they are weighted
     centre: Vector  # (axes,)
     covariance: Matrix  # (axes, axes)
 
 
-@dataclass(frozen=True, eq=False)
-class Scores:
+class Scores(NamedTuple):
     cloud: Cloud  # of "place" in the plane and, with a target of numbers, "measured" and "predicted"
     groups: dict[str, Group]  # by the value of `color_by`
     weighted: bool
     errors: Matrix | None  # of the predictions: a confusion matrix, or Σw and Σw × error²
 
 
-@dataclass(frozen=True, eq=False)
-class Alarms:
+class Alarms(NamedTuple):
     cloud: Cloud  # of "t2", "q" and "blame"
     limits: ControlLimits
     false_alarm_rate: float | None  # unknown for a caller's own limits, and for the textbook's
@@ -124,7 +120,6 @@ class Scene:
     associations: dict[str, Association] = field(default_factory=dict)  # of each label with the first components
     alarms: Alarms | None = None
     contributions: tuple[int, Vector] | None = None  # a row's number, and each column's part in its T² and Q
-    n_rows: int = 0  # of the table, usable or not, but without blank rows and totals
     recall: dict[int, float] = field(default_factory=dict)  # by the count of components
 
     @classmethod

@@ -9,7 +9,7 @@ from pydantic import Field
 from app.core.adequacy import Bartlett, adequacy_of, rank_of
 from app.core.fitting import Recipe, fit
 from app.core.loadings import Rotation, axis_uncertainty, in_order, loadings_of, rotation_of
-from app.core.pca import component_names
+from app.core.pca import PCA, component_names
 from app.core.selection import DEFAULT_THRESHOLD, Rule, count_by_rule
 from app.errors import InvalidInput, Notice, listing
 from app.model.inheritance import with_count_for_rotation
@@ -71,9 +71,8 @@ def variance_report(model: Model, options: VarianceOptions) -> VarianceReport:
         warnings.append(Notice("uncentered", message))
     lists = pca.eigenvalues, pca.ratios, pca.cumulative_ratios, pca.singular_values
     shares = pca.total_variance, pca.retained_ratio
-    counts = model.components_for(threshold), model.elbow
-    angles = axis_uncertainty(pca)
-    return VarianceReport(model.id, pca.n_components, *shares, *lists, threshold, *counts, angles, warnings)
+    counts = threshold, model.components_for(threshold), model.elbow
+    return VarianceReport(model.id, pca.n_components, *shares, *lists, *counts, axis_uncertainty(pca), warnings)
 
 
 class LoadingsOptions(FirstComponents):
@@ -189,10 +188,7 @@ def _count_to_rotate(model: Model, method: Rotation) -> tuple[int, list[Notice]]
     settled = with_count_for_rotation(asked)
     if settled is asked or pca.is_partial:
         return pca.n_components, []
-    variances, dependent = np.square(pca.std / pca.scale)[pca.varies], len(model.encoder.levels)
-    count = count_by_rule(
-        cast(Rule, settled.spec.selection), pca.eigenvalues, variances, pca.effective_count, dependent
-    )
+    count = _count_by(cast(Rule, settled.spec.selection), pca, model)
     return min(count, pca.n_components), settled.record.warnings[-1:]
 
 
@@ -233,20 +229,21 @@ def diagnose(service: Service, model: Model) -> Diagnostics:
     except InvalidInput as reason:
         adequacy, rank = None, rank_of(summary, centred.eigenvalues, dependent)
         warnings.append(Notice(reason.code, reason.detail))
-
-    def count_by(rule: Rule) -> int | None:
-        variances = (centred.std / centred.scale)[centred.varies] ** 2
+    counts: dict[str, int | None] = dict.fromkeys(get_args(Rule))
+    for rule in get_args(Rule):
         try:
-            return count_by_rule(rule, centred.eigenvalues, variances, pca.effective_count, dependent)
+            counts[rule] = _count_by(rule, centred, model)
         except InvalidInput as reason:
             warnings.append(Notice(reason.code, reason.detail))
-            return None
-
-    suggested = SuggestedComponents(**{rule: count_by(rule) for rule in get_args(Rule)})
     if not pca.center:
         warnings.append(Notice("uncentered", "The diagnostics are of the centred rows, though the model is not."))
     figures: tuple[Any, Any, Any, Any, Any] = adequacy or (None, None, None, None, None)
-    return Diagnostics(model.id, rank, *figures, suggested, warnings)
+    return Diagnostics(model.id, rank, *figures, SuggestedComponents(**counts), warnings)
+
+
+def _count_by(rule: Rule, pca: PCA, model: Model) -> int:
+    variances = np.square(pca.std / pca.scale)[pca.varies]
+    return count_by_rule(rule, pca.eigenvalues, variances, model.pca.effective_count, len(model.encoder.levels))
 
 
 def _constant_columns(model: Model, consequence: str) -> list[Notice]:

@@ -1,8 +1,8 @@
 """Plots and reports, of a model alone or with rows; and the rows as points for the page's own plot."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -17,11 +17,10 @@ from app.pipeline.dataset import Uploaded
 from app.pipeline.gaps import Gaps
 from app.pipeline.opening import open_for_model
 from app.pipeline.project import Step, scores
-from app.report.cloud import Sampler
 from app.report.document import Findings
 from app.report.painter import Drawings
 from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Measures, Scene
-from app.report.survey import LABELS_SHOWN, Survey, WithBareTotal, alarm_step, contributions_of, measure
+from app.report.survey import LABELS_SHOWN, Sampler, Survey, WithBareTotal, alarm_step, contributions_of, measure
 from app.service.anomalies import AnomalyOptions, detector_for
 from app.service.applying import requested_encoder
 from app.service.context import Service
@@ -62,8 +61,7 @@ class RowReportOptions(_RowOptions):
     )
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     content: bytes
     warnings: list[Notice]
 
@@ -120,7 +118,7 @@ def _report(
     if diagnostics := diagnose(service, model) if model.growable else None:
         vif, suggested = diagnostics.vif, vars(diagnostics.suggested_components)
         warnings = diagnostics.warnings + warnings
-    found = Findings(model, scene, _once_each(model, warnings, scene.n_rows), vif, suggested)
+    found = Findings(model, scene, _once_each(model, warnings, scene), vif, suggested)
     plots = service.painter.finish(drawings)
     return Picture(found.as_html(plots, diagnostics=diagnostics, table_name=table_name), found.notices)
 
@@ -177,11 +175,11 @@ def _nothing_to_draw() -> InvalidInput:
     return InvalidInput("no_rows", detail, remedies=[MISSING_REMEDIES["mean"]])
 
 
-def _once_each(model: Model, later: list[Notice], n_rows: int) -> list[Notice]:
+def _once_each(model: Model, later: list[Notice], scene: Scene) -> list[Notice]:
     """The fit's warnings that still apply, and then those that say something else."""
     said = {warning.code for warning in model.record.warnings}
     settled = {"suspect_row"} if "outliers_dropped" in said else set()
-    is_same_table = n_rows == model.pca.n_samples + model.record.n_rows_dropped
+    is_same_table = scene.scores and 0 <= scene.scores.cloud.total - model.pca.n_samples <= model.record.n_rows_dropped
     repeated = said if is_same_table else said & {"constant_columns", "dominant_column"}
     if model.pca.center:  # a child's numbers were never checked
         later = [*later, *dominant_column(model.columns, model.pca.std / model.pca.scale)]

@@ -69,7 +69,9 @@ def test_what_the_fit_did_is_said_once_and_not_advised_again(client):
     assert not re.search("What you can do: [^.]* row", words)
 
 
-@pytest.mark.parametrize(("extra", "number"), [("blank", 52), ("subtotals", 53), ("total", 51)])
+@pytest.mark.parametrize(
+    ("extra", "number"), [("blank", 52), ("subtotals", 53), ("total", 51), ("blank, total", 52)]
+)
 def test_a_row_has_the_number_that_anomalies_gives_it_and_no_total_is_drawn(client, extra, number):
     rows = (10 + correlated(80, 6)).round(3)
     rows[50, 1] = 60
@@ -77,8 +79,10 @@ def test_a_row_has_the_number_that_anomalies_gives_it_and_no_total_is_drawn(clie
     if extra == "subtotals":
         for stop in 80, 60, 40, 20:
             lines.insert(stop, [f"part {stop}", *rows[stop - 20 : stop].sum(axis=0).round(3)])
-    else:
-        lines.insert(*((9, [""] * 7) if extra == "blank" else (80, ["Total", *rows.sum(axis=0).round(3)])))
+    if "blank" in extra:
+        lines.insert(9, [""] * 7)
+    if extra.endswith("total"):
+        lines.append(["Total", *rows.sum(axis=0).round(3)])
     table = "\n".join(",".join(map(str, line)) for line in [["name", *"abcdef"], *lines])
     model = client.fit(table, n_components=2)
     assert answer(client.apply(model, "anomalies", table))["is_anomaly"][number - 1]
@@ -86,6 +90,8 @@ def test_a_row_has_the_number_that_anomalies_gives_it_and_no_total_is_drawn(clie
     assert re.search(rf"of 80 rows .* row {number} \('r50'\) is the furthest", words)
     assert "the model was fitted to" in words
     assert "read as" not in words
+    points = answer(client.post(f"/page/models/{model['id']}/points", content=table))
+    assert (points["total"], points["numbers"][0], points["flagged"][str(number)][0]) == (80, number, "b")
     assert "leave out" not in words
 
 

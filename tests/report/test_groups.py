@@ -7,8 +7,8 @@ import pytest
 from matplotlib.path import Path
 
 from app.core.associations import LevelSums
-from app.report.cloud import group_sums, groups_of
 from app.report.plots.rows import ellipse_of
+from app.report.survey import group_sums, groups_of
 from tests.report.support import correlated
 
 

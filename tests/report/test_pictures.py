@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from app.report.cloud import Sampler
 from app.report.scene import MODEL_PLOTS, ROW_PLOTS
+from app.report.survey import Sampler
 from tests.report.support import correlated, plot, read, texts
 from tests.support import WINE, WINE_ROWS, answer, oracle, problem
 

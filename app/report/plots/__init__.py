@@ -2,35 +2,25 @@
 
 import io
 import warnings
+from typing import Any
 
 import matplotlib.style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from app.report.plots import alarms, columns, counts, rows
+from app.report.plots import model, rows
 from app.report.plots.style import SETTINGS, fallback_families, fix_layout
 from app.report.scene import ImageFormat, Scene
 
 _HARMLESS = "Glyph .* missing|Matplotlib currently does not support|constrained_layout not applied"
-_PLOTS = {
-    "scree": counts.scree,
-    "cumulative": counts.cumulative,
-    "loadings": columns.loadings,
-    "correlation-circle": columns.correlation_circle,
-    "scores": rows.scores,
-    "biplot": rows.biplot,
-    "anomalies": alarms.control_charts,
-    "t2-q": alarms.t2_against_q,
-    "contributions": alarms.contributions,
-    "cross-validation": counts.cross_validation,
-    "predictions": rows.predictions,
-    "recall": counts.recall,
-}
+_MODEL = model.scree, model.cumulative, model.cross_validation, model.recall, model.loadings, model.correlation_circle
+_ROWS = rows.scores, rows.biplot, rows.predictions, rows.anomalies, rows.t2_q, rows.contributions
+_PLOTS = {plot.__name__.replace("_", "-"): plot for plot in (*_MODEL, *_ROWS)}  # by their kind
 
 
 def draw(kind: str, scene: Scene, image: ImageFormat) -> bytes:
-    families = {"font.family": ["sans-serif", *fallback_families(scene.letters())]}
-    with matplotlib.style.context(["default", SETTINGS | families]), warnings.catch_warnings():
+    settings: Any = SETTINGS | {"font.family": ["sans-serif", *fallback_families(scene.letters())]}
+    with matplotlib.style.context(["default", "app.report.plots.common", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", _HARMLESS)
         figure = Figure(layout="constrained")
         FigureCanvasAgg(figure)

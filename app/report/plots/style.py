@@ -4,7 +4,6 @@ import textwrap
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib import font_manager
@@ -25,29 +24,9 @@ BLUE, RED, GREEN, INK, GREY, PALE = COLORS[0], COLORS[5], "#00664b", "#1f2933", 
 WIDTH = 4.6  # inches
 TEXT_SIZE = 10  # points
 FAR = 1e290  # Matplotlib's own arithmetic overflows not far beyond
+SETTINGS = {"figure.figsize": (WIDTH, 3.5), "font.size": TEXT_SIZE, "text.color": INK, "axes.edgecolor": GREY}
 _NOTE_LETTERS = 58  # that fit on one line
 
-SETTINGS: dict[Any, Any] = {
-    "figure.figsize": (WIDTH, 3.5),
-    "figure.dpi": 72,  # so that a pixel is a point while things are measured
-    "savefig.dpi": 240,
-    "font.size": TEXT_SIZE,
-    "font.sans-serif": ["DejaVu Sans", "Verdana"],
-    "text.color": INK,
-    "text.hinting": "no_hinting",
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "pca-service",  # or else the ids in an SVG are random
-    "axes.edgecolor": GREY,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": "#e8ebee",
-    "legend.frameon": False,
-    "legend.borderpad": 0.3,
-    "legend.columnspacing": 1.2,
-    "legend.handletextpad": 0.4,
-}
 _TURNS = np.radians(range(-165, 181, 15))
 _GAPS = (3, 9, 17, 27, 39, 53, 69)  # points
 _PATCH = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}
