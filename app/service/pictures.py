@@ -129,7 +129,7 @@ def find_points(service: Service, model: Model, upload: Upload, options: RowPlot
     features, labels, notices = list(rows.scan.selected.features), rows.scan.selected.labels, list(rows.scan.notices)
     shown = [name for place, name in enumerate(labels) if place < LABELS_SHOWN or name == color_by]
     colors = [features.index(color_by)] if color_by in features and color_by not in labels else []
-    count = int(np.count_nonzero(pca.explained_variance))
+    count, target = int(np.count_nonzero(pca.explained_variance)), model.spec.target_column
     asked = {*range(1, _POINT_COMPONENTS + 1), options.x_component or 1, options.y_component or 1}
     axes = [number - 1 for number in sorted(asked) if number <= count]
     detector, rows = detector_for(service, model, options).for_table(rows)
@@ -158,7 +158,7 @@ def find_points(service: Service, model: Model, upload: Upload, options: RowPlot
         "names": cloud.names,
         "labels": shown[:LABELS_SHOWN],
         "columns": list(dict.fromkeys([*labels, *features])),  # all that can colour the rows
-        "color_by": cloud.color_by,  # the one that does unasked
+        "color_by": cloud.color_by or (target if target in shown else None),  # the one that does unasked
         "cells": cloud.labels | {features[index]: cloud.measures["color"].ravel() for index in colors},
         "components": [{"name": pca.names[axis], "ratio": ratios[axis]} for axis in range(count)],
         "scores": {str(axis + 1): cloud.measures["scores"][:, place].copy() for place, axis in enumerate(axes)},

@@ -69,9 +69,7 @@ def test_what_the_fit_did_is_said_once_and_not_advised_again(client):
     assert not re.search("What you can do: [^.]* row", words)
 
 
-@pytest.mark.parametrize(
-    ("extra", "number"), [("blank", 52), ("subtotals", 53), ("total", 51), ("blank, total", 52)]
-)
+@pytest.mark.parametrize(("extra", "number"), [("blank", 52), ("subtotals", 53), ("total", 51), ("blank, total", 52)])
 def test_a_row_has_the_number_that_anomalies_gives_it_and_no_total_is_drawn(client, extra, number):
     rows = (10 + correlated(80, 6)).round(3)
     rows[50, 1] = 60
