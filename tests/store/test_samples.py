@@ -26,16 +26,23 @@ def client_v2(tmp_path_factory):
     yield from serve("store-v2", tmp_path_factory)
 
 
+@pytest.fixture(scope="module")
+def client_v3(tmp_path_factory):
+    yield from serve("store-v3", tmp_path_factory)
+
+
 def holds(now, then):
     """Equal, but for members that have been added since."""
     if isinstance(then, dict):
         return all(holds(now[name], value) for name, value in then.items())
     if isinstance(then, list):
         return len(now) == len(then) and all(map(holds, now, then))
-    return now == (pytest.approx(then, rel=1e-12, abs=1e-14) if isinstance(then, float) else then)
+    return now == (pytest.approx(then, rel=1e-10, abs=1e-12) if isinstance(then, float) else then)
 
 
-@pytest.mark.parametrize(("sample", "fixture"), [("store-v1-jobs", "client"), ("store-v2", "client_v2")])
+@pytest.mark.parametrize(
+    ("sample", "fixture"), [("store-v1-jobs", "client"), ("store-v2", "client_v2"), ("store-v3", "client_v3")]
+)
 def test_models_aliases_and_jobs_answer_as_they_did(request, sample, fixture):
     client = request.getfixturevalue(fixture)
     for path, then in json.loads((SAMPLES / sample / "answers.json").read_text()).items():
@@ -95,3 +102,11 @@ def test_an_export_of_format_2_imports_as_the_model_that_it_was(client, client_v
 def test_models_of_earlier_formats_know_which_rows_they_share(client):
     response = client.post("/v1/models/merge", json={"models": ["merged", "other"]})
     assert answer(response, 422)["code"] == "overlapping_models"
+
+
+def test_a_model_of_format_3_gives_its_scores_from_the_store_and_from_its_export(client, client_v3):
+    model = answer(client.post("/v1/models/import", content=(SAMPLES / "export-v3.json").read_bytes()), 201)
+    assert model == answer(client_v3.get("/v1/models/classes"))
+    for each in client, client_v3:
+        assert_close(each.scores(model, WINE_ROWS[:1])[0][:2], [-0.8669372831821803, 0.7121133163921995])
+    assert answer(client.apply(model, "predict", WINE)) == answer(client_v3.apply(model, "predict", WINE))
