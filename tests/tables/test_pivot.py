@@ -8,7 +8,13 @@ import polars as pl
 import pytest
 
 from app.errors import InvalidInput, TooLarge
+from app.model.markers import Markers
 from app.settings import Limits
+from app.tables.options import ReadOptions
+from app.tables.readers.reshaping import Pivot
+from app.tables.source import Scratch, Spool
+from app.tables.table import ReadContext
+from app.tables.upload import recognise
 from tests.support import answer, assert_close, oracle, problem, wait_until, warning_codes
 from tests.tables.support import read
 from tests.tables.test_formats import saved
@@ -104,6 +110,15 @@ def test_an_index_keeps_its_type_in_scores_and_in_recommendations(client, write,
     for route, more in ("transform", {}), ("recommend", {"count": 1}):
         users = pl.read_ipc_stream(client.send_table(f"{path}/{route}", body, BYTES, **options | more).content)["user"]
         assert users.equals(long["user"].unique(maintain_order=True), check_dtypes=True)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_files_whose_indexes_differ_in_type_give_them_as_text(order):
+    pivot = Pivot(ReadContext(ReadOptions(**PIVOT), Limits(), Markers()))
+    for body in [LONG[:100].write_csv().encode(), saved(LONG[100:].write_parquet)][::order]:
+        pivot.add(recognise(Spool(body), Scratch(), Limits()).open)
+    table = pivot.table()
+    assert (table.row_count, table.columns[-1].arrow_type) == (len(WIDE), None)
 
 
 def test_a_later_table_may_lack_columns_and_have_others(client):

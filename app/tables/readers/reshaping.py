@@ -103,7 +103,7 @@ class Pivot:
             self._index = replace(table.columns[place], name=name, kind="text", is_label=True, is_carried=True)
             self._value = table.columns[next(iter(values.values()))]
             self._long = table
-        if table.columns[place].arrow_type != self._index.arrow_type:  # files that disagree give their names as text
+        if str(table.columns[place].arrow_type) != str(self._index.arrow_type):  # a Field cannot be compared with None
             self._typed_rows = None
         self._notices += table.notices
         selected = ColumnSelection(values, rows | columns, exact_labels=True, coded_labels=True)
