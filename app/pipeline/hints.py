@@ -32,10 +32,8 @@ def totals_if_counts(encoder: Encoder, encoded: Encoded, rows: Any, weights: Any
 def hints(model: Model, columns: ColumnStats, row_totals: Moments | None) -> list[Notice]:
     if not model.spec.center:
         return []
-    numeric = len(model.encoder.numeric)
-    dominant = (
-        list(dominant_column(model.encoder.numeric, (model.pca.std / model.pca.scale)[:numeric])) if numeric else []
-    )
+    names = model.encoder.numeric
+    dominant = list(dominant_column(names, (model.pca.std / model.pca.scale)[: len(names)])) if names else []
     if row_totals and row_totals.count == columns.count and _follows_totals(model, row_totals):
         message = "The first component follows the rows' totals, so it shows how much was counted, and not what."
         return [Notice("size_effect", message, remedies=[_FOR_COUNTS]), *dominant]
