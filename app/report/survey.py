@@ -85,7 +85,8 @@ class Survey:
 
         dropping = " and ".join(name for name, step in steps.items() if step.encoder.missing == "drop")
         for step in steps.values():
-            notices += total.gaps.notices(step.encoder, f"The {dropping} leave out")
+            if step.encoder.missing != "error":  # under which only blank rows and totals have gaps
+                notices += total.gaps.notices(step.encoder, f"The {dropping or 'scores'} leave out")
         associations, scores, alarms = self._labels.associations(), None, None
         quantities = [name for name, association in associations.items() if association.kind == "numeric"]
         if cloud := samplers["scores"].cloud(self._color_by, quantities):
