@@ -67,28 +67,23 @@ def _check_percentages(scan: Scan, model: Draft) -> None:
     first = next(scan.selecting(labels={}).map(lambda block: block.values, workers=None))
     places = [list(scan.selected.features).index(name) for name in names]
     size = np.sqrt(np.mean(np.nan_to_num(first[:, places]) ** 2, axis=0))
-    usual = np.where([name in here for name in names], 0.0, np.inf)  # without the model's sizes, any doubt refuses
-    if (
-        isinstance(model, Model)
-        and not model.encoder.preprocessing.steps
-        and model.encoder.numeric == model.encoder.read
-    ):
+    is_percent = [name in here for name in names]
+    usual = np.where(is_percent, 0.0, np.inf)  # without the model's sizes, any doubt refuses
+    encoder = model.encoder
+    if isinstance(model, Model) and not encoder.preprocessing.steps and encoder.numeric == encoder.read:
         usual = np.hypot(*model.mean_and_std)[[model.columns.index(name) for name in names]]
     elif fitted is None:
         return
     is_judged = bool(scan.table.sheet) or len(first) >= 5
-    is_other = np.where(
-        [name in here for name in names],
-        (size > 20 * usual) | ((usual <= 1) & (fitted is not None)),
-        is_judged & (size > 0) & (size < usual / 20) & (size < 3),
-    )
+    is_too_large = (size > 20 * usual) | ((usual <= 1) & (fitted is not None))
+    is_too_small = is_judged & (size > 0) & (size < usual / 20) & (size < 3)
+    is_other = np.where(is_percent, is_too_large, is_too_small)
     if wrong := [name for name, is_wrong in zip(names, is_other, strict=True) if is_wrong]:
         ways = "like 34%", "as fractions, like 0.34"
         written, trained = ways if wrong[0] in here else ways[::-1]
-        detail = (
-            f"The percentages in {listing(wrong)} are written {written}, but the model was fitted on them {trained}."
-        )
-        raise InvalidInput("percent_mismatch", f"{detail} Write them as the fitted table did.", columns=wrong)
+        detail = f"The percentages in {listing(wrong)} are written {written}, but the model was fitted on them "
+        detail += f"{trained}. Write them as the fitted table did."
+        raise InvalidInput("percent_mismatch", detail, columns=wrong)
 
 
 class _WithoutTotals(Wrapper):

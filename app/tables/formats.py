@@ -63,7 +63,7 @@ CSV = Format(
     "CSV or TSV",
     ("text/csv", "application/csv", "text/x-csv", "text/tab-separated-values", "text/tsv"),
     None,
-    opener="readers.text.opening:open_table",
+    opener="readers.text.table:open_table",
     writer="writers:CsvWriter",
     extensions=(".csv",),
     options=(*_LAYOUT, "delimiter", "encoding"),

@@ -1,12 +1,14 @@
-"""A table's columns by name, and which of them look like labels."""
+"""A table's columns by name: which of them look like labels, and the table without some of them."""
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from app.errors import InvalidInput, listing, quote
 from app.names import NameIndex
-from app.tables.table import Column
+from app.tables.table import Block, Column, ColumnSelection, Section, Table, Wrapper
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|\.\.\.1")
 _STAND_IN = re.compile(r"(Unnamed: |\.\.\.)[\d.]+")  # what pandas and readr call a column that has no name
@@ -21,11 +23,7 @@ class Names(NameIndex):
         self.plain = [index for index, column in enumerate(columns) if not column.is_label]
         self.unnamed = all(columns[index].name is None for index in self.plain)
         self.all = [column.name or f"x{index + 1}" for index, column in enumerate(columns)]
-        by_name = [
-            index
-            for index, name in enumerate(self.all)
-            if _SAVED_INDEX.fullmatch(name) and not columns[index].is_feature
-        ]
+        by_name = [i for i, name in enumerate(self.all) if _SAVED_INDEX.fullmatch(name) and not columns[i].is_feature]
         levels = 0 if self.unnamed else _leading_nameless(columns)
         self.saved_indexes = [index for index in sorted({*range(levels), *by_name}) if not self.is_ignored(index)]
         if self.saved_indexes and "index" not in self.all:
@@ -47,6 +45,16 @@ class Names(NameIndex):
             found[self.all[index]] = index
         return found
 
+    def without(self, ignored: Sequence[str]) -> list[int]:
+        """The places of the other columns. A repeated name leaves out every column that has it, and x3 the third."""
+        by_place = {f"x{place + 1}": [place] for place in range(len(self.all))}
+        gone: set[int] = set()
+        for name in ignored:
+            gone.update(self.places(name) or by_place.get(name) or self.require([name], "ignore_columns").values())
+        if len(gone) == len(self.all):
+            raise InvalidInput("not_a_table", "ignore_columns names every column. Leave at least one.")
+        return [place for place in range(len(self.all)) if place not in gone]
+
     def is_repeated(self, index: int) -> bool:
         return len(self.places(self.all[index])) > 1
 
@@ -59,13 +67,7 @@ class Names(NameIndex):
         if index in self.saved_indexes:
             return "a saved row index"
         if column.kind != "number":
-            return (
-                "no values"
-                if column.kind == "empty"
-                else "vectors"
-                if column.kind == "vector"
-                else column.holds or "text"
-            )
+            return {"empty": "no values", "vector": "vectors"}.get(column.kind, column.holds or "text")
         return "an identifier" if not column.is_feature and _IDENTIFIER.fullmatch(self.all[index][-100:]) else None
 
     def without_trailing_blanks(self, places: list[int]) -> list[int]:
@@ -73,6 +75,26 @@ class Names(NameIndex):
         while stop and self.is_ignored(places[stop - 1]):
             stop -= 1
         return places[:stop]
+
+
+class Ignoring(Wrapper):
+    def __init__(self, whole: Table, ignored: Sequence[str]) -> None:
+        super().__init__(whole)
+        self._places = Names(whole.columns).without(ignored)
+        self.columns = [whole.columns[place] for place in self._places]
+
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        features, labels, empty = (
+            {name: self._places[index] for name, index in group.items()}
+            for group in (selected.features, selected.labels, selected.empty)
+        )
+        vector = selected.vector and replace(selected.vector, index=self._places[selected.vector.index])
+        in_whole = replace(selected, features=features, labels=labels, empty=empty, vector=vector)
+        return (partial(self._block, read) for read in self.inner.blocks(in_whole, section))
+
+    def _block(self, read: Callable[[], Block]) -> Block:
+        block = read()
+        return replace(block, locate=lambda row, name, index: block.locate(row, name, self._places[index]))
 
 
 def _leading_nameless(columns: Sequence[Column]) -> int:

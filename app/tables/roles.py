@@ -1,15 +1,27 @@
-"""Which columns of a training table are analysed, and which are carried along as labels."""
+"""Which columns of a table are analysed, and which are carried along as labels.
 
+A fit's options and its table decide that. In a later table a model's columns are found again: by name where there are
+names, by position where there are none.
+"""
+
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
-from app.errors import InvalidInput, Notice, Remedy, listing, quote, remedy
+from app.core.pca import component_names
+from app.errors import InvalidInput, Notice, Remedy, counted, listing, quote, remedy
 from app.model.roles import ROLES, needed_columns
 from app.model.spec import FitOptions
 from app.tables.names import Names
 from app.tables.table import Column, ColumnSelection, VectorColumn
+
+_SCORE = re.compile(r"[pr]c[1-9][0-9]{0,8}", re.IGNORECASE)
+
+Places = dict[str, int]  # columns by name, each with its place in the table
+Match = tuple[ColumnSelection, list[Notice]]
 
 
 @dataclass(frozen=True)
@@ -25,14 +37,17 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
     names = Names(columns)
     named = {role: names.require(role.columns(options), role.option) for role in ROLES}
     chosen = names.require(options.feature_columns, "feature_columns")
-    _check_apart(chosen, {role.option: found for role, found in named.items() if not role.in_use})
+    for role, found in named.items():
+        if not role.in_use and (both := sorted(chosen.keys() & found.keys())):
+            detail = f"Both feature_columns and {role.option} name {listing(both)}. Choose one for each column."
+            raise InvalidInput("conflicting_options", detail, columns=both)
     asked = {name: index for found in named.values() for name, index in found.items()}
     vector = _vector_column(names, options, chosen, asked)
     is_chosen = bool(chosen)
     chosen = {name: index for name, index in chosen.items() if name not in asked and not vector}
 
-    carried: dict[str, int] = {}
-    empty: dict[str, int] = {}
+    carried: Places = {}
+    empty: Places = {}
     guessed: dict[str, list[str]] = defaultdict(list)
     for index, name in enumerate(names.all):
         if (vector and index == vector.index) or (is_chosen and (name in chosen or names.is_repeated(index))):
@@ -74,16 +89,12 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
         reasons = "; ".join(f"{listing(group, 20)} ({reason})" for reason, group in guessed.items())
         labels = [name for group in guessed.values() for name in group]
         notices.append(Notice("label_columns", f"Carried as labels and not analysed: {reasons}.", labels))
-    return Roles(
-        ColumnSelection(chosen, carried, empty, vector=vector, supplementary=supplementary),
-        vector.names if vector else list(chosen),
-        as_spelt,
-        notices,
-        len(names.without_trailing_blanks(names.plain)) if names.unnamed and not vector else None,
-    )
+    selected = ColumnSelection(chosen, carried, empty, vector=vector, supplementary=supplementary)
+    unnamed_width = len(names.without_trailing_blanks(names.plain)) if names.unnamed and not vector else None
+    return Roles(selected, vector.names if vector else list(chosen), as_spelt, notices, unnamed_width)
 
 
-def guesses_in(columns: Sequence[Column], features: dict[str, int]) -> list[Notice]:
+def guesses_in(columns: Sequence[Column], features: Places) -> list[Notice]:
     """A warning for each way of reading numbers that was guessed for a column in use, and for each doubt about one."""
     guesses: dict[str, list[str]] = defaultdict(list)
     doubts: dict[Notice, list[str]] = defaultdict(list)
@@ -103,16 +114,7 @@ def as_labels(columns: Iterable[str]) -> Remedy:
     return remedy(f"Carry {listing(names, 3)} through without analysing it", label_columns=names)
 
 
-def _check_apart(feature_columns: dict[str, int], others: dict[str, dict[str, int]]) -> None:
-    for option, columns in others.items():
-        if both := feature_columns.keys() & columns.keys():
-            detail = f"Both feature_columns and {option} name {listing(sorted(both))}. Choose one for each column."
-            raise InvalidInput("conflicting_options", detail, columns=sorted(both))
-
-
-def _vector_column(
-    names: Names, options: FitOptions, chosen: dict[str, int], labels: dict[str, int]
-) -> VectorColumn | None:
+def _vector_column(names: Names, options: FitOptions, chosen: Places, labels: Places) -> VectorColumn | None:
     """The one that an option names or, if none chooses columns, the one that outnumbers the columns of numbers."""
     columns = names.columns
     if options.vector_column:
@@ -142,3 +144,154 @@ def _vector_column(
         return VectorColumn(name, index, columns[index].length)
     option = "vector_column" if options.vector_column else "feature_columns"
     raise InvalidInput(code, f"{option} names {quote(name)}, {fault}.", columns=[name])
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model remembers of its training table's columns."""
+
+    features: Sequence[str]
+    labels: Sequence[str] = ()
+    unnamed_width: int | None = None  # the number of columns, if the table had no names
+    vector: str | None = None  # the column that the features are the elements of
+    categorical: Sequence[str] = ()
+    supplementary: Sequence[str] = ()
+    owner: str = "the model"  # for messages
+
+
+def match_features(columns: Sequence[Column], schema: Schema, labels: Sequence[str] | None = None) -> Match:
+    names = Names(columns)
+    carried = names.require(labels or (), "label_columns")
+    categorical = _by_name(names, schema.categorical, f"which {schema.owner} has")
+    supplementary = _by_name(names, schema.supplementary, f"which {schema.owner} has")
+    carried = {name: index for name, index in carried.items() if index not in categorical.values()} | categorical
+
+    features: Places = {}
+    notices: list[Notice] = []
+    vector: VectorColumn | None = None
+    if schema.vector and (index := names.find(schema.vector)) is not None and columns[index].kind != "number":
+        # Whatever the first cells hold, the reader can then name each row that is not a vector of the model's length.
+        vector = VectorColumn(names.all[index], index, len(schema.features))
+    else:
+        try:
+            features, notices = _scalar_features(names, schema, carried, aside=set(supplementary.values()))
+        except InvalidInput:
+            if not (vector := _only_vector(names, range(len(schema.features), len(schema.features) + 1), carried)):
+                raise
+            if schema.unnamed_width is not None:  # such a model knows no labels, and vectors are no use without theirs
+                carried |= _others(names, {vector.index, *carried.values()})
+
+    taken = {*features.values(), *carried.values(), *([vector.index] if vector else [])}
+    for name in [*schema.labels, *(names.all[index] for index, column in enumerate(columns) if column.is_carried)]:
+        index = names.find(name)
+        if index is not None and index not in taken and not names.is_ignored(index):
+            carried[name] = index
+    in_table_order = dict(sorted(carried.items(), key=lambda label: label[1]))
+    selected = ColumnSelection(features, in_table_order, vector=vector, supplementary=supplementary)
+    return selected, notices + guesses_in(columns, features | supplementary)
+
+
+def unused_numbers(columns: Sequence[Column], selected: ColumnSelection) -> list[str]:
+    """The columns that a fit would have analysed unasked, but that the selection leaves out."""
+    names, used = Names(columns), {*selected.for_reader.features.values(), *selected.labels.values()}
+    return [names.all[index] for index in names.plain if index not in used and not names.why_label(index)]
+
+
+def match_scores(
+    columns: Sequence[Column], scores: list[str], labels: Sequence[str] | None = None, vector_name: str | None = None
+) -> Match:
+    """The first j ≤ k scores, as columns or as one vector. Every other column is a label."""
+    names, n_components, prefix = Names(columns), len(scores), scores[0][:2]
+    carried = names.require(labels or (), "label_columns")
+    asked = set(carried.values())
+    lengths = range(1, n_components + 1)
+    if names.find(scores[0]) is None and (vector := _only_vector(names, lengths, carried, vector_name)):
+        return ColumnSelection({}, _others(names, {vector.index}), vector=vector), []
+    if names.unnamed:
+        places = [index for index in names.plain if index not in asked and columns[index].kind != "text"]
+        places = places if len(places) <= n_components else names.without_trailing_blanks(places)
+    else:
+        count = sum(bool(_SCORE.fullmatch(names.all[index])) for index in names.plain if index not in asked)
+        why = f"since the scores must run from {scores[0]}, with none skipped"
+        places = list(_by_name(names, component_names(max(count, 1), prefix), why).values())
+    if not 1 <= len(places) <= n_components:
+        detail = f"The table has {counted(len(places), 'score')} in a row, but the model takes 1 to {n_components}."
+        raise InvalidInput("wrong_column_count", detail)
+    features = dict(zip(scores, places, strict=False))
+    return ColumnSelection(features, _others(names, set(places))), guesses_in(columns, features)
+
+
+def takes_in_order(features: Sequence[str], unnamed_width: int | None) -> bool:
+    """Whether nameless rows of a model's width are its columns as they stand, and not in a training table's order."""
+    return unnamed_width != len(features) or tuple(features) == _default_names(len(features))
+
+
+@lru_cache(maxsize=16)
+def _default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{number}" for number in range(1, count + 1))
+
+
+def _scalar_features(names: Names, schema: Schema, carried: Places, aside: set[int]) -> tuple[Places, list[Notice]]:
+    """A column for each feature. Matching named columns by position adds the labels among them to `carried`."""
+    aside = aside | set(carried.values())
+    widths = range(len(names.without_trailing_blanks(names.plain)), len(names.plain) + 1)
+    if schema.features and names.unnamed and schema.unnamed_width not in widths:  # not laid out as in training
+        return _by_position(names, schema, aside), []
+    if schema.unnamed_width is None or all(names.find(name) is not None for name in schema.features):
+        return _by_name(names, schema.features, f"which {schema.owner} has", schema.vector), []
+    aside |= {index for index in names.plain if names.why_label(index) and names.columns[index].kind != "empty"}
+    features = _by_position(names, schema, aside)
+    carried |= {names.all[index]: index for index in sorted(aside - set(carried.values()))}
+    message = "The model has no column names, so these matched by position."
+    return features, [Notice("matched_by_position", message, [names.all[index] for index in features.values()])]
+
+
+def _by_name(names: Names, needed: Sequence[str], why: str, vector: str | None = None) -> Places:
+    """A column for each name, and not one for both 'a' and 'A'. A refusal names the `vector` that they come from."""
+    found = {name: index for name in needed if (index := names.find(name)) is not None}
+    exact = {index for name, index in found.items() if names.all[index] == name}
+    found = {name: index for name, index in found.items() if index not in exact or names.all[index] == name}
+    if absent := [name for name in needed if name not in found]:
+        absent = [vector] if vector else absent
+        detail = f"The table lacks {listing(absent)}, {why}. It has {listing(names.all)}."
+        raise InvalidInput("missing_column", detail, columns=absent)
+    if len(set(found.values())) < len(found):
+        raise InvalidInput("missing_column", f"Names such as {quote(needed[0])} must match in case too.", columns=found)
+    return found
+
+
+def _only_vector(names: Names, lengths: range, labels: Places, name: str | None = None) -> VectorColumn | None:
+    """The column of vectors that has one of these lengths. Of several, the one with this name."""
+    found = [
+        VectorColumn(names.all[index], index, column.length)
+        for index, column in enumerate(names.columns)
+        if column.kind == "vector" and column.length in lengths and index not in labels.values()
+    ]
+    if len(found := [vector for vector in found if vector.name == name] or found) > 1:
+        several = [vector.name for vector in found]
+        detail = f"The table has several columns of vectors that fit: {listing(several)}."
+        raise InvalidInput("conflicting_options", detail, columns=several, remedies=[as_labels(several[1:])])
+    return found[0] if found else None
+
+
+def _others(names: Names, used: set[int]) -> Places:
+    rest = (index for index in range(len(names.all)) if index not in used and not names.is_ignored(index))
+    return names.require([names.all[index] for index in rest], "The table")
+
+
+def _by_position(names: Names, schema: Schema, aside: set[int]) -> Places:
+    needed = len(schema.features)
+    places = [index for index in names.plain if index not in aside]
+    as_trained = {f"x{number}": index for number, index in enumerate(places, 1)}
+    if len(places) == schema.unnamed_width and as_trained.keys() >= set(schema.features):
+        return {name: as_trained[name] for name in schema.features}
+    has_vectors = any(names.columns[index].kind == "vector" for index in places)
+    if len(names.without_trailing_blanks(places)) <= needed <= len(places) and not has_vectors:
+        return dict(zip(schema.features, places, strict=False))
+    detail = (
+        f"The table has {counted(len(places), 'column')} to match by position, but {schema.owner} has {needed}: "
+        f"{listing(schema.features)}. It must hold just those in that order, or give its columns those names."
+    )
+    raise InvalidInput("wrong_column_count", detail, columns=schema.features)
+
+

@@ -10,8 +10,7 @@ from typing import Any
 from app.errors import InvalidInput, Notice, UnsupportedFormat, quote, remedy
 from app.settings import Limits
 from app.tables.formats import CSV, FORMATS, READ, Format, load
-from app.tables.names import Names
-from app.tables.readers.ignoring import Ignoring
+from app.tables.names import Ignoring, Names
 from app.tables.readers.reshaping import InOrder, Pivot, WithSamples, flipped, in_turn
 from app.tables.source import CHUNK_BYTES, Scratch, Source
 from app.tables.table import ReadContext, Table, reading_errors

@@ -2,7 +2,7 @@ import random
 
 import numpy as np
 
-from app.tables.readers.text.cutting import _closed_fields, _quotes_pair_up
+from app.tables.readers.text.lines import _closed_fields, _quotes_pair_up
 
 
 def test_the_quick_look_at_quotes_never_passes_one_that_is_open():

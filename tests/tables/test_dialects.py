@@ -7,7 +7,7 @@ import pytest
 
 from app.errors import InvalidInput
 from app.tables.readers.text.grid import Grid
-from app.tables.readers.text.piece import Piece
+from app.tables.readers.text.table import Piece
 from tests.tables.support import read
 
 LABELS = [

@@ -155,6 +155,13 @@ def test_hidden_rows_are_read_with_a_warning_unless_told():
     )
 
 
+def test_an_array_of_scores_counts_only_the_rows_that_are_shown(client):
+    body = workbook({"Data": [["a", "b"], *ROWS]}, lambda book: setattr(book.active.row_dimensions[3], "hidden", True))
+    model = client.post("/v1/models", content=body).json()["id"]
+    answer = client.post(f"/v1/models/{model}/transform?skip_hidden=true&format=npy", content=body)
+    assert len(np.load(io.BytesIO(answer.content))) == len(ROWS) - 1
+
+
 @pytest.mark.parametrize(("saved", "is_stale"), [(b"<v/>", True), (b"<v>0</v>", True), (b"<v>7</v>", False)])
 def test_formulas_that_were_never_calculated(client, saved, is_stale):
     body = workbook({"Data": [["a", "b", "twice"], *([*row, "=A2*2"] for row in ROWS)]})
@@ -197,5 +204,5 @@ def test_a_zip_whose_names_have_backslashes():
 def test_a_few_bytes_that_claim_a_huge_sheet_are_refused(rows, columns, text):
     value = f'office:value-type="string" office:string-value="{text}"'
     cell = f'<table:table-cell {value} table:number-columns-repeated="{columns}"/>'
-    with pytest.raises((TooLarge, InvalidInput), match="large|more cells"):
+    with pytest.raises((TooLarge, InvalidInput), match=r"large|more cells"):
         read(ods(f'<table:table-row table:number-rows-repeated="{rows}">{cell}</table:table-row>'))

@@ -17,9 +17,7 @@ from app.cancellation import check_cancelled
 from app.core.arrays import Matrix
 from app.errors import Place, clip
 from app.tables.readers import arrow_cells as cells
-from app.tables.readers.cells import read_cells
-from app.tables.readers.text.vectors import read_vectors, vector_length
-from app.tables.readers.values import value_reader
+from app.tables.readers.cells import read_cells, read_vectors, value_reader, vector_length
 from app.tables.source import release_pages
 from app.tables.table import (
     SAMPLE_ROWS,

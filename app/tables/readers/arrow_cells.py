@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from app.core.arrays import Matrix
 from app.errors import MAX_PLACES, RowError, quote
 from app.model.levels import Coded
-from app.tables.readers.cells import Locate, wrong_length
-from app.tables.readers.values import as_text
+from app.tables.readers.cells import Locate, as_text, wrong_length
 from app.tables.table import VectorColumn
 
 Texts = list[str | None]

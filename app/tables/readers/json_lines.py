@@ -11,12 +11,11 @@ import numpy as np
 
 from app.core.arrays import Matrix
 from app.errors import Place, RowError, clip, quote, remedy
+from app.tables.readers.cells import is_number, length_of
 from app.tables.readers.json_document import loads
 from app.tables.readers.json_numbers import matrix_of
 from app.tables.readers.json_rows import BLOCK_BYTES, CELLS_PER_BYTE, LineOf, RowTable
-from app.tables.readers.text.cutting import line_at
-from app.tables.readers.text.vectors import length_of
-from app.tables.readers.values import is_number
+from app.tables.readers.text.lines import line_at
 from app.tables.table import Block, ColumnSelection, Labels, ReadContext, Section, check_cells_sent
 from app.tables.upload import Upload
 

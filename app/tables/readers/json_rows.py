@@ -11,12 +11,18 @@ import numpy as np
 from app import memory
 from app.errors import InvalidInput, Place, RowError, clip, counted, quote, remedy
 from app.settings import Limits
-from app.tables.readers.cells import read_cells
+from app.tables.readers.cells import (
+    as_text,
+    check_still_empty,
+    is_number,
+    read_cells,
+    read_vectors,
+    value_reader,
+    vector_length,
+)
 from app.tables.readers.json_document import JsonArray, JsonMatrix, parse_object
 from app.tables.readers.json_numbers import as_matrix
 from app.tables.readers.matrix import MatrixTable
-from app.tables.readers.text.vectors import check_still_empty, read_vectors, vector_length
-from app.tables.readers.values import as_text, is_number, value_reader
 from app.tables.source import Source
 from app.tables.table import (
     BLOCK_CELLS,

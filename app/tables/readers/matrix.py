@@ -11,7 +11,7 @@ import numpy as np
 
 from app.errors import InvalidInput, Place, clip, listing, remedy
 from app.settings import Limits
-from app.tables.readers.values import as_text
+from app.tables.readers.cells import as_text
 from app.tables.table import Block, Column, ColumnSelection, Labels, Section, Table
 
 _BLOCK_ENTRIES = 1 << 21

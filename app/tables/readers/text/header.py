@@ -2,78 +2,105 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
-from app.errors import InvalidInput, Notice, counted, remedy
+from app.errors import InvalidInput, Notice, Remedy, counted, remedy
 from app.names import NameIndex
 from app.tables.options import MOST_HEADER_ROWS
-from app.tables.readers.text.header_lines import AS_HEADER, HeaderLines, Top, header_of, joined_names, repeats
 from app.tables.readers.text.lines import BLANKS, TextRow
 from app.tables.readers.text.numbers import UNIT, is_number, is_numeric, parse
-from app.tables.readers.text.shape import is_hashed, skip_to, trimmed
+from app.tables.readers.text.sample import Sample, Shape, is_hashed, padded, skip_to, trimmed
+from app.tables.table import ReadContext
 
 _UNIT = re.compile(rf"[(\[].*[)\]]|[^\d]*[/%‰°µ$€£].{{0,8}}|(?i:{UNIT})")
 _YEARS = range(1800, 2200)
+_AS_HEADER = remedy("Take the first row for the header", header=True)
 
 
-class HeaderFinder(HeaderLines):
-    def find_top(self) -> Top:
-        options = self.context.options
-        header = self._by_expected_names() if options.header is not False else None
-        if header is None and options.skip_rows is None:
-            header = self._by_words()
-        start = header if header is not None else 0 if options.skip_rows is not None else self.first_row()
-        if header is None and options.skip_rows is None and options.header is not False:
-            header = self._by_comment(start)
+class Header(Shape):
+    """Among the sample's rows, `top` is the place of the header, if any, and `first_row` that of the first row."""
+
+    def __init__(self, sample: Sample, context: ReadContext) -> None:
+        super().__init__(sample, context)
+        options, is_start_told = context.options, context.options.skip_rows is not None
+        self.names = [""] * self.width
+        self.notices: list[Notice] = []
+        self.top = self._by_expected_names() if options.header is not False else None
+        if self.top is None and not is_start_told:
+            self.top = self._by_words()
+        self.first_row = self.top if self.top is not None else 0 if is_start_told else self.first_of_rows()
+        if self.top is None and options.header is not False:
+            self.top = self._by_comment(self.first_row)
         if options.header_rows:
-            return self._of_given_size(header, start, options.header_rows)
-        top = Top(header, start, self.width)
+            self._take_lines(options.header_rows)
+            return
         if options.header is False:
-            top.header = None
-        elif header is None and (options.header or self._is_header(start, top.notices)):
-            top.header = start
-        self._check_lines_above(top)
-        if top.header is not None:
-            top.names = self._names(top, top.header)
-            self._check_repeats(top.header, top.names)
-            top.first_row = self._after_units(top)
-        return top
+            self.top = None
+        elif self.top is None and (options.header or self._is_header(self.first_row)):
+            self.top = self.first_row
+        self._check_lines_above()
+        if self.top is not None:
+            self.names = self._names(self.top, self.notices)
+            self._check_repeats(self.top, self.names)
+            self.first_row = self._after_units(self.top)
 
-    def _of_given_size(self, found: int | None, start: int, size: int) -> Top:
+    def without_first_row(self) -> Remedy | None:
+        if self.top is None:
+            return _AS_HEADER
+        count = self.n_lines(self.start_of_header(self.top), min(self.first_row, len(self.rows) - 1))
+        return _header_of(count) if count <= MOST_HEADER_ROWS else None
+
+    def longer_header(self) -> dict[int, Remedy]:
+        """A remedy for each line at the top that was taken for a row, but holds no numbers."""
+        start = self.first_row if self.top is None else self.top
+        # A first line of numbers may be a header's too, if words follow it.
+        candidates = range(self.first_row, len(self.rows) - 1)[: 3 if self.top is None else 1]
+        if (first := next(filter(self.lacks_numbers, candidates), None)) is None:
+            return {}
+        count = self.n_lines(start, last := self.end_of_header(first))
+        lines = range(self.first_line + self.rows[first].line, self.last_line(self.rows[last]) + 1)
+        return dict.fromkeys(lines, _header_of(count)) if count <= MOST_HEADER_ROWS else {}
+
+    def _take_lines(self, size: int) -> None:
         """The header's lines take in the one that was found and any below it that lack numbers, then those above."""
-        last = self._end_of_header(start if found is None else found)
-        header = start if found is None else found
-        highest = self._start_of_header(header)
-        if found is None and last == start and highest < start:  # all of it may lie above the first numbers
+        top = self.first_row if self.top is None else self.top
+        highest, last = self.start_of_header(top), self.end_of_header(top)
+        if self.top is None and highest < top == last:  # all of it may lie above the first numbers
             last -= 1
-        while header > highest and self._size(header - 1, last) <= size:
-            header -= 1
-        lines = [index for index in range(header, len(self.rows))[:size] if self._size(header, index) <= size]
-        top = Top(header, lines[-1] + 1, self.width)
-        self._check_lines_above(top)
-        top.names = self._joined(top, lines)
-        return top
+        while top > highest and self.n_lines(top - 1, last) <= size:
+            top -= 1
+        lines = [index for index in range(top, len(self.rows))[:size] if self.n_lines(top, index) <= size]
+        self.top, self.first_row = top, lines[-1] + 1
+        self._check_lines_above()
+        self.names = self._joined(lines, self.notices)
 
-    def _joined(self, top: Top, lines: Sequence[int]) -> list[str]:
-        first = self._names(top, lines[0])
-        later = [self.without_hash(row) if is_hashed(row := self.rows[index]) else row.cells for index in lines[1:]]
-        return joined_names([first, *((cells + [""] * top.width)[: top.width] for cells in later)])
+    def _joined(self, lines: Sequence[int], notices: list[Notice]) -> list[str]:
+        """The names from a header of several lines: the first line's or, if any of those repeat, all joined."""
+        first = self._names(lines[0], notices)
+        later = (padded(self.without_hash(self.rows[index]), len(first)) for index in lines[1:])
+        columns = [[cell.strip() for cell in cells] for cells in zip(first, *later, strict=True)]
+        used = [cells[0] for cells in columns if any(cells)]
+        if len(set(used)) == len(used):
+            return first
+        if not _repeats(names := [" ".join(dict.fromkeys(filter(None, cells))) for cells in columns]):
+            return names
+        return [" ".join(dict.fromkeys(filter(None, cells))) for cells in accumulate(columns, _with_groups_of)]
 
     def _check_repeats(self, header: int, names: list[str]) -> None:
         """Names that repeat may be one line of a longer header. They are no fault if those columns go unused."""
         options = self.context.options
         used = [name for name in names if name not in (options.ignore_columns or ())]
-        if self.context.expected or options.transpose or not repeats(used):
+        if self.context.expected or options.transpose or not _repeats(used):
             return
-        last = self._end_of_header(header)
+        last = self.end_of_header(header)
         has_groups = last == header < len(self.rows) - 2 and any(a and a == b for a, b in pairwise(names))
-        if has_groups and repeats(self.over_numbers(self.rows[last + 1])):  # as depths repeat under each group
+        if has_groups and _repeats(self.over_numbers(self.rows[last + 1])):  # as depths repeat under each group
             last += 1
-        lines = range(self._start_of_header(header), last + 1)
-        count = self._size(lines[0], lines[-1])
-        if 1 < count <= MOST_HEADER_ROWS and not repeats(self._joined(Top(lines[0], lines[-1], self.width), lines)):
+        lines = range(self.start_of_header(header), last + 1)
+        count = self.n_lines(lines[0], lines[-1])
+        if 1 < count <= MOST_HEADER_ROWS and not _repeats(self._joined(lines, [])):
             complaint = f"repeats a name, but the header may take {count} lines"
-            raise self.refusal(self.rows[header], complaint, header_of(count), code="repeated_name")
+            raise self.refusal(self.rows[header], complaint, _header_of(count), code="repeated_name")
 
     def _by_expected_names(self) -> int | None:
         expected = NameIndex(self.context.expected)
@@ -91,12 +118,12 @@ class HeaderFinder(HeaderLines):
         if not full:
             return next((index for index in reversed(wordy) if self._is_short_header(index)), None)
         header = full.pop()
-        while full and self._touches_next(full[-1]) and full[-1] == header - 1 and self._is_under_header(header):
+        while full and self.touches_next(full[-1]) and full[-1] == header - 1 and self._is_under_header(header):
             header = full.pop()
         return header
 
     def _could_name(self, row: TextRow) -> bool:
-        numbers, words = self.count_numbers_and_words(self.over_numbers(row))
+        numbers, words = self.tally(self.over_numbers(row))
         named = sum(bool(cell.strip()) for cell in row.cells[1:]) + 1
         used = len(trimmed(self.body[-1].cells))
         fits = len(trimmed(row.cells)) <= self.width and len(row.cells) >= min(self.width, used) - 1
@@ -117,7 +144,7 @@ class HeaderFinder(HeaderLines):
         row, below = self.rows[index], [other for other in self.body if other.line > self.rows[index].line]
         if not any(cell.strip() for other in below for cell in other.cells[len(row.cells) :]):
             return True
-        if not self._touches_next(index):
+        if not self.touches_next(index):
             return False
         firsts = [other.cells[0].strip() for other in below]
         if 0 not in self.numeric:
@@ -135,68 +162,68 @@ class HeaderFinder(HeaderLines):
         if start == 0 or not is_hashed(row := self.rows[start - 1]):
             return None
         names = self.without_hash(row)
-        numbers, words = self.count_numbers_and_words(names)
+        numbers, words = self.tally(names)
         return start - 1 if len(trimmed(names)) <= self.width <= len(names) and words > numbers else None
 
-    def _is_header(self, index: int, notices: list[Notice]) -> bool:
+    def _is_header(self, index: int) -> bool:
         """Whether a table's first line is its header, when nothing above it is."""
         row, line = self.rows[index], self.first_line + self.rows[index].line
-        numbers, words = self.count_numbers_and_words(self.over_numbers(row))
-        if not numbers and (words or not self.numeric) and self.count_numbers_and_words(row.cells)[1]:
+        numbers, words = self.tally(self.over_numbers(row))
+        if not numbers and (words or not self.numeric) and self.tally(row.cells)[1]:
             return True
         below = self.rows[index + 1] if index + 1 < len(self.rows) else row
         if not self.context.for_model and _numbers_are_names(row.cells, below.cells, after_words=words > 0):
             message = f"Line {line} holds numbers, but they look like names, so it was read as the header."
-            notices.append(Notice("numeric_header", message, (), [remedy("Read it as a row", header=False)]))
+            self.notices.append(Notice("numeric_header", message, (), [remedy("Read it as a row", header=False)]))
             return True
         if words:
-            raise self.refusal(row, "has both words and numbers where the rows have numbers", AS_HEADER)
+            raise self.refusal(row, "has both words and numbers where the rows have numbers", _AS_HEADER)
         message = f"Line {line} was read as a row, so the columns go by their position."
-        notices.append(Notice("no_header", message, (), [AS_HEADER]))
+        self.notices.append(Notice("no_header", message, (), [_AS_HEADER]))
         return False
 
-    def _check_lines_above(self, top: Top) -> None:
+    def _check_lines_above(self) -> None:
         """Lines above the table are left out with a warning, unless one of them may be part of it."""
-        above = self.rows[: top.first_row if top.header is None else top.header]
+        above = self.rows[: self.first_row if self.top is None else self.top]
         if not above:
             return
         self.check_one_delimiter(above)
-        counts = [self.count_numbers_and_words(row.cells) for row in above]
+        counts = [self.tally(row.cells) for row in above]
         is_a_table = sum(numbers > max(words, 1) for numbers, words in counts) > 3
         for index, (row, (numbers, words)) in enumerate(zip(above, counts, strict=True)):
-            is_aligned = top.header is None or (len(row.cells) >= self.width - 1 and self.has_numbers(row))
+            is_aligned = self.top is None or (len(row.cells) >= self.width - 1 and self.has_numbers(row))
             could_be_row = numbers > max(words, 1) and (is_a_table or (is_aligned and not words))
-            could_be_header = top.header is None and index == len(above) - 1 and self._touches_next(index)
+            could_be_header = self.top is None and index == len(above) - 1 and self.touches_next(index)
             could_be_header &= numbers + words > 1 and (self.delimiter != BLANKS or numbers > words)
             if (could_be_row or could_be_header) and not is_hashed(row):
                 raise self._misfit(row, above[-1])
-        top.notices.insert(0, self.skipped(above))
+        self.notices.insert(0, self.skipped(above))
 
-    def _names(self, top: Top, header: int) -> list[str]:
+    def _names(self, header: int, notices: list[Notice]) -> list[str]:
         row = self.rows[header]
-        names = self.without_hash(row) if is_hashed(row) else row.cells
+        names = [name.strip() for name in self.without_hash(row)]
         below = [other.cells for other in self.rows if other.line > row.line and len(other.cells) == self.width]
         if not below:
-            top.width = len(names)
-        elif len(names) == self.width - 1 and any(cells[-1].strip() for cells in below):
+            return names
+        if len(names) == self.width - 1 and any(cells[-1].strip() for cells in below):
             message = "The header is one field short, so the first column was read as row names, the way R writes them."
-            top.notices.append(Notice("row_names", message))
+            notices.append(Notice("row_names", message))
             names = ["", *names]
         elif len(trimmed(names)) > self.width or any(trimmed(cells[len(names) :]) for cells in below):
             raise self._misfit(row, row)
-        return [name.strip() for name in (names + [""] * top.width)[: top.width]]
+        return padded(names, self.width)
 
-    def _after_units(self, top: Top) -> int:
-        index = (top.header or 0) + 1
+    def _after_units(self, header: int) -> int:
+        index = header + 1
         while index < len(self.rows) - 1 and (self._is_units(row := self.rows[index]) or self._is_note(row)):
             shown = f"line {self.first_line + row.line}, {self.shown(row)}"
-            top.notices.append(Notice("units_row", f"Left out {shown}, as units or notes under the header."))
+            self.notices.append(Notice("units_row", f"Left out {shown}, as units or notes under the header."))
             index += 1
         if index < len(self.rows) - 1 and not self.context.expected:
             row = self.rows[index]
-            if self.count_numbers_and_words(self.over_numbers(row))[1] == len(self.numeric) > 1:
-                count = min(self._size(top.header or 0, self._end_of_header(index)), MOST_HEADER_ROWS)
-                remedies = header_of(count), skip_to(self.first_line + row.line - 1)
+            if self.tally(self.over_numbers(row))[1] == len(self.numeric) > 1:
+                count = min(self.n_lines(header, self.end_of_header(index)), MOST_HEADER_ROWS)
+                remedies = _header_of(count), skip_to(self.first_line + row.line - 1)
                 raise self.refusal(row, "has words where the rows have numbers", *remedies)
         return index
 
@@ -207,7 +234,7 @@ class HeaderFinder(HeaderLines):
 
     def _is_note(self, row: TextRow) -> bool:
         cells = self.over_numbers(row)
-        numbers, words = self.count_numbers_and_words(list(set(cells)))
+        numbers, words = self.tally(list(set(cells)))
         dashes = sum(set(cell) == {"-"} and not self.context.markers.is_missing(cell) for cell in cells)
         return not numbers and (max(words, dashes) >= 3 or (is_hashed(row) and len(row.cells) != self.width))
 
@@ -238,3 +265,19 @@ def _values(cells: Sequence[str], places: Sequence[int]) -> list[float]:
 
 def _in_order(values: Sequence[float]) -> bool:
     return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
+
+
+def _header_of(count: int) -> Remedy:
+    return remedy(f"Read the header as {count} lines", header_rows=count)
+
+
+def _with_groups_of(left: list[str], cells: list[str]) -> list[str]:
+    """A merged cell is saved in its first column alone, so a blank above a name stands for the group to its left."""
+    if not cells[-1]:
+        return cells
+    return [*(cell or group for cell, group in zip(cells[:-1], left, strict=False)), cells[-1]]
+
+
+def _repeats(names: Sequence[str]) -> bool:
+    given = list(filter(None, names))
+    return len(set(given)) < len(given)

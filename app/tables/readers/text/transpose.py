@@ -1,26 +1,19 @@
 """A text file or a sheet with a variable in each row: flip it, then read it as usual."""
 
-import csv
-import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, takewhile
 from typing import Any
 
-from app.cancellation import check_cancelled
 from app.errors import Notice, Remedy, RowError, listing, quote, remedy
 from app.tables.names import Names
-from app.tables.readers.ignoring import kept_places
-from app.tables.readers.text.line_table import LineTable
+from app.tables.readers.text.layout import LineTable
 from app.tables.readers.text.lines import BLANKS, TextRow
 from app.tables.readers.text.numbers import is_number
 from app.tables.readers.text.sample import Sample
-from app.tables.readers.text.shape import Shape, is_hashed, skip_to, trimmed
-from app.tables.readers.text.table import TextTable
-from app.tables.source import Spool
+from app.tables.readers.text.sample import Shape, is_hashed, skip_to, trimmed
 from app.tables.table import Block, Column, ColumnSelection, Kind, ReadContext, Section, Wrapper, kind_of
 
-_BAND = 256  # cells are kept joined in bands of this many columns; apart, each would take 60 bytes
 _PROBED_CELLS = 50_000
 _DONE_BEFORE_FLIPPING = dict.fromkeys(["skip_rows", "skip_footer", "header_rows", "ignore_columns"])
 
@@ -32,9 +25,8 @@ class Transposed(Wrapper):
         """`reopen` opens the table as it was saved, and `flip` makes a table whose columns are the given rows."""
         saved = _Saved(sample, context, reopen)
         delimiter = "\t" if sample.delimiter == BLANKS else sample.delimiter
-        super().__init__(
-            flipped := flip(saved.variables(), context.changed(delimiter=delimiter, **_DONE_BEFORE_FLIPPING))
-        )
+        flipped = flip(saved.variables(), context.changed(delimiter=delimiter, **_DONE_BEFORE_FLIPPING))
+        super().__init__(flipped)
         self.notices = [*saved.notices, *self.notices]
         if context.options.header_rows:
             self.columns[0] = replace(self.columns[0], is_label=True)
@@ -62,16 +54,6 @@ class Transposed(Wrapper):
         return remedy(f"Leave out the file's column {quote(name)}, as an annotation", ignore_columns=name)
 
 
-def flip_text(spool: Spool, rows: Iterable[list[str]], context: ReadContext) -> TextTable:
-    joined = [["\0".join(row[start : start + _BAND]) for start in range(0, len(row), _BAND)] for row in rows]
-    for band in zip(*joined, strict=True):
-        check_cancelled()
-        writer = csv.writer(text := io.StringIO(), delimiter=context.options.delimiter or ",")
-        writer.writerows(zip(*(part.split("\0") for part in band), strict=True))
-        spool.write(text.getvalue().encode())
-    return TextTable(spool, context)
-
-
 class _Saved(Shape):
     """The file as it was saved: where its table starts, and which of its columns become rows."""
 
@@ -91,7 +73,7 @@ class _Saved(Shape):
         below = [row for row in self.rows if row.number >= first.number + size and len(row.cells) == len(self._header)]
         self._kinds = self._kinds_of_columns(below)
         names = Names([Column(cell or None, kind) for cell, kind in zip(self._header, self._kinds, strict=True)])
-        places = kept_places(names, context.options.ignore_columns or ())
+        places = names.without(context.options.ignore_columns or ())
         self._places = self._without_annotations(places, [row.cells for row in below])
 
     def variables(self) -> Iterator[list[Any]]:
@@ -105,17 +87,14 @@ class _Saved(Shape):
     def column_names(self) -> list[str]:
         """What `ignore_columns` calls each column that became a line."""
         cells = {place: self._header[place] for place in self._places}
-        return [
-            cell if cell and not is_number(cell) else f"x{place + 1}"
-            for place, cell in cells.items()
-            if cell or self._kinds[place] != "empty"
-        ]
+        used = {place: cell for place, cell in cells.items() if cell or self._kinds[place] != "empty"}
+        return [cell if cell and not is_number(cell) else f"x{place + 1}" for place, cell in used.items()]
 
     def _is_title(self, index: int) -> bool:
         row = self.rows[index]
         filled = sum(bool(cell.strip()) for cell in row.cells)
         if is_hashed(row):  # unless it is the header: the last line above the numbers, and as wide as they are
-            numbers, words = self.count_numbers_and_words(self.over_numbers(self.rows[index + 1]))
+            numbers, words = self.tally(self.over_numbers(self.rows[index + 1]))
             is_header = filled > 1 and len(self.without_hash(row)) == self.width and not is_hashed(self.rows[index + 1])
             return not (is_header and (numbers > words or (self.context.options.header_rows or 0) > 1))
         is_setting = len(trimmed(row.cells)) == 2 < self.width - 1
@@ -126,7 +105,7 @@ class _Saved(Shape):
         """Judged by the variables that are numbers, since any other has words in every column."""
         rows = [row.cells for row in below if self.has_numbers(row)]
         rows = rows[:: len(rows) // max(min(_PROBED_CELLS // self.width, 100), 5) + 1] or [["0"] * len(self._header)]
-        return [kind_of(*self.count_numbers_and_words(cells)) for cells in zip(*rows, strict=True)]
+        return [kind_of(*self.tally(cells)) for cells in zip(*rows, strict=True)]
 
     def _without_annotations(self, places: list[int], rows: list[list[str]]) -> list[int]:
         """One column before the numbers names the variables: the first in which no name repeats, or else the first."""

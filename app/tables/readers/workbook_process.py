@@ -1,4 +1,4 @@
-"""A program that reads one sheet of a workbook. `opening.py` runs it.
+"""A program that reads one sheet of a workbook. `workbook.py` runs it.
 
 calamine lays a sheet out as a full grid, so one far cell can ask for gigabytes, and Rust aborts when it cannot have
 them. Here that costs only this process, whose memory and time are bounded. It imports nothing of the service, so
