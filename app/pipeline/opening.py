@@ -16,10 +16,9 @@ from app.options import Name
 from app.pipeline.later_tables import as_fitted, percent_columns
 from app.pipeline.scan import Scan
 from app.settings import Limits
-from app.tables.matching import Schema, match_features
 from app.tables.names import Names
 from app.tables.options import ReadOptions
-from app.tables.roles import assign_roles
+from app.tables.roles import Schema, assign_roles, match_features
 from app.tables.table import ReadContext, Table
 
 Opener = Callable[[ReadContext], Table]

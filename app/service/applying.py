@@ -21,7 +21,7 @@ from app.pipeline.project import Projection, Step, contributions, decoded, score
 from app.pipeline.scan import Scan
 from app.service.context import Service
 from app.store.models import Models
-from app.tables.matching import match_scores
+from app.tables.roles import match_scores
 from app.tables.table import Labels, ReadContext
 from app.tables.upload import Upload
 from app.tables.writers import AnswerFormat, Dtype, Heading, Rows, Writer

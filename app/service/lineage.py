@@ -26,7 +26,7 @@ from app.pipeline.training import adding_levels, training_encoder, with_levels, 
 from app.service.catalog import find_model
 from app.service.context import Service
 from app.service.fitting import save
-from app.tables.matching import unused_numbers
+from app.tables.roles import unused_numbers
 from app.tables.upload import Upload
 
 _MOST_ROWS = 2**53 - 1  # beyond this, JSON readers lose count

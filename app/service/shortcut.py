@@ -10,8 +10,8 @@ from app.errors import BadCells, InvalidInput
 from app.model.model import Model
 from app.pipeline.scan import nowhere
 from app.service.predicting import predictions
-from app.tables.matching import takes_in_order
 from app.tables.readers.json_document import JsonMatrix, parse_object
+from app.tables.roles import takes_in_order
 from app.tables.table import Block
 from app.tables.writers import Rows, to_json
 

@@ -293,5 +293,3 @@ def _by_position(names: Names, schema: Schema, aside: set[int]) -> Places:
         f"{listing(schema.features)}. It must hold just those in that order, or give its columns those names."
     )
     raise InvalidInput("wrong_column_count", detail, columns=schema.features)
-
-

@@ -30,8 +30,8 @@ from app.service.jobs.output import Output
 from app.service.jobs.runner import Run
 from app.settings import Limits
 from app.store.jobs import Job
-from app.tables.matching import unused_numbers
 from app.tables.names import Names
+from app.tables.roles import unused_numbers
 from app.tables.source import Scratch, Spool
 from app.tables.table import Block, ReadContext, Section, Table
 from app.tables.upload import Upload, recognise

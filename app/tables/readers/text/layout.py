@@ -16,8 +16,7 @@ from app.model.markers import TOTAL
 from app.tables.readers.cells import Locate, check_still_empty, read_cells, read_vectors
 from app.tables.readers.text.header import Header
 from app.tables.readers.text.numbers import is_number, is_numeric, notations_of
-from app.tables.readers.text.sample import Sample
-from app.tables.readers.text.sample import padded
+from app.tables.readers.text.sample import Sample, padded
 from app.tables.table import Block, Column, ColumnSelection, Labels, ReadContext, Table
 
 Texts = Callable[[int], Sequence[str]]  # the cells of the column at a place

@@ -17,8 +17,7 @@ from app.tables.names import Ignoring
 from app.tables.readers.text.layout import LineTable
 from app.tables.readers.text.lines import BLANKS, TextRow, decoded, last_lines, line_at, pieces, records
 from app.tables.readers.text.numbers import is_number
-from app.tables.readers.text.sample import take_sample
-from app.tables.readers.text.sample import padded
+from app.tables.readers.text.sample import padded, take_sample
 from app.tables.readers.text.transpose import Transposed
 from app.tables.source import Source, Spool, StartAgain
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table

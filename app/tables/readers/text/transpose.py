@@ -10,8 +10,7 @@ from app.tables.names import Names
 from app.tables.readers.text.layout import LineTable
 from app.tables.readers.text.lines import BLANKS, TextRow
 from app.tables.readers.text.numbers import is_number
-from app.tables.readers.text.sample import Sample
-from app.tables.readers.text.sample import Shape, is_hashed, skip_to, trimmed
+from app.tables.readers.text.sample import Sample, Shape, is_hashed, skip_to, trimmed
 from app.tables.table import Block, Column, ColumnSelection, Kind, ReadContext, Section, Wrapper, kind_of
 
 _PROBED_CELLS = 50_000
