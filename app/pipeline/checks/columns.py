@@ -43,12 +43,10 @@ def counters(profile: Profile, columns: Sequence[Column]) -> dict[int, str]:
         cells = cells[~np.isnan(cells)]
         if not name or columns[place].is_feature or (cells % 1).any() or not 10 <= len(np.unique(cells)) == len(cells):
             continue
-        others = profile.sample[:, is_rank]
-        are_ranks = (
-            np.count_nonzero((np.abs(others.mean(axis=0) / count - 0.5) < 0.15) & ~(others % 0.5).any(axis=0)) > 1
-        )
+        others = profile.sample[:, is_rank]  # ranks average half the rows, and ties make halves
+        n_ranks = ((np.abs(others.mean(axis=0) / count - 0.5) < 0.15) & ~(others % 0.5).any(axis=0)).sum()
         is_sorted = abs(np.sign(np.diff(cells)).sum()) == len(cells) - 1
-        if numbers_rows[place] and (is_sorted or (count >= 15 and skipped[place] <= count // 10 and not are_ranks)):
+        if numbers_rows[place] and (is_sorted or (count >= 15 and skipped[place] <= count // 10 and n_ranks < 2)):
             found[place] = "numbers the rows"
         elif _ID.search(name):
             found[place] = "is named as an id, and never repeats"
@@ -62,10 +60,8 @@ def suspect_columns(profile: Profile, names: Sequence[str], columns: Sequence[Co
     first = np.sign(np.diff(profile.head[:12], axis=0)).sum(axis=0)
     is_monotonic = np.abs(first) == min(profile.n_rows, 12) - 1
     for place in np.flatnonzero(is_monotonic).tolist() if 2 * is_monotonic.sum() <= len(names) else ():
-        steps, rise = (
-            np.diff(profile.sample[:, place]) * np.sign(first[place]),
-            "rises" if first[place] > 0 else "falls",
-        )
+        steps = np.diff(profile.sample[:, place]) * np.sign(first[place])
+        rise = "rises" if first[place] > 0 else "falls"
         leading = steps[: len(profile.head) - 1]
         if len(steps) < 5 or not (steps > 0).all():
             continue
@@ -103,11 +99,13 @@ def codes_among(levels: Levels) -> Codes:
     return found
 
 
-def code_notice(found: Mapping[float, list[str]], code: str = "suspect_value") -> Notice:
+def code_notice(found: Mapping[float, list[str]]) -> Notice:
     texts = [f"{value:.7g}" if value % 1 and abs(value) < 10_000 else f"{value:.17g}" for value in found]
     columns = list(dict.fromkeys(name for names in found.values() for name in names))
     message = f"{' and '.join(texts[:5])} in {listing(columns, 5)} may stand for no reading: no other value is like it."
-    return Notice(code, message, columns, [remedy(f"Count {' and '.join(texts[:5])} as missing", na_values=texts)])
+    return Notice(
+        "suspect_value", message, columns, [remedy(f"Count {' and '.join(texts[:5])} as missing", na_values=texts)]
+    )
 
 
 def dominant_column(names: Sequence[str], scaled_std: Vector) -> Iterator[Notice]:
@@ -135,9 +133,8 @@ def _candidates(profile: Profile) -> set[tuple[int, float]]:
         best = np.flatnonzero(is_clear)[np.lexsort((-gap[is_clear], ~nines[is_clear]))][:_MOST_CANDIDATES]
         found |= set(zip(places[best].tolist(), values[best].tolist(), strict=True))
     for code in (999.0, 9999.0, 99999.0) if np.fmax.reduce(profile.high) >= 999 else ():
-        found |= {
-            (place, code) for place in np.flatnonzero((sample == code).sum(axis=0) > 2)[:_MOST_CANDIDATES].tolist()
-        }
+        repeating = np.flatnonzero((sample == code).sum(axis=0) > 2)
+        found |= {(place, code) for place in repeating[:_MOST_CANDIDATES].tolist()}
     return found
 
 
@@ -166,10 +163,11 @@ def _judged(profile: Profile, place: int, value: float) -> bool | None:
         chance = tail * rivals / size ** min(count, 2) / (10 if (rest % 1).any() else 1)
         if (is_repeated and (size > 90 or has_wrong_sign)) or ((gap > 1 or has_wrong_sign) and chance < 1e-4):
             return True
-    elif (
-        has_wrong_sign
-        and (is_repeated or (gap > 1.5 and size >= 9 and (count > 1 or (value % 100 == 0 and size > 100))))
-    ) or (value < 0 and gap > 3 and count > 1 and (value % 10 == 0 or count > 3)):
-        return True
+    elif value < 0:
+        is_round, is_alone = value % 100 == 0 and size > 100, count == 1
+        if has_wrong_sign and (is_repeated or (gap > 1.5 and size >= 9 and (is_round or not is_alone))):
+            return True
+        if gap > 3 and not is_alone and (value % 10 == 0 or count > 3):
+            return True
     is_weak = gap > (1.5 if value == 0 or is_nines or value < 0 else 5) and count > 1 + (value > 0 and not is_nines)
     return False if is_weak and len(levels) > (4 if value <= 0 or is_nines else 10) else None

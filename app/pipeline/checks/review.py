@@ -141,10 +141,12 @@ class Cut:
 
 def rows_of(block: Block, kept: Mask) -> Block:
     lines = np.flatnonzero(kept).tolist()
-    return Block(
-        block.values[kept],
-        {name: [cells[line] for line in lines] for name, cells in block.labels.items()},
-        lambda row, name, column: block.locate(lines[row], name, column),
+    return replace(
+        block,
+        values=block.values[kept],
+        labels={name: [cells[line] for line in lines] for name, cells in block.labels.items()},
+        bare=None if block.bare is None else block.bare[kept],
+        locate=lambda row, name, column: block.locate(lines[row], name, column),
         supplementary={name: values[kept] for name, values in block.supplementary.items()},
     )
 
@@ -233,9 +235,8 @@ class Review:
             return
         kept = [place for place in range(len(names)) if place not in found]
         spec = draft.spec.model_copy(update={"label_columns": [*draft.spec.label_columns, *labels]})
-        self.of_columns.append(
-            Notice("label_columns", f"Carried as labels and not analysed: {proofs}.", labels, [_AS_IT_STANDS])
-        )
+        message = f"Carried as labels and not analysed: {proofs}."
+        self.of_columns.append(Notice("label_columns", message, labels, [_AS_IT_STANDS]))
         self.reading, self.of_rows = replace(self.reading, columns=[analysed[place] for place in kept]), []
         places = kept if self.cut.places is None else [self.cut.places[place] for place in kept]
         draft = replace(draft, spec=spec, encoder=Encoder.of(spec, [names[place] for place in kept]))

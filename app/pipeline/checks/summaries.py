@@ -7,7 +7,6 @@ is counted in bits: −log₂ of the chance that an ordinary row comes as close,
 from collections.abc import Iterator
 from functools import cached_property
 from math import log2
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,32 +14,29 @@ from app.cancellation import check_cancelled
 from app.core.arrays import Mask, Matrix, Vector
 from app.pipeline.checks.profile import Profile, bounds, probes
 
-_SPREADS = "sd", "sd", "variance", "standard error"
-_KINDS = "sum", "mean", "sum", *_SPREADS, "count", "least", "quartile", "median", "quartile", "greatest"
-_QUANTILES = np.linspace(0, 1, 5)[:, np.newaxis]
-_POWERS = 10.0 ** np.arange(10)
 _ROW_BITS = 8  # that each row needs
 _PROOF_BITS = 6  # that the rows need together, beyond that
+_MISS_BITS = 3  # lost for each column that differs
 _LONGEST_RUN = 8  # of statistics, one under another
 _MOST_TRIES = 8
+_FEWEST_ROWS = 4  # in a table that a statistic is taken of
+_SIX_DIGITS = 5e-6  # the relative error of a number saved with them
 
-
-class _Match(NamedTuple):
-    kind: str
-    bits: float
+Matches = dict[int, tuple[str, float]]  # by row: which statistic it is, and the bits of evidence
 
 
 def summary_rows(rows: Matrix) -> dict[int, str]:
     """The place and the kind of each, among all the rows of a table in a few of its columns."""
-    judge, found, n_known = _Judge(rows), dict[int, _Match](), -1
+    judge, n_known = _Judge(rows), -1
+    found: Matches = {}
     while len(found) > n_known:  # again, for totals of subtotals
         n_known = len(found)
         for step, search in (1, judge.subtotals), (-1, judge.subtotals), (1, judge.overall):
             kept = np.delete(np.arange(len(rows)), list(found))[::step]
-            new = search(rows[kept] if found else rows[::step]) if len(kept) > 4 else {}
+            new = search(rows[kept] if found else rows[::step]) if len(kept) > _FEWEST_ROWS else {}
             if _evidence(new) > _PROOF_BITS:
                 found |= {int(kept[place]): match for place, match in new.items()}
-    return {place: found[place].kind for place in sorted(found)}
+    return {place: found[place][0] for place in sorted(found)}
 
 
 def may_have_summary_rows(profile: Profile) -> bool:
@@ -48,34 +44,34 @@ def may_have_summary_rows(profile: Profile) -> bool:
     sample = probes(profile.sample)
     judge, (low, high) = _Judge(sample), probes(np.array([profile.low, profile.high]))
     ends = np.concatenate([profile.first[:2], profile.last[-3:]])
-    is_telling = np.log2(1 + 8 * judge.independence).sum() > 12 if judge.is_typical(ends, sample[4:]).any() else False
+    # With few independent columns, ordinary rows would be near the mean too often.
+    is_central = judge.any_typical(ends, sample[4:]) and np.log2(1 + 8 * judge.independence).sum() > 12
     is_extreme = ((ends == low).all(axis=1) | (ends == high).all(axis=1)) & ends.any(axis=1)
     is_huge = np.fmax(high, -low) > 300 * np.abs(np.nan_to_num(sample[4:])).mean(axis=0)
-    return bool(is_telling or is_extreme.any() or _most(is_huge) or judge.subtotals(profile.first.astype(np.float64)))
+    return bool(is_central or is_extreme.any() or _most(is_huge) or judge.subtotals(profile.first.astype(np.float64)))
 
 
 class _Judge:
     def __init__(self, rows: Matrix) -> None:
         self._sample = rows[:: len(rows) // 256 + 1]
-        ordered = np.sort(self._sample, axis=0)
-        low, self._median, high = _quantiles(ordered, np.array([[0.1], [0.5], [0.9]]))
+        low, self._median, high = _quantiles(self._sample, [0.1, 0.5, 0.9])
         self._scale = (high - low) / 2.5  # an sd that totals do not inflate
 
-    def subtotals(self, rows: Matrix) -> dict[int, _Match]:
+    def subtotals(self, rows: Matrix) -> Matches:
         """Statistics of the rows just above them. A few rows may come between, such as a total of subtotals."""
-        found: dict[int, _Match] = {}
-        start, skips = 0, 1 + int(_most(np.abs(rows[0]) > 3 * np.abs(rows[2:8]).max(axis=0)))
-        while run := next(
-            filter(None, (self._next_run(rows, start + skip, bool(found)) for skip in range(skips))), None
-        ):
+        found: Matches = {}
+        starts = [0, 1] if _most(np.abs(rows[0]) > 3 * np.abs(rows[2:8]).max(axis=0)) else [0]  # under a grand total
+        while run := next(filter(None, (self._next_run(rows, start, bool(found)) for start in starts)), None):
             check_cancelled()
             found |= run
-            start, skips = max(run) + 1, 3
+            start = max(run) + 1
             while start + 1 < len(rows) and np.array_equal(rows[start], rows[start + 1]):  # the total of one row
-                found[start + 1], start = _Match("sum", _ROW_BITS), start + 2
-        return found if len(found) > 1 or min(found, default=0) > 3 else {}  # 1 + 2 = 3 proves nothing
+                found[start + 1] = "sum", _ROW_BITS
+                start += 2
+            starts = [start, start + 1, start + 2]
+        return found if len(found) > 1 or min(found, default=0) >= _FEWEST_ROWS else {}  # 1 + 2 = 3 proves nothing
 
-    def overall(self, rows: Matrix) -> dict[int, _Match]:
+    def overall(self, rows: Matrix) -> Matches:
         """Statistics of all the other rows: a run of them at either end, or one anywhere."""
         count, margin = len(rows), min(_LONGEST_RUN // 2, len(rows) // 5)
         low, high = bounds(inner := rows[margin : count - margin])
@@ -86,18 +82,16 @@ class _Judge:
         runs = [([place], 4 * count) for place in lone[:_MOST_TRIES].tolist()]
         for end in np.arange(count), np.arange(count)[::-1]:
             outer = end[: max(margin, 1)]
-            if is_extreme[outer].any() or self.is_typical(rows[outer], inner).any():
-                runs += [(end[:size].tolist(), 8) for size in range(1, min(_LONGEST_RUN, count - 4) + 1)]
+            if is_extreme[outer].any() or self.any_typical(rows[outer], inner):
+                runs += [(end[:size].tolist(), 8) for size in range(1, min(_LONGEST_RUN, count - _FEWEST_ROWS) + 1)]
         found = (self._matches(rows, run, np.delete(rows, run, axis=0), tries) for run, tries in runs)
         return max(found, key=_evidence, default={})
 
-    def is_typical(self, ends: Matrix, rows: Matrix) -> Mask:
-        """A loose test of which are like the rows' mean, median or sd."""
+    def any_typical(self, ends: Matrix, rows: Matrix) -> bool:
+        """A loose test of whether one of `ends` is the mean, the sd or the median of `rows`."""
         _, mean, std = _moments(rows)
-        centres = np.array([mean, std, self._median])
-        distances = np.abs(ends - centres[:, np.newaxis])
-        is_near = ~(distances > std * (0.1 + 2 / np.sqrt(min(len(rows), 1000))))
-        return np.asarray(is_near.all(axis=2).any(axis=0))
+        slack = std * (0.1 + 2 / np.sqrt(min(len(rows), 1000)))
+        return any(not (np.abs(end - centre) > slack).any() for end in ends for centre in (mean, std, self._median))
 
     @cached_property
     def independence(self) -> Vector:
@@ -113,7 +107,7 @@ class _Judge:
         digits = np.sort(_last_digit(self._sample[:32]), axis=0)
         return np.asarray(digits[len(digits) // 3])
 
-    def _next_run(self, rows: Matrix, start: int, is_expected: bool) -> dict[int, _Match]:
+    def _next_run(self, rows: Matrix, start: int, is_expected: bool) -> Matches:
         for place in self._candidates(rows[start:]):
             first, tries = start + place, 4 * (place if is_expected else len(rows))
             run = list(range(first, min(first + _LONGEST_RUN, len(rows))))
@@ -132,51 +126,76 @@ class _Judge:
             later = window[done:]
             off_sum, off_mean = np.abs(later - sums), np.abs(later - sums / counts)
             is_close = (off_sum <= 0.1 * np.abs(later)) | (off_mean <= 0.1 * self._scale)
-            if len(places := np.flatnonzero(_most(is_close, later))):
-                digit = _last_digit(later[places])
-                is_sum = off_sum[places] <= digit / 2 + self._unit * np.sqrt(counts[places]) + 5e-6 * np.abs(
-                    sums[places]
-                )
-                is_mean = (off_mean[places] <= (digit + self._unit) / 2) & (self._unit.min(initial=1) < 1 or digit < 1)
-                is_telling = (digit < self._scale / 4) | (np.abs(later[places]) > 8 * digit) & is_sum
-                is_match = _most(is_sum | is_mean, later[places]) & is_telling.any(axis=1)
-                yield from (done + places[is_match][:_MOST_TRIES]).tolist()
+            if len(near := np.flatnonzero(_most(is_close, later))):  # only these are tested to their digits
+                values, digit = later[near], _last_digit(later[near])
+                is_sum = off_sum[near] <= digit / 2 + self._unit * np.sqrt(counts[near]) + _SIX_DIGITS * np.abs(values)
+                is_mean = off_mean[near] <= (digit + self._unit) / 2
+                is_precise = (digit < self._scale / 4) | (is_sum & (np.abs(values) > 8 * digit))
+                yield from (
+                    done + near[_most(is_sum | is_mean, values) & is_precise.any(axis=1)][:_MOST_TRIES]
+                ).tolist()
             done = len(window)
 
-    def _matches(self, rows: Matrix, run: list[int], group: Matrix, tries: int) -> dict[int, _Match]:
+    def _matches(self, rows: Matrix, run: list[int], group: Matrix, tries: int) -> Matches:
         """Those rows of the run that are statistics of the group."""
-        values, (count, mean, std) = rows[run], _moments(group)
-        ordered, total, digit = np.sort(group, axis=0), count * mean, _last_digit(rows[run])
-        mixed = np.where(np.abs(values[0] - total) < np.abs(values[0] - mean), total, mean)  # rates are not summed
-        spreads = std, std * np.sqrt(1 - 1 / count), std**2, std / np.sqrt(count)
-        expected = np.array([total, mean, mixed, *spreads, count, *_quantiles(ordered, _QUANTILES)])[:, np.newaxis]
-        # The statistic may have been taken before the group's own values were rounded.
-        rounding = self._unit * count ** np.where(expected == total, 0.5, -0.5) + 5e-6 * np.abs(expected)
+        values, digit = rows[run], _last_digit(rows[run])
+        kinds, expected, noise = _statistics(group, values[0])
         errors = np.abs(values - expected)  # (kinds, run, columns)
-        is_equal = errors <= digit / 2 + rounding
+        is_equal = errors <= digit / 2 + self._unit * noise + _SIX_DIGITS * np.abs(expected)
         misses = (~is_equal & ~np.isnan(values)).sum(axis=2)
-        is_match = misses <= np.array([0.4 if kind == "sum" else 0.15 for kind in _KINDS])[:, None] * is_equal.shape[2]
+        is_match = misses <= rows.shape[1] * np.array([[0.4 if kind == "sum" else 0.15] for kind in kinds])
         if not is_match.any():
             return {}
-        width = np.fmax(2 * errors, np.fmin(digit, self._unit))
-        # 1 ÷ the density of the group's values there: as if normal or, if less, by the nearest quarter of them.
-        distances, nearest = np.abs(group - values[:, np.newaxis]), len(group) // 4
-        reach = np.fmin(2.5 * std + np.abs(expected - mean), 8 * np.partition(distances, nearest, axis=1)[:, nearest])
-        reach = np.fmin(reach, 4 * np.abs(values))  # zeros and ones come together, in the small rows of counts
-        chance = np.fmin(width / (self.independence * reach), 1)
-        # In a column of few levels, or one that often holds this very value, equality is no surprise.
-        levels = 1 + (np.diff(ordered, axis=0) > 0).sum(axis=0)
-        ties = (1 - levels / count) / levels * ((values >= ordered[0]) & (values <= np.fmax.reduce(group)))
-        ties, is_same = ties * (digit >= self._unit), distances == 0
-        chance = np.fmax(chance, np.fmax(ties, is_same.mean(axis=1) ** np.where(is_same.sum(axis=1) > 1, 1, 2)))
-        bits = np.where(is_equal, -np.log2(np.nan_to_num(chance, nan=1)), 0).sum(axis=2) - 3 * misses - log2(tries)
-        bits = np.where(is_match & ~np.any(is_same.all(axis=2), axis=1), bits, 0)  # a row's duplicate is no statistic
+        chance = np.nan_to_num(self._chance(values, errors, group), nan=1)
+        bits = np.where(is_equal, -np.log2(chance), 0).sum(axis=2) - _MISS_BITS * misses - log2(tries)
+        is_duplicate = np.array([(group == row).all(axis=1).any() for row in values])
+        bits = np.where(is_match & ~is_duplicate, bits, 0)
         best = zip(run, bits.argmax(axis=0), bits.max(axis=0), strict=True)
-        return {place: _Match(_KINDS[kind], evidence) for place, kind, evidence in best if evidence > _ROW_BITS}
+        return {place: (kinds[kind], evidence) for place, kind, evidence in best if evidence > _ROW_BITS}
+
+    def _chance(self, values: Matrix, errors: Matrix, group: Matrix) -> Matrix:
+        """That an ordinary value would come as close: the width of the miss, times the group's density there."""
+        count, mean, std = _moments(group)
+        digit, distances = _last_digit(values), np.abs(group - values[:, np.newaxis])
+        # The density is the greatest of three: a normal one, that of the nearest quarter of the group, and one for
+        # values near zero, which come together in the small rows of counts.
+        quarter = np.partition(distances, len(group) // 4, axis=1)[:, len(group) // 4]
+        spread = np.fmin.reduce([2.5 * std + np.abs(values - mean), 8 * quarter, 4 * np.abs(values)])
+        chance = np.fmin(np.fmax(2 * errors, np.fmin(digit, self._unit)) / (self.independence * spread), 1)
+        # In a column of few levels, or one that often holds this very value, equality is no surprise.
+        low, high = bounds(group)
+        levels = 1 + (np.diff(np.sort(group, axis=0), axis=0) > 0).sum(axis=0)
+        as_level = (1 - levels / count) / levels * ((values >= low) & (values <= high) & (digit >= self._unit))
+        n_equal = (distances == 0).sum(axis=1)
+        as_repeat = (n_equal / len(group)) ** np.where(n_equal > 1, 1, 2)  # an extreme always has one equal
+        return np.asarray(np.fmax(chance, np.fmax(as_level, as_repeat)))
 
 
-def _evidence(matches: dict[int, _Match]) -> float:
-    return sum(match.bits - _ROW_BITS for match in matches.values())
+def _statistics(group: Matrix, row: Vector) -> tuple[list[str], Matrix, Matrix]:
+    """Their names; their values, (kinds, 1, columns); and how much the rounding of the group's cells can move each."""
+    count, mean, std = _moments(group)
+    total = count * mean
+    named = [
+        ("sum", total),
+        ("mean", mean),
+        ("sum", np.where(np.abs(row - total) < np.abs(row - mean), total, mean)),  # rates are averaged, not summed
+        ("sd", std),
+        ("sd", std * np.sqrt(1 - 1 / count)),
+        ("variance", std**2),
+        ("standard error", std / np.sqrt(count)),
+        ("count", count),
+        *zip(
+            ("least", "quartile", "median", "quartile", "greatest"),
+            _quantiles(group, [0, 0.25, 0.5, 0.75, 1]),
+            strict=True,
+        ),
+    ]
+    expected = np.array([values for _, values in named])[:, np.newaxis]
+    return [name for name, _ in named], expected, count ** np.where(expected == total, 0.5, -0.5)
+
+
+def _evidence(matches: Matches) -> float:
+    return sum(bits - _ROW_BITS for _, bits in matches.values())
 
 
 def _most(holds: Mask, rows: Matrix | None = None) -> Mask:
@@ -193,14 +212,15 @@ def _moments(rows: Matrix) -> tuple[Vector, Vector, Vector]:
     return count, mean, np.sqrt(ones @ np.where(gaps, 0, rows - mean) ** 2 / (count - 1))
 
 
-def _quantiles(ordered: Matrix, shares: Matrix) -> Matrix:
-    """(shares, columns), interpolated, from columns that are sorted with their missing values last."""
-    places, columns = shares * np.maximum((ordered == ordered).sum(axis=0) - 1, 0), np.arange(ordered.shape[1])
+def _quantiles(rows: Matrix, shares: list[float]) -> Matrix:
+    """(shares, columns), missing values aside. NumPy's nanquantile would loop over the columns, and warn."""
+    ordered, columns = np.sort(rows, axis=0), np.arange(rows.shape[1])
+    places = np.outer(shares, np.maximum((~np.isnan(rows)).sum(axis=0) - 1, 0))
     below, above = ordered[np.floor(places).astype(int), columns], ordered[np.ceil(places).astype(int), columns]
     return np.asarray(below + (above - below) * (places % 1))
 
 
 def _last_digit(values: Matrix) -> Matrix:
     """What each value's last decimal is worth: 0.01 for 1.25, and 1 for any whole number."""
-    scaled = values[..., np.newaxis] * _POWERS
+    scaled = values[..., np.newaxis] * 10.0 ** np.arange(10)
     return np.asarray(0.1 ** (np.abs(scaled - np.rint(scaled)) > 1e-13 * np.abs(scaled)).sum(axis=-1))
