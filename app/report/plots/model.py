@@ -115,19 +115,16 @@ def plane_axes(figure: Figure, plane: Plane) -> Axes:
 
 def draw_arrows(axes: Axes, scene: Scene, color: str, longest: float | None = None) -> None:
     """Named arrows for the leading columns, and dashed ones for the supplementary columns. This fixes the layout."""
-    extra = [correlations[scene.plane.axes] for correlations in scene.supplementary.values()]
-    tips = np.vstack([*extra, scene.plane.correlations[scene.plane.arrows]])
+    columns, extra = scene.plane.arrows, [label[scene.plane.axes] for label in scene.supplementary.values()]
+    tips = np.vstack([*extra, scene.plane.correlations[columns]])
     tips *= longest / max(np.abs(tips).max(), 1e-9) if longest else 1
     for place, (x, y) in enumerate(tips):
         shade, line = (GREEN, "--") if place < len(extra) else (color, "-")
         axes.plot([0, x], [0, y], line, color=shade, linewidth=0.9, scalex=False, scaley=False, zorder=3)
         head = {"arrowstyle": "-|>", "color": shade, "linewidth": 0.9, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 9}
         axes.annotate("", (x, y), (0.99 * x, 0.99 * y), arrowprops=head).set_in_layout(False)
-    names = [
-        *shortened(scene.supplementary, NAME_LETTERS),
-        *(scene.plot_names[column] for column in scene.plane.arrows),
-    ]
-    write_names(axes, tips, names, arrows=True, colors=[GREEN] * len(extra) + [INK] * len(scene.plane.arrows))
+    names = [*shortened(scene.supplementary, NAME_LETTERS), *(scene.plot_names[column] for column in columns)]
+    write_names(axes, tips, names, arrows=True, colors=[GREEN] * len(extra) + [INK] * len(columns))
 
 
 def arrow_notes(scene: Scene) -> list[str]:
