@@ -57,12 +57,12 @@ def preview(service: Service, upload: Upload, options: FitTableOptions) -> Previ
     names = Names(table.columns)
     places = [place for place in range(len(names.all)) if not names.is_ignored(place)]
     roles, warnings = _roles(service, upload, table, options)
-    shown = Scan(
-        table, ColumnSelection({}, {f"{place}": place for place in places}, growth=_SMALLER_BLOCKS), context, []
-    )
+    as_text = ColumnSelection({}, {f"{place}": place for place in places}, growth=_SMALLER_BLOCKS)
     rows: list[list[str]] = []
     try:
-        rows.extend(islice(chain.from_iterable(shown.map(_first_rows, workers=None)), _ROWS))
+        rows.extend(
+            islice(chain.from_iterable(Scan(table, as_text, context, []).map(_first_rows, workers=None)), _ROWS)
+        )
     except InvalidInput as error:
         warnings = list(dict.fromkeys([_as_warning(error), *warnings]))
     columns = [PreviewColumn(names.all[place], roles.get(names.all[place], "ignored")) for place in places]

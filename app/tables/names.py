@@ -55,9 +55,6 @@ class Names(NameIndex):
             raise InvalidInput("not_a_table", "ignore_columns names every column. Leave at least one.")
         return [place for place in range(len(self.all)) if place not in gone]
 
-    def is_repeated(self, index: int) -> bool:
-        return len(self.places(self.all[index])) > 1
-
     def is_ignored(self, index: int) -> bool:
         return not self.columns[index].name and self.columns[index].kind == "empty"
 

@@ -50,19 +50,20 @@ def assign_roles(columns: Sequence[Column], options: FitOptions) -> Roles:
     empty: Places = {}
     guessed: dict[str, list[str]] = defaultdict(list)
     for index, name in enumerate(names.all):
-        if (vector and index == vector.index) or (is_chosen and (name in chosen or names.is_repeated(index))):
+        is_repeated = len(names.places(name)) > 1
+        if (vector and index == vector.index) or (is_chosen and (name in chosen or is_repeated)):
             continue
         is_label = name in asked or columns[index].is_label
         if columns[index].kind == "empty" and not (is_chosen or vector or is_label):
             empty[name] = index
         if names.is_ignored(index) and name not in asked:
             continue
-        if names.is_repeated(index):
-            doubts = (columns[place].doubt for place in names.places(name))
+        if is_repeated:
+            doubts = filter(None, (columns[place].doubt for place in names.places(name)))
             try:
                 names.find(name)
             except InvalidInput as error:
-                raise error.changed(remedies=[each for doubt in doubts if doubt for each in doubt.remedies]) from None
+                raise error.changed(remedies=[each for doubt in doubts for each in doubt.remedies]) from None
         if is_label:
             carried[name] = index
         elif reason := names.why_label(index) or (vector and "beside the vectors"):
@@ -103,10 +104,8 @@ def guesses_in(columns: Sequence[Column], features: Places) -> list[Notice]:
             guesses[guess].append(name)
         if doubt := columns[index].doubt:
             doubts[doubt].append(name)
-    return [
-        *(replace(doubt, columns=names) for doubt, names in doubts.items()),
-        *(Notice("number_format", f"Read {listing(names)} {guess}.", names) for guess, names in guesses.items()),
-    ]
+    formats = [Notice("number_format", f"Read {listing(names)} {guess}.", names) for guess, names in guesses.items()]
+    return [replace(doubt, columns=names) for doubt, names in doubts.items()] + formats
 
 
 def as_labels(columns: Iterable[str]) -> Remedy:

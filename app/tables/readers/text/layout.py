@@ -22,6 +22,8 @@ from app.tables.table import Block, Column, ColumnSelection, Labels, ReadContext
 Texts = Callable[[int], Sequence[str]]  # the cells of the column at a place
 
 _LONGEST_FOOTER = 10_000  # lines of notes, or of a second table
+_TOTAL_KEPT = Notice("total_row", "The last row is labelled Total, but was read as a row.")
+_TOTAL_LEFT_OUT = Notice("total_row", "Left out the last row, because it is labelled Total.")
 
 
 class LineTable(Table):
@@ -105,14 +107,11 @@ class LineTable(Table):
         """Whether the last row is left out for being labelled Total. Either way a warning names such a row."""
         if not (self._may_end_in_total and _is_total(last_row)):
             return False
-        if self.context.every_row or getattr(self.context.options, "checks", None) == "warn":
-            message = "The last row is labelled Total, but was read as a row."
-            self.notices = [*self.notices, Notice("total_row", message)]
-            return False
-        self.notices = [*self.notices, Notice("total_row", "Left out the last row, because it is labelled Total.")]
-        self.lines_below += 1
+        is_kept = self.context.every_row or getattr(self.context.options, "checks", None) == "warn"
+        self.notices = [*self.notices, _TOTAL_KEPT if is_kept else _TOTAL_LEFT_OUT]
+        self.lines_below += not is_kept
         self.end_remedies = self.end_remedies[0], self._without_last(1)
-        return True
+        return not is_kept
 
     def _count_footer(self, fault: int) -> int:
         """The lines of notes, or of a second table, that take in the line at fault and run to the end; or 0."""
