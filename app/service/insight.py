@@ -71,8 +71,9 @@ def variance_report(model: Model, options: VarianceOptions) -> VarianceReport:
         warnings.append(Notice("uncentered", message))
     lists = pca.eigenvalues, pca.ratios, pca.cumulative_ratios, pca.singular_values
     shares = pca.total_variance, pca.retained_ratio
-    counts = threshold, model.components_for(threshold), model.elbow
-    return VarianceReport(model.id, pca.n_components, *shares, *lists, *counts, axis_uncertainty(pca), warnings)
+    counts = model.components_for(threshold), model.elbow
+    angles = axis_uncertainty(pca)
+    return VarianceReport(model.id, pca.n_components, *shares, *lists, threshold, *counts, angles, warnings)
 
 
 class LoadingsOptions(FirstComponents):
