@@ -180,7 +180,9 @@ def _errors(ritz: _Ritz, count: int, size: int, negligible: float, *, single: bo
         return np.where(converged, 0.0, residuals**2 / np.maximum(gaps, residuals) / np.abs(values))
 
 
-def _lanczos(times: _Times, start: Matrix, locked: Matrix, random: np.random.Generator, sought: int) -> Iterator[_Ritz]:
+def _lanczos(
+    times: _Times, start: Matrix, locked: Matrix, random: "np.random.Generator", sought: int
+) -> Iterator[_Ritz]:
     """Block Lanczos: one estimate for each call of `times`, within the space that is orthogonal to the `locked` rows.
 
     `start` is (b, d), orthonormal, and orthogonal to `locked`. The steps end when the basis spans that space. The basis

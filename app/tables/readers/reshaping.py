@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy  # which loads `sparse` on first use
 from numpy.typing import NDArray
 
 from app import memory
@@ -116,15 +115,17 @@ class Pivot:
             raise table.explain(error.after(self._count - before)) from None
 
     def table(self) -> Table:
+        from scipy.sparse import csr_array  # slow to load
+
         if not self._count:
             raise InvalidInput("no_rows", "The table has no rows.")
         rows, columns, values = map(np.concatenate, zip(*self._lines, strict=True))
         self._lines.clear()
-        matrix = scipy.sparse.csr_array((values, (rows, columns)), (len(self._rows), len(self._columns)))
+        matrix = csr_array((values, (rows, columns)), (len(self._rows), len(self._columns)))
         if matrix.nnz < len(values):
             raise self._repeated_cell(rows, columns)
         if (absent := np.isnan(values) | np.isin(values, self._context.markers.numbers)).any():
-            matrix = scipy.sparse.csr_array((values[~absent], (rows[~absent], columns[~absent])), matrix.shape)
+            matrix = csr_array((values[~absent], (rows[~absent], columns[~absent])), matrix.shape)
         wide = partial(Column, kind="number", is_feature=True, guess=self._value.guess, percent=self._value.percent)
         index = self._index if self._typed_rows else replace(self._index, arrow_type=None)
         fill = np.nan if self._context.options.pivot_fill is None else self._context.options.pivot_fill
