@@ -46,8 +46,7 @@ class LabelSurvey:
         hold anything, though, so one that turns out to hold words is read again as text.
         """
         labels, columns = rows.scan.selected.labels, rows.scan.table.columns
-        numbers = {name: index for name, index in self.columns.items() if name in self._quantities}
-        numbers = {name: index for name, index in numbers.items() if _is_parsed(columns[index])}
+        numbers = {name: labels[name] for name in sorted(self._quantities) if _is_parsed(columns[labels[name]])}
         weights = {self.weight_column: labels[self.weight_column]} if self.weight_column else {}
         while True:
             text = {name: index for name, index in self.columns.items() if name not in numbers}
