@@ -93,6 +93,8 @@ class Encoder:
             fold_case=spec.match_case is False,
             whole_row=None if whole_row == numeric else whole_row,
         )
+        for step in encoder.preprocessing.steps if encoder.read else ():
+            step.check_width(len(encoder.read))
         return encoder.with_levels({name: levels[name] if levels else [] for name in spec.categorical_columns})
 
     def with_levels(self, levels: Levels) -> "Encoder":

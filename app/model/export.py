@@ -45,7 +45,7 @@ def to_export(model: Model, summary: Summary | None) -> Document:
 
 
 def from_export(export: Document) -> tuple[Model, Summary | None]:
-    """Its shapes and names are checked here; whether its numbers agree is for `core.consistency`."""
+    """Its shapes and names are checked here; whether its numbers agree is for `core.imported`."""
     if export.get("format") != FORMAT or not _is_number(version := export.get("format_version", "")):
         raise invalid_export(f"it does not say that its format is '{FORMAT}', and which format_version")
     if version not in range(1, FORMAT_VERSION + 1):
@@ -111,8 +111,6 @@ def _check_names(model: Model, metadata: Metadata) -> None:
     read = model.encoder.read
     if len({*read}) < len(read) or not {*model.encoder.numeric} <= {*read}:
         raise invalid_export("model.read_columns must hold the columns of numbers, each once")
-    for step in model.encoder.preprocessing.steps if read else ():
-        step.check_width(len(read))
     for role in ROLES:
         if not {*role.columns(spec)} <= {*spec.label_columns}:
             raise invalid_export(f"model.label_columns must hold the {role.option}")

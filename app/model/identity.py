@@ -26,7 +26,9 @@ def now(plus_seconds: float = 0) -> str:
 
 def issued(record: Record, spec: Spec) -> Record:
     """The record with a new id, and the times that start now."""
-    return record.changed(id=new_id("m"), created_at=now(), expires_at=expiry(spec))
+    model_id = new_id("m")
+    roots = record.roots if record.parents else [model_id]
+    return record.changed(id=model_id, roots=roots, created_at=now(), expires_at=expiry(spec))
 
 
 def expiry(spec: Spec) -> str | None:

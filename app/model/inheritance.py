@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import chain, islice
 from operator import attrgetter
 
+import numpy as np
+
 from app.core.selection import DEFAULT_THRESHOLD
 from app.errors import MAX_COLUMNS, InvalidInput, Notice, listing, quote, remedy
 from app.model.encoder import Encoder
@@ -74,6 +76,11 @@ def child_of(parents: Sequence[Model], options: FitOptions) -> Draft:
         record = record.warned(Notice("count_chosen", message))
     reads_all = first.encoder.whole_row or first.encoder.preprocessing.needs_order
     encoder = Encoder.of(spec, numeric, first.encoder.all_levels, first.encoder.read if reads_all else None)
+    if record.summary_rows and encoder.read != first.encoder.read:  # a row's hash depends on its columns
+        message = "With other columns, this model cannot tell the fitted table's rows of totals from its other rows."
+        record = record.changed(summary_rows=[]).warned(
+            Notice("total_row", f"{message} Leave them out of later tables.")
+        )
     return with_count_for_rotation(Draft(record, spec, encoder))
 
 
@@ -91,7 +98,8 @@ def with_count_for_rotation(draft: Draft) -> Draft:
 
 def check_same_columns(parent: Model, merged: Draft, *, narrowed: bool) -> None:
     steps, read = merged.encoder.preprocessing, list(map(NameIndex(parent.encoder.read).spelling, merged.encoder.read))
-    if (merged.encoder.whole_row and steps.needs_whole_row and {*read} != {*parent.encoder.read}) or (
+    is_chosen = merged.encoder.whole_row or parent.encoder.whole_row
+    if (is_chosen and steps.needs_whole_row and {*read} != {*parent.encoder.read}) or (
         steps.needs_order and {*read} == {*parent.encoder.read} and read != parent.encoder.read
     ):
         detail = f"Models {merged.record.parents[0]} and {parent.id} put different rows of columns through preprocess."
@@ -108,6 +116,16 @@ def check_same_columns(parent: Model, merged: Draft, *, narrowed: bool) -> None:
         remedies = [remedy("Use the shared columns", feature_columns=shared)] if 0 < len(shared) <= MAX_COLUMNS else []
         detail = f"Beside model {merged.record.parents[0]}, model {parent.id} {difference}."
         raise InvalidInput("different_columns", detail, columns=[*lacking, *extra], remedies=remedies)
+
+
+def check_same_percentages(first: Model, other: Model) -> None:
+    """34% is 34 in text and 0.34 in a workbook, so a column that only one model read as 34% must be of a like size."""
+    one, two = (dict(zip(model.columns, np.hypot(*model.mean_and_std), strict=True)) for model in (first, other))
+    differing = {*(first.record.percent_columns or ())} ^ {*(other.record.percent_columns or ())}
+    sizes = {name: sorted([one[name], two[name]]) for name in one if name in differing and name in two}
+    if wrong := [name for name, (small, large) in sizes.items() if large > 20 * small > 0]:
+        detail = f"Of models {first.id} and {other.id}, one has {listing(wrong)} like 34%, and the other like 0.34."
+        raise InvalidInput("percent_mismatch", f"{detail} Fit both on tables that write them alike.", columns=wrong)
 
 
 def places_in(parent: Model, child: Draft) -> list[int | None]:

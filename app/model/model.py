@@ -50,7 +50,7 @@ class Record(BaseModel):
     created_at: str = ""
     expires_at: str | None = None
     parents: list[str] = []
-    roots: list[str] = []  # its ancestors that were fitted from rows alone; empty for those, and before format 3
+    roots: list[str] = []  # of itself and its ancestors, those fitted from rows alone; empty if it is not known
     count_chosen: bool = False  # by a request, its own or an ancestor's, and not by a default
     n_rows_dropped: int = 0
     n_values_filled: int = 0

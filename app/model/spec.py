@@ -196,7 +196,7 @@ class Spec(Options):
     @model_validator(mode="after")
     def _one_way_to_count(self) -> Self:
         if len(given := [name for name in _WAYS_TO_COUNT if getattr(self, name)]) > 1:
-            raise ValueError(f"{' and '.join(given)} each choose the number of components. Send only one")
+            raise ValueError(f"{' and '.join(given)} each choose the number of components. Choose one")
         return self
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from app.errors import InvalidInput, Notice, Remedy, ServiceError, listing, quote, remedy
 from app.model.model import Draft, Model
+from app.model.spec import FitOptions
 from app.pipeline.checks.review import Cut, refuse_doubts, rows_of
 from app.pipeline.scan import Scan
 from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table, Wrapper
@@ -38,12 +39,9 @@ def as_fitted(
                 match(open_table(other))
                 cures.append(cure)
         raise error.changed(remedies=[*cures, *error.remedies]) from None
-    try:
-        refuse_doubts(scan.notices, model)
-    except InvalidInput as error:  # `checks` is a fit's option, so its remedy, the last, may not apply
-        raise error if hasattr(context.options, "checks") else error.changed(remedies=error.remedies[:-1]) from None
+    refuse_doubts(scan.notices, model)
     _check_percentages(scan, model)
-    if model.record.summary_rows and not hasattr(context.options, "checks"):
+    if model.record.summary_rows and not isinstance(context.options, FitOptions):
         cut = Cut(context.markers.numbers, hashes=model.record.summary_rows)
         return replace(scan, table=_WithoutTotals(scan, cut))
     return scan

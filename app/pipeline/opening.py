@@ -53,8 +53,6 @@ def open_for_fit(open_table: Opener, options: FitTableOptions, limits: Limits) -
     encoder = Encoder.of(spec, roles.numeric)
     if not encoder.inputs:
         raise InvalidInput("no_numeric_columns", "No column is left to predict the target_column from.")
-    for step in encoder.preprocessing.steps if roles.numeric else ():
-        step.check_width(len(roles.numeric))
     scan = Scan(table, roles.selected, context, notices)
     record = Record(
         count_chosen=options.chooses_count,

@@ -21,7 +21,7 @@ from app.tables.writers import AnswerFormat, Dtype, Heading, Rows, Writer, write
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Scorer:
     """What to do with each block. A row whose gaps are not filled reaches `compute` as NaNs, and is answered so."""
 
     encoder: Encoder
@@ -58,7 +58,7 @@ class Projection:
     """A step with the shape of its answer. The heading's labels are only those that the step adds."""
 
     model: Model
-    step: Step
+    step: Scorer
     heading: Heading
     notices: Sequence[Notice] = ()
     takes_sparse: bool = False
@@ -104,7 +104,7 @@ def squared_cosines(pca: PCA, count: int, encoded: Encoded, labels: Labels) -> R
 
 def contributions(pca: PCA, count: int, mean_weight: float, encoded: Encoded, labels: Labels) -> Rows:
     weights = 1 if encoded.weights is None else encoded.weights[:, np.newaxis] / mean_weight
-    return Rows(labels, pca.contributions(encoded.matrix)[:, :count] * weights)
+    return Rows(labels, np.where(weights == 0, 0, pca.contributions(encoded.matrix)[:, :count] * weights))
 
 
 def decoded(model: Model, matrix: Matrix, labels: Labels) -> Rows:

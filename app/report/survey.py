@@ -18,7 +18,7 @@ from app.pipeline.dataset import Uploaded
 from app.pipeline.detector import Detector
 from app.pipeline.gaps import Gaps
 from app.pipeline.labels import LabelSurvey
-from app.pipeline.project import Step
+from app.pipeline.project import Scorer
 from app.pipeline.sample import row_keys
 from app.report.scene import MOST_GROUPS, Alarms, Cloud, Group, Measures, Scene, Scores
 from app.report.wording import is_number
@@ -70,7 +70,7 @@ class Survey:
         if self.detector and (self.scene.vector or self.detector.may_hold_out(rows.row_count)):
             rows = rows.for_many_passes()
         self.rows = rows  # a vector's recall is measured from them afterwards
-        steps = {"scores": Step(self.encoder, self._scores)} if self.encoder else {}
+        steps = {"scores": Scorer(self.encoder, self._scores)} if self.encoder else {}
         if self.detector:
             self.detector, rows = self.detector.for_table(rows)
             steps["anomalies"] = alarm_step(self.detector)
@@ -100,7 +100,7 @@ class Survey:
         scene = replace(self.scene, scores=scores, associations=associations, alarms=alarms)
         return scene, list(dict.fromkeys(notices))
 
-    def _examine(self, steps: dict[str, Step], block: Block) -> tuple[dict[str, Measures], Labels, _BlockTotals]:
+    def _examine(self, steps: dict[str, Scorer], block: Block) -> tuple[dict[str, Measures], Labels, _BlockTotals]:
         measures, found = {}, _BlockTotals()
         for name, step in reversed(steps.items()):  # so that the missing values counted are the scores'
             measures[name], found.gaps = measure(step, block)
@@ -138,7 +138,7 @@ class Survey:
         return np.array([weights[usable].sum(), weights[usable] @ errors**2])
 
 
-def measure(step: Step, block: Block) -> tuple[Measures, Gaps]:
+def measure(step: Scorer, block: Block) -> tuple[Measures, Gaps]:
     """Blank rows and totals keep their numbers, but are no part of the picture."""
     rows, gaps = step(block)
     assert isinstance(rows, _Measured)
@@ -148,7 +148,7 @@ def measure(step: Step, block: Block) -> tuple[Measures, Gaps]:
     return rows.measures, gaps
 
 
-def alarm_step(detector: Detector) -> Step:
+def alarm_step(detector: Detector) -> Scorer:
     """Measures T², Q and the blame: for each blamed column its index or −1, its cell, and the cell expected."""
     limits, encoder = detector.limits, detector.encoder
 
@@ -166,13 +166,13 @@ def alarm_step(detector: Detector) -> Step:
         blame[found.flagged, : blamed.shape[1]] = np.stack([blamed, *cells], axis=2)
         return _Measured(labels, statistics, {"distance": distance, "t2": found.t2, "q": found.q, "blame": blame})
 
-    return Step(encoder, compute)
+    return Scorer(encoder, compute)
 
 
 def contributions_of(rows: Uploaded, detector: Detector, number: int) -> Vector:
     """Of the row at this place, from 1. The table is read only as far as that."""
     detector, rows = detector.for_table(rows)
-    step = Step(detector.encoder, lambda encoded, labels: Rows(labels, detector.contributions(encoded)))
+    step = Scorer(detector.encoder, lambda encoded, labels: Rows(labels, detector.contributions(encoded)))
     passed = 0
     for block, _ in rows.scan.map(step, rows.workers):
         if number <= passed + len(block.values):

@@ -19,7 +19,7 @@ from app.pipeline.dataset import Uploaded
 from app.pipeline.detector import Detector
 from app.pipeline.limits import held_out_limits
 from app.pipeline.opening import ApplyOptions, open_for_model
-from app.pipeline.project import Projection, Step
+from app.pipeline.project import Projection, Scorer
 from app.service.applying import NumberOptions, Result, encoder_for, write_table
 from app.service.arrays import Cells
 from app.service.context import Service
@@ -159,7 +159,7 @@ def _write(
             counts.append(len(encoded.matrix))
             return compute(detector, encoded, labels)
 
-        projection = Projection(model, Step(detector.encoder, counted, options.dtype), heading, detector.notices)
+        projection = Projection(model, Scorer(detector.encoder, counted, options.dtype), heading, detector.notices)
         return write_table(service, projection, rows.scan, upload, answer_format)
 
     detector = detector_for(service, model, options)

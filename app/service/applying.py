@@ -17,7 +17,7 @@ from app.model.model import Model
 from app.model.spec import Missing, check_compatible
 from app.options import Options
 from app.pipeline.opening import ApplyOptions, open_for_model
-from app.pipeline.project import Projection, Step, contributions, decoded, scores, squared_cosines, write_rows
+from app.pipeline.project import Projection, Scorer, contributions, decoded, scores, squared_cosines, write_rows
 from app.pipeline.scan import Scan
 from app.service.context import Service
 from app.store.models import Models
@@ -65,7 +65,7 @@ class TransformOptions(ScoreOptions, ReconstructOptions):
     @model_validator(mode="after")
     def _only_scores_have_a_length(self) -> Self:
         if self.unit_length and self.values != "scores":
-            raise ValueError(f"unit_length is for scores, and not for values={self.values}. Send only one")
+            raise ValueError(f"unit_length is for scores, and not for values={self.values}. Choose one")
         return self
 
 
@@ -94,12 +94,12 @@ def transformation(service: Service, model: Model, options: TransformOptions) ->
         return projection
     count = len(projection.heading.numbers)
     if options.values == "cos2":
-        step = Step(encoder, partial(squared_cosines, model.pca, count), options.dtype)
+        step = Scorer(encoder, partial(squared_cosines, model.pca, count), options.dtype)
         return replace(projection, step=step, takes_sparse=False)
     summary = service.models.summary_if_any(model) if model.spec.weight_column else None
     mean_weight = summary.total_weight / summary.count if summary else 1
     encoder = replace(encoder, weight_column=model.spec.weight_column) if summary else encoder
-    step = Step(encoder, partial(contributions, model.pca, count, mean_weight), options.dtype)
+    step = Scorer(encoder, partial(contributions, model.pca, count, mean_weight), options.dtype)
     return replace(projection, step=step, takes_sparse=encoder.keeps_zeros)
 
 
@@ -160,7 +160,7 @@ def inverse_transform(
 def scoring(model: Model, encoder: Encoder, n_components: int | None, options: ScoreOptions) -> Projection:
     count = first_components(model, n_components)
     compute = partial(scores, model.pca, count, options.unit_length)
-    step = Step(encoder, compute, options.dtype, partial(compute, single=True))
+    step = Scorer(encoder, compute, options.dtype, partial(compute, single=True))
     heading = Heading([], model.pca.names[:count], model_id=model.id)
     return Projection(model, step, heading, takes_sparse=encoder.keeps_zeros)
 
@@ -203,7 +203,7 @@ def encoder_for(
     return replace(encoder, missing=missing, fill=imputer)
 
 
-@lru_cache(maxsize=4)  # it takes the summary's loading and a d × d inverse
+@lru_cache(maxsize=2)  # it takes the summary's loading and a d × d inverse
 def _imputer_of(models: Models, model: Model) -> Imputer:
     summary = models.summary_if_any(model)
     return imputer_of_summary(summary) if summary else imputer_of_pca(model.pca)
@@ -221,4 +221,4 @@ def _in_own_units(
     if step := model.encoder.preprocessing.irreversible:
         message = f"The step {step.name} cannot be undone, so the values are in its units: {step.units}."
         notices.append(Notice("preprocessed_units", message))
-    return Projection(model, Step(encoder, compute, options.dtype), heading, notices)
+    return Projection(model, Scorer(encoder, compute, options.dtype), heading, notices)

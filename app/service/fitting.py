@@ -27,7 +27,7 @@ class FitTransformOptions(ScoreOptions, FitTableOptions):
     @model_validator(mode="after")
     def _something_to_keep(self) -> Self:
         if not self.store and (unused := [name for name in ("ttl_seconds", "tags") if getattr(self, name)]):
-            raise ValueError(f"store=false keeps no model, so {unused[0]} has nothing to apply to. Send only one")
+            raise ValueError(f"store=false keeps no model, so {unused[0]} has nothing to apply to. Choose one")
         return self
 
 

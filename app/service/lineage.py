@@ -11,7 +11,7 @@ from app.core.imputation import imputer_of_summary
 from app.core.outliers import screen_of
 from app.core.summary import Summary, merge
 from app.errors import Damaged, InvalidInput, NotFound, Notice, listing
-from app.model.inheritance import caveats, check_same_columns, child_of, places_in, with_parents_findings
+from app.model import inheritance
 from app.model.levels import joined
 from app.model.model import Draft, Model
 from app.model.spec import FitOptions
@@ -70,7 +70,8 @@ def merge_models(service: Service, names: Sequence[str], options: FitOptions) ->
             service.models.summary(parent.id)  # which refuses it
     draft = _with_unread_options(_child_of(service, parents, options), parents, options)
     for parent in parents[1:]:
-        check_same_columns(parent, draft, narrowed=bool(options.feature_columns))
+        inheritance.check_same_columns(parent, draft, narrowed=bool(options.feature_columns))
+        inheritance.check_same_percentages(parents[0], parent)
     draft = adding_levels(draft, reduce(joined, (parent.encoder.all_levels for parent in parents)), service.settings)
     check_shape(sum(parent.pca.n_samples for parent in parents), len(draft.columns), service.settings)
     summaries = (_aligned(service.models.joint_summary(parent.id), parent, draft) for parent in parents)
@@ -88,7 +89,7 @@ def _child_of(service: Service, parents: Sequence[Model], options: FitOptions) -
                 )
                 raise InvalidInput("overlapping_models", f"{detail} Fit each set of rows by itself, and merge those.")
             holders[root] = parent.id
-    draft = child_of(parents, options)
+    draft = inheritance.child_of(parents, options)
     return replace(draft, record=draft.record.changed(roots=list(holders)))
 
 
@@ -145,7 +146,7 @@ def _aligned(summary: Summary, parent: Model, draft: Draft) -> Summary:
     check_cancelled()
     if draft.columns == parent.columns and draft.encoder.target == parent.encoder.target:
         return summary
-    places = places_in(parent, draft)
+    places = inheritance.places_in(parent, draft)
     known = [place for place, old in enumerate(places) if old is not None]
     summary = summary.select([old for old in places if old is not None])
     return summary if len(known) == len(places) else summary.embed(known, len(places))
@@ -158,7 +159,7 @@ def _fit_merged(
         summary = merge(summaries)
     if max(summary.count, draft.record.n_rows_dropped, draft.record.n_values_filled) > _MOST_ROWS:
         raise InvalidInput("too_many_rows", f"A model can count at most {_MOST_ROWS:,} rows. Join fewer.")
-    draft = draft.warned(*caveats(parents, draft, grown=bool(new) or len(parents) > 1))
+    draft = draft.warned(*inheritance.caveats(parents, draft, grown=bool(new) or len(parents) > 1))
     fitted = fit_summary(with_imputation_scatter(new, summary) if new else summary, draft, service.settings)
     model = with_inherited_limits(fitted.model, parents, new.sample if new else None, summary.total_weight)
-    return save(service, Fitted(with_parents_findings(model, parents), fitted.summary))
+    return save(service, Fitted(inheritance.with_parents_findings(model, parents), fitted.summary))

@@ -16,7 +16,7 @@ from app.pipeline.checks import dominant_column
 from app.pipeline.dataset import Uploaded
 from app.pipeline.gaps import Gaps
 from app.pipeline.opening import open_for_model
-from app.pipeline.project import Step, scores
+from app.pipeline.project import Scorer, scores
 from app.report.document import Findings
 from app.report.painter import Drawings
 from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Measures, Scene
@@ -134,7 +134,7 @@ def find_points(service: Service, model: Model, upload: Upload, options: RowPlot
     axes = [number - 1 for number in sorted(asked) if number <= count]
     detector, rows = detector_for(service, model, options).for_table(rows)
     encoder = requested_encoder(service, model, options)
-    scoring, alarms = Step(encoder, partial(scores, pca, axes[-1] + 1, False)), alarm_step(detector)
+    scoring, alarms = Scorer(encoder, partial(scores, pca, axes[-1] + 1, False)), alarm_step(detector)
 
     def work(block: Block) -> tuple[Measures, Labels, Gaps]:
         """A row whose missing values were filled has scores, though no T²."""

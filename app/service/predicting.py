@@ -12,7 +12,7 @@ from app.model.encoder import Encoded
 from app.model.model import Model
 from app.model.roles import Target
 from app.pipeline.opening import open_for_model
-from app.pipeline.project import Projection, Step
+from app.pipeline.project import Projection, Scorer
 from app.service.applying import Result, RowOptions, requested_encoder, write_table
 from app.service.arrays import NumberRows, Numbers
 from app.service.context import Service
@@ -51,7 +51,7 @@ def regression_of(model: Model) -> Regression:
 def predict(service: Service, model: Model, upload: Upload, options: RowOptions, answer_format: AnswerFormat) -> Result:
     target, encoder = target_of(model)[0], requested_encoder(service, model, options)
     heading = Heading([PREDICTION] if target.classes else [], target.outputs, model_id=model.id)
-    step = Step(encoder, partial(_predicted, model), options.dtype)
+    step = Scorer(encoder, partial(_predicted, model), options.dtype)
     projection = Projection(model, step, heading, takes_sparse=encoder.keeps_zeros, is_vector=False)
     scan = open_for_model(upload.open, model, options, service.settings)
     return write_table(service, projection, scan, upload, answer_format)

@@ -13,9 +13,10 @@ from app.core.arrays import Indexes
 from app.errors import Notice
 from app.model.encoder import Encoded
 from app.model.model import Model
+from app.model.spec import Missing
 from app.pipeline.gaps import Gaps
 from app.pipeline.opening import ApplyOptions, open_for_model
-from app.pipeline.project import Projection, Step
+from app.pipeline.project import Projection, Scorer
 from app.service.applying import Result, encoder_for, write_table
 from app.service.context import Service
 from app.tables.table import BLOCK_CELLS, Block, Labels, taken
@@ -62,7 +63,7 @@ class _Items(Rows):
 
 
 @dataclass(frozen=True, eq=False)
-class _Recommending(Step):
+class _Recommending(Scorer):
     is_flat: bool = False  # then there is a line for each item, with its row's labels
 
     def __call__(self, block: Block) -> tuple[Rows, Gaps]:
@@ -77,7 +78,8 @@ class _Recommending(Step):
 def recommend(
     service: Service, model: Model, upload: Upload, options: RecommendOptions, answer_format: AnswerFormat
 ) -> Result:
-    missing = options.missing or ("estimate" if model.spec.missing == "estimate" else "mean")
+    fill: Missing = "estimate" if model.spec.missing == "estimate" else "mean"
+    missing = options.missing or ("drop" if model.encoder.preprocessing.needs_whole_row else fill)
     encoder = encoder_for(service, model, missing, options.na_values)
     step = _Recommending(encoder, partial(_best, model, options.count), is_flat=answer_format != "json")
     heading = Heading([], ["score"], {"column": str}, model_id=model.id)

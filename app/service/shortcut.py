@@ -53,4 +53,4 @@ def _plain_rows(model: Model, body: bytes) -> Matrix | None:
     if members or model.encoder.levels or not isinstance(rows, JsonMatrix) or rows.values.shape[1] != len(read):
         return None
     is_in_order = names == read or (names is None and takes_in_order(read, model.record.unnamed_width))
-    return rows.values if is_in_order else None
+    return rows.values if is_in_order and not (model.encoder.whole_row and np.isnan(rows.values).any()) else None

@@ -87,7 +87,8 @@ class ColumnSelection:
     @property
     def for_reader(self) -> "ColumnSelection":
         """A reader knows no roles: it reads the supplementary columns as the last features."""
-        return replace(self, features=self.features | self.supplementary, supplementary={})
+        features, sparse = self.features | self.supplementary, self.sparse and not self.supplementary
+        return replace(self, features=features, supplementary={}, sparse=sparse)
 
     @property
     def width(self) -> int:
