@@ -57,7 +57,7 @@ WRITERS = {
     "json lines": lambda: saved(FRAME.write_ndjson),
     "json objects": lambda: saved(FRAME.write_json),
     "json arrays": lambda: json.dumps({"columns": FRAME.columns, "data": FRAME.rows()}).encode(),
-    "gzipped csv": lambda: gzip.compress(saved(FRAME.write_csv), 1),
+    "gzipped csv": lambda: gzip.compress(saved(FRAME.write_csv), 1, mtime=0),
 }
 
 
@@ -146,7 +146,7 @@ def test_a_typed_table_is_transposed_under_the_names_in_its_label_column():
         (as_parquet(pa.table({"a": [1]}))[:-9], "unreadable_file"),
         (as_arrow(pa.table({"a": range(100)}))[:-50], "unreadable_file"),
         (as_arrow(pa.table({"a": [1]}), pa.ipc.new_file).replace(b"\xff\xff\xff\xff", bytes(4)), "unreadable_file"),
-        (gzip.compress(b"a,b\n1,2\n")[:-5], "unreadable_file"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-5], "unreadable_file"),
     ],
     ids=lambda value: repr(value[:30]),
 )
@@ -186,7 +186,7 @@ ZEROS = pa.table({"a": np.zeros(200_000)})
 @pytest.mark.parametrize(
     ("body", "options", "limit"),
     [
-        (gzip.compress(b"1,2\n" * 500_000), {}, {"max_upload_bytes": 100_000}),
+        (gzip.compress(b"1,2\n" * 500_000, mtime=0), {}, {"max_upload_bytes": 100_000}),
         (as_parquet(ZEROS), {}, {"max_upload_bytes": 100_000}),
         (as_arrow(ZEROS, compression="zstd"), {}, {"max_upload_bytes": 100_000}),
         (
@@ -197,7 +197,7 @@ ZEROS = pa.table({"a": np.zeros(200_000)})
         (as_arrow(ZEROS, compression="zstd"), {}, {"max_cells": 1000}),
         (as_parquet(pa.table({"a": [1], "list": [np.zeros(5000)]})), {}, {"max_cells": 1000}),
         (as_npy(np.zeros((20_000, 1), "i1")), {}, {"max_upload_bytes": 100_000}),
-        (gzip.compress(b"[" + b"[1]," * 1000 + b"[1]]"), {}, {"max_json_bytes": 1000}),
+        (gzip.compress(b"[" + b"[1]," * 1000 + b"[1]]", mtime=0), {}, {"max_json_bytes": 1000}),
         (b"1," * 60 + b"1\n", {}, {"max_columns": 50}),
         (b"1," * 5_000_000, {}, {"max_columns": 50}),
         (b"1,2,3\n" * 50, {"transpose": True}, {"max_cells": 100}),
