@@ -6,7 +6,7 @@ they are. Every member is written.
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from app.errors import Notice
 from app.model.held_out import HeldOutLimits
@@ -46,6 +46,7 @@ EARLIER_VALUES = _ADDED[2] | _ADDED[3]
 
 ModelId = Annotated[str, Field(pattern=r"^m_[0-9a-f]{24}$")]
 Time = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ$")]
+StoredNotice = Annotated[Notice, WithJsonSchema({"type": "object", "additionalProperties": True})]  # unlike an answer's
 Positive = Annotated[float, Field(gt=0)]
 
 
@@ -80,7 +81,7 @@ class Metadata(BaseModel):
     cv_rmse: list[Annotated[float, Field(ge=0)]]
     limits: CalibratedLimits | None = None
     held_out_limits: HeldOutLimits | None = None
-    warnings: list[Notice]  # before format 3, each had only a code and a message
+    warnings: list[StoredNotice]  # before format 3, each had only a code and a message
 
     requested_components: Annotated[int, Field(ge=1, le=2**31)] | None = None
     variance_threshold: Annotated[float, Field(gt=0, le=1)] | None = None
