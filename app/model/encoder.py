@@ -160,7 +160,10 @@ class Encoder:
             matrix = self._with_indicators(matrix, codes)
         if matrix is not encoded.values:
             encoded = replace(encoded, values=self._kept(encoded.values), matrix=matrix)
-        return encoded if encoded.gaps_read is None else self._filled(encoded, encoded.gaps_read)
+        encoded = encoded if encoded.gaps_read is None else self._filled(encoded, encoded.gaps_read)
+        if self.for_alarms and block.bare is not None:  # a total is no observation, and so no anomaly
+            return replace(encoded, unfilled=block.bare if encoded.unfilled is None else block.bare | encoded.unfilled)
+        return encoded
 
     def decode(self, matrix: Matrix) -> tuple[Matrix, dict[str, list[str | None]]]:
         """The matrix with its preprocessing undone where it can be, and the likeliest level of each category."""

@@ -6,7 +6,6 @@ If the table holds the very rows that the model was fitted to, each is scored by
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, pairwise
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from app.pipeline.dataset import Uploaded, analysed_only, count_rows
 from app.pipeline.scan import Scan
 from app.pipeline.summarise import Summariser
 from app.pipeline.training import summarise_rows, training_encoder
-from app.tables.table import Block, ColumnSelection, Section, Wrapper
+from app.tables.table import Block, ColumnSelection, Section, Table, Wrapper
 
 Shares = Callable[[Encoded], Vector]  # each row's share of the fit's weight; 0 if the fit dropped it
 
@@ -112,22 +111,16 @@ def with_weights(scan: Scan, encoder: Encoder, model: Model) -> tuple[Scan, Enco
 class _AsFitted(Wrapper):
     """Where every row gets a result, a table keeps the empty rows and the totals that a fit passes over."""
 
-    def __init__(self, scan: Scan, model: Model) -> None:
-        super().__init__(scan.table)
+    def __init__(self, inner: Table) -> None:
+        super().__init__(inner)
         self.row_count = None
-        is_labelled = any(notice.code == "total_row" for notice in scan.table.notices)
-        self._ends_in_total = is_labelled and scan.context.every_row and model.spec.checks != "warn"
 
     def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        reads = chain(self.inner.blocks(selected, section), [None])
-        return (partial(self._block, read, is_last=later is None) for read, later in pairwise(reads) if read)
+        return (partial(self._block, read) for read in self.inner.blocks(selected, section))
 
-    def _block(self, read: Callable[[], Block], *, is_last: bool) -> Block:
+    def _block(self, read: Callable[[], Block]) -> Block:
         block = read()
-        kept = np.ones(len(block.values), bool) if block.bare is None else ~block.bare
-        if is_last and self._ends_in_total:
-            kept[np.flatnonzero(kept)[-1:]] = False
-        return block if kept.all() else rows_of(block, kept)
+        return block if block.bare is None else rows_of(block, ~block.bare)
 
 
 def own_rows(rows: Uploaded, model: Model) -> Shares | None:
@@ -139,7 +132,7 @@ def own_rows(rows: Uploaded, model: Model) -> Shares | None:
     scan, encoder = with_weights(rows.scan, model.encoder, model)
     if encoder.weight_column != model.spec.weight_column:
         return None
-    rows = replace(rows, scan=analysed_only(replace(scan, table=_AsFitted(scan, model)), model.encoder.levels))
+    rows = replace(rows, scan=analysed_only(replace(scan, table=_AsFitted(scan.table)), model.encoder.levels))
 
     # The record says what was done to the rows. A derived model's options need not.
     missing = model.spec.missing if record.n_values_filled else "drop"

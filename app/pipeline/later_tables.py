@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 _MOST_SHEETS_TRIED = 12
 _MOST_CELLS_FLIPPED = 10_000_000
-_SCORED = Notice("total_row", "The fit left out rows of totals or other statistics, which are read as rows here.")
+_SCORED = Notice("total_row", "A row of totals or other statistics has scores, but is not drawn and raises no alarm.")
 
 
 def percent_columns(scan: Scan) -> list[str]:
@@ -41,6 +42,9 @@ def as_fitted(
         raise error.changed(remedies=[*cures, *error.remedies]) from None
     refuse_doubts(scan.notices, model)
     _check_percentages(scan, model)
+    if context.every_row and model.spec.checks != "warn" and any(notice.code == "total_row" for notice in scan.notices):
+        notices = [_SCORED if notice.code == "total_row" else notice for notice in scan.notices]
+        scan = replace(scan, table=_EndingInTotal(table), notices=notices)
     if model.record.summary_rows and not isinstance(context.options, FitOptions):
         cut = Cut(context.markers.numbers, hashes=model.record.summary_rows)
         return replace(scan, table=_WithoutTotals(scan, cut))
@@ -82,6 +86,20 @@ def _check_percentages(scan: Scan, model: Draft) -> None:
         detail = f"The percentages in {listing(wrong)} are written {written}, but the model was fitted on them "
         detail += f"{trained}. Write them as the fitted table did."
         raise InvalidInput("percent_mismatch", detail, columns=wrong)
+
+
+class _EndingInTotal(Wrapper):
+    """A table whose last row is labelled Total, with that row marked as the blank ones are."""
+
+    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
+        reads = chain(self.inner.blocks(selected, section), [None])
+        return (read if later or section else partial(self._marked, read) for read, later in pairwise(reads) if read)
+
+    def _marked(self, read: Callable[[], Block]) -> Block:
+        block = read()
+        bare = np.zeros(len(block.values), bool) if block.bare is None else block.bare.copy()
+        bare[np.flatnonzero(~bare)[-1:]] = True
+        return replace(block, bare=bare)
 
 
 class _WithoutTotals(Wrapper):

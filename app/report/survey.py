@@ -1,9 +1,9 @@
 """One pass over a table, for all that its plots and its report show of the rows: a sample, and sums over them all."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, islice, pairwise
+from itertools import islice
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from app.pipeline.sample import row_keys
 from app.report.scene import MOST_GROUPS, Alarms, Cloud, Group, Measures, Scene, Scores
 from app.report.wording import is_number
 from app.tables.names import Names
-from app.tables.table import Block, ColumnSelection, Labels, Section, Table, Wrapper
+from app.tables.table import Block, Labels
 from app.tables.writers import Rows
 
 LABELS_SHOWN = 8  # among which colours and names are sought
@@ -181,24 +181,6 @@ def contributions_of(rows: Uploaded, detector: Detector, number: int) -> Vector:
             return np.asarray(parts)
         passed += len(block.values)
     raise InvalidInput("no_such_row", f"There is no row {number:,}: the table has {passed:,}.")
-
-
-class WithBareTotal(Wrapper):
-    """A table that ends in a Total, with that row marked as the blank ones are."""
-
-    def __init__(self, inner: Table) -> None:
-        super().__init__(inner)
-        self.notices = [notice for notice in inner.notices if notice.code != "total_row"]
-
-    def blocks(self, selected: ColumnSelection, section: Section | None = None) -> Iterator[Callable[[], Block]]:
-        reads = chain(self.inner.blocks(selected, section), [None])
-        return (read if later else partial(self._marked, read) for read, later in pairwise(reads) if read)
-
-    def _marked(self, read: Callable[[], Block]) -> Block:
-        block = read()
-        bare = np.zeros(len(block.values), bool) if block.bare is None else block.bare.copy()
-        bare[np.flatnonzero(~bare)[-1:]] = True
-        return replace(block, bare=bare)
 
 
 class Sampler:

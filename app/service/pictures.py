@@ -20,7 +20,7 @@ from app.pipeline.project import Scorer, scores
 from app.report.document import Findings
 from app.report.painter import Drawings
 from app.report.scene import ALARM_PLOTS, MODEL_PLOTS, PLANE_PLOTS, ROW_PLOTS, ImageFormat, Measures, Scene
-from app.report.survey import LABELS_SHOWN, Sampler, Survey, WithBareTotal, alarm_step, contributions_of, measure
+from app.report.survey import LABELS_SHOWN, Sampler, Survey, alarm_step, contributions_of, measure
 from app.service.anomalies import AnomalyOptions, detector_for
 from app.service.applying import requested_encoder
 from app.service.context import Service
@@ -30,7 +30,6 @@ from app.tables.table import Block, Labels
 from app.tables.upload import Upload
 
 _POINTS, _POINT_COMPONENTS = 50_000, 6  # the most that the page is sent unasked
-_TOTAL = Notice("total_row", "Left out the last row, because it is labelled Total.")
 
 
 class PlotOptions(Options):
@@ -188,11 +187,7 @@ def _once_each(model: Model, later: list[Notice], scene: Scene) -> list[Notice]:
 
 
 def _open(service: Service, model: Model, upload: Upload, options: _RowOptions) -> Uploaded:
-    """Rows are numbered as in `anomalies`. A last row labelled Total is passed over, as it is by a fit."""
     scan = open_for_model(upload.open, model, options, service.settings)
-    if any(notice.code == "total_row" for notice in scan.notices) and model.spec.checks != "warn":
-        notices = [_TOTAL if notice.code == "total_row" else notice for notice in scan.notices]
-        scan = replace(scan, table=WithBareTotal(scan.table), notices=notices)
     return Uploaded(scan, service.workers, upload.scratch)
 
 

@@ -113,7 +113,7 @@ class Block:
     locate: Callable[[int, str, int], Place]  # from a row of the block, a column's name and its place in the table
     typed_labels: dict[str, Any] = field(default_factory=dict)  # of the columns that have an `arrow_type`
     supplementary: dict[str, Vector] = field(default_factory=dict)  # which a scan takes from the end of `values`
-    bare: Mask | None = None  # the rows that hold nothing but separators
+    bare: Mask | None = None  # the rows that are no observations: bare separators, or totals
     has_nulls: bool = False  # the format has its own mark for a missing label, so the text NA is not one
 
 

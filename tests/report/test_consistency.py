@@ -83,13 +83,15 @@ def test_a_row_has_the_number_that_anomalies_gives_it_and_no_total_is_drawn(clie
         lines.append(["Total", *rows.sum(axis=0).round(3)])
     table = "\n".join(",".join(map(str, line)) for line in [["name", *"abcdef"], *lines])
     model = client.fit(table, n_components=2)
-    assert answer(client.apply(model, "anomalies", table))["is_anomaly"][number - 1]
+    verdicts = answer(client.apply(model, "anomalies", table))["is_anomaly"]
+    assert [verdict is None for verdict in verdicts] == [not line[0].startswith("r") for line in lines]
     words, _ = report(client, model, table)
     assert re.search(rf"of 80 rows .* row {number} \('r50'\) is the furthest", words)
     assert "the model was fitted to" in words
     assert "read as" not in words
     points = answer(client.post(f"/page/models/{model['id']}/points", content=table))
     assert (points["total"], points["numbers"][0], points["flagged"][str(number)][0]) == (80, number, "b")
+    assert {int(row) for row in points["flagged"]} == {row for row, verdict in enumerate(verdicts, 1) if verdict}
     assert "leave out" not in words
 
 

@@ -74,10 +74,14 @@ def test_a_code_for_missing_in_a_later_file_fails_a_fit_with_its_remedy(client, 
     assert "suspect_value" in warning_codes(run(client, "fit", source=source, checks="warn"))
 
 
-def test_a_total_row_at_the_end_of_the_last_file_is_left_out(client, job_folder):
+def test_a_total_row_at_the_end_of_the_last_file_is_left_out_of_a_fit_and_scored_with_a_warning(client, job_folder):
     numbers = FRAME.drop("kind")
-    job = run(client, "fit", source=saved(pl.concat([numbers, numbers.sum()]), job_folder, "csv"))
-    assert answer(client.get(f"/v1/models/{job['model_id']}"))["n_samples"] == len(numbers)
+    source = saved(pl.concat([numbers, numbers.sum()]), job_folder, "csv")
+    model_id = run(client, "fit", source=source)["model_id"]
+    assert answer(client.get(f"/v1/models/{model_id}"))["n_samples"] == len(numbers)
+    job = run(client, "transform", model=model_id, source=source, destination=f"{job_folder}/out")
+    assert list(warning_codes(job)) == ["total_row"]
+    assert pl.read_parquet(job_folder / "out" / "*.parquet")["PC1"].count() == len(numbers) + 1
 
 
 def test_vectors_keep_their_width_in_bits_and_labels_their_types(client, job_folder):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, chain
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import Field
 
@@ -75,6 +75,11 @@ class Part:
     first_row: int | None = None  # within all the files, for a pass whose `merge` needs it
 
 
+class _Written(NamedTuple):
+    notices: list[Notice]  # of a part, once its rows have been read
+    gaps: Gaps
+
+
 @dataclass(frozen=True)
 class _Files:
     """A job's parts as the Dataset of a fit."""
@@ -138,24 +143,25 @@ def start_transform(service: Service, options: TransformJobOptions) -> Job:
     model = find_model(service, options.model, fresh=True)
     projection = transformation(service, model, options)
 
-    def write_parts(run: Run) -> tuple[list[Notice], Gaps]:
+    def write_parts(run: Run) -> list[_Written]:
         plan = Plan(model, options, limits)
         found = _split(service, run, plan, files)
         labels = {label for part in found for label in part.label_types.items()}
         if len(dict(labels)) < len(labels):  # a label has two types, and the folder must read as one dataset
             plan = replace(plan, options=options.model_copy(update={"exact_labels": False}))
         write = partial(_transform_part, plan, projection, output)
-        return _notices(found), run.reduce(write, list(enumerate(found)), partial(sum, start=Gaps()), share=0.99)
+        return run.reduce(write, list(enumerate(found)), _concatenated, share=0.99)
 
-    def write_pivoted() -> tuple[list[Notice], Gaps]:
+    def write_pivoted() -> list[_Written]:
         scan = open_for_model(partial(_pivoted, files, service.workers), model, options, limits)
-        return scan.notices, _write_part(scan, projection, output, 0, service.workers)
+        return [_write_part(scan, projection, output, 0, service.workers)]
 
     def work(run: Run) -> None:
         run.undo = output.discard
         with output.publishing():
-            notices, gaps = write_pivoted() if options.pivot_index else write_parts(run)
-        run.job.warnings = notices + gaps.notices(projection.step.encoder)
+            written = write_pivoted() if options.pivot_index else write_parts(run)
+        gaps = sum((part.gaps for part in written), Gaps())
+        run.job.warnings = _notices(written) + gaps.notices(projection.step.encoder)
 
     job = Job(id=output.job_id, kind="transform", created_at=now(), source=options.source)
     job.destination, job.model_id = output.folder.url, model.id
@@ -169,7 +175,7 @@ def _split(service: Service, run: Run, plan: Plan, files: list[Location]) -> lis
     return found
 
 
-def _notices(found: list[Part]) -> list[Notice]:
+def _notices(found: list[Part] | list[_Written]) -> list[Notice]:
     return list(dict.fromkeys(notice for part in found for notice in part.notices))[:_MOST_WARNINGS]
 
 
@@ -214,19 +220,19 @@ def _reduce_part(plan: Plan, work: Callable[[Block], T], merge: Callable[..., T]
         return merge(scan.map(work, workers=None), **place)
 
 
-def _transform_part(plan: Plan, projection: Projection, output: Output, numbered: tuple[int, Part]) -> Gaps:
+def _transform_part(plan: Plan, projection: Projection, output: Output, numbered: tuple[int, Part]) -> list[_Written]:
     number, part = numbered
     with _scanned(plan, part.file, part.section) as (scan, _):
         # A file's own column wins over a folder's key of the same name.
         keys = {key: value for key, value in part.file.partitions.items() if key not in scan.selected.labels}
-        return _write_part(replace(scan, constants=keys), projection, output, number, workers=None)
+        return [_write_part(replace(scan, constants=keys), projection, output, number, workers=None)]
 
 
-def _write_part(scan: Scan, projection: Projection, output: Output, number: int, workers: Workers | None) -> Gaps:
+def _write_part(scan: Scan, projection: Projection, output: Output, number: int, workers: Workers | None) -> _Written:
     with contextlib.closing(Spool()) as spool:
         writer, gaps = write_rows(scan, projection, "parquet", spool, workers)
         output.stage(number, writer.finish({}, {}))
-    return gaps
+    return _Written(scan.notices, gaps)
 
 
 def _pivoted(files: list[Location], workers: Workers, context: ReadContext) -> Table:
