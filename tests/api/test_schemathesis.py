@@ -83,7 +83,8 @@ def test_no_request_gives_a_500_and_every_answer_matches_the_document(server, so
     def call(case, left_to_chance):
         for part in case.path_parameters, case.body:
             if isinstance(part, dict):
-                part.update({name: sound[name] for name in sound if name in part and name != left_to_chance})
+                names = sound if operation_id == "importModel" else part  # an export's members go together
+                part.update({name: sound[name] for name in sound if name in names and name != left_to_chance})
         wanted = [not_a_server_error, checks.status_code_conformance, matches_the_document]
         statuses.add(case.call_and_validate(base_url=server.url, checks=wanted).status_code)
 
