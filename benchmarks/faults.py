@@ -15,6 +15,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 
+from app.logs import is_logging
 from benchmarks.checked import COMPONENTS, Table, connect
 from benchmarks.kills import kills, kills_on_s3
 from benchmarks.stalls import stalls
@@ -158,6 +159,7 @@ def main():
     names = parser.parse_args().parts or list(parts)
     if unknown := set(names) - set(parts):
         parser.error(f"there is no part named {min(unknown)}")
+    is_logging.set(False)  # the sweeps that run in this process would print among the results
     missed = False
     for name in names:
         with tempfile.TemporaryDirectory(prefix="pca-faults-") as folder:

@@ -109,7 +109,8 @@ def many_names(folder, scale):
         yield "derive with labels, ms", server.worst, MOST_MILLISECONDS
 
         field = b'--edge\r\nContent-Disposition: form-data; name="field%d"\r\n\r\n1\r\n'
-        body = b"".join(field % number for number in range(int(scale * 50_000))) + b"--edge--\r\n"
+        body = b"".join(field % number for number in range(int(scale * 50_000)))
+        body += b'--edge\r\nContent-Disposition: form-data; name="file"\r\n\r\n1,2\n3,5\n\r\n--edge--\r\n'
         form = server.request("/v1/models/file", body, "multipart/form-data; boundary=edge")
         _, seconds = server.during(partial(_expect_refusal, form, "unknown_option"))
         yield "unknown fields, ms", server.worst, MOST_MILLISECONDS
