@@ -1,6 +1,7 @@
 """The FastAPI application: routers, middleware and the docs, around one service."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -37,6 +38,7 @@ def create_app(settings: Settings) -> FastAPI:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Service]]:
         _end_with_parent()
+        gc.freeze()  # a full collection stops every thread, and would spend most of its time on the imported modules
         with open_service(settings) as service:
             yield {"service": service}
 
