@@ -97,6 +97,13 @@ def test_a_total_of_counts_of_rounded_values_or_of_a_wide_table(random):
     assert_reads_as([*wide, wide.sum(axis=0)], wide)
 
 
+@pytest.mark.parametrize(("shape", "least", "greatest"), [((10, 3), 1, 5), ((20, 5), 0, 1), ((50, 3), 0, 1)])
+def test_a_total_of_a_few_ratings_or_ticks(random, shape, least, greatest):
+    for _ in range(10):
+        rows = random.integers(least, greatest + 1, shape)
+        assert_reads_as([*rows, rows.sum(axis=0)], rows)
+
+
 def test_no_real_row_goes_with_the_mean_and_sd_of_small_counts(random):
     for _ in range(40):
         counts = random.poisson(8, (12, 4))

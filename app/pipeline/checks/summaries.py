@@ -148,6 +148,9 @@ class _Judge:
             return {}
         chance = np.nan_to_num(self._chance(values, errors, group), nan=1)
         bits = np.where(is_equal, -np.log2(chance), 0).sum(axis=2) - _MISS_BITS * misses - log2(tries)
+        # It must also be that large, which has a chance of 1 ÷ size² under a Pareto tail.
+        size = np.median(np.nan_to_num(np.abs(values) / np.fmax.reduce(np.abs(group)), posinf=1), axis=1)
+        bits += 2 * np.log2(size.clip(1, 16)) * (misses == 0)
         is_duplicate = np.array([(group == row).all(axis=1).any() for row in values])
         bits = np.where(is_match & ~is_duplicate, bits, 0)
         best = zip(run, bits.argmax(axis=0), bits.max(axis=0), strict=True)
