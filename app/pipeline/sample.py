@@ -65,7 +65,7 @@ class Sample:
                 weights = np.ones(len(at)) if block.weights is None else block.weights[at]
                 filled = np.zeros(len(at)) if block.gaps is None else block.gaps[at].mean(axis=1)
                 self._parts.append((keys[at], block.matrix[at], weights, filled))
-        if sum(len(part[0]) for part in self._parts) > 3 * self.size:
+        if sum(len(part[0]) for part in self._parts) > 1.5 * self.size:
             self._compacted()
 
     def _admit(self, keys: Vector) -> Indexes:

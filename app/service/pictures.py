@@ -187,8 +187,7 @@ def _once_each(model: Model, later: list[Notice], scene: Scene) -> list[Notice]:
 
 
 def _open(service: Service, model: Model, upload: Upload, options: _RowOptions) -> Uploaded:
-    scan = open_for_model(upload.open, model, options, service.settings)
-    return Uploaded(scan, service.workers, upload.scratch)
+    return Uploaded(open_for_model(upload.open, model, options, service.settings), service.workers, upload.scratch)
 
 
 def _check_kind(kind: str, allowed: tuple[str, ...], complaint: str) -> None:

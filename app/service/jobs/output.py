@@ -66,7 +66,8 @@ class Output:
             if not self.folder.is_in_s3:
                 (self.folder.path() / self._staging).mkdir(parents=True, exist_ok=True)
             staging = replace(self.folder, url=f"{self.folder.url}/{self._staging}").blobs()
-            staging.put(name, content.chunks if content.size > _WHOLE_BYTES else b"".join(content.chunks()))
+            is_whole = self.folder.is_in_s3 and content.size <= _WHOLE_BYTES
+            staging.put(name, b"".join(content.chunks()) if is_whole else content.chunks)
 
     def discard(self) -> None:
         """Remove all that this job wrote."""

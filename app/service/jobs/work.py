@@ -230,6 +230,7 @@ def _transform_part(plan: Plan, projection: Projection, output: Output, numbered
 
 def _write_part(scan: Scan, projection: Projection, output: Output, number: int, workers: Workers | None) -> _Written:
     with contextlib.closing(Spool()) as spool:
+        spool.move_to_disk()  # since every thread has a part under way
         writer, gaps = write_rows(scan, projection, "parquet", spool, workers)
         output.stage(number, writer.finish({}, {}))
     return _Written(scan.notices, gaps)
