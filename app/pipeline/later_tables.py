@@ -17,7 +17,7 @@ from app.tables.table import Block, ColumnSelection, ReadContext, Section, Table
 
 _MOST_SHEETS_TRIED = 12
 _MOST_CELLS_FLIPPED = 10_000_000
-_SCORED = Notice("total_row", "A Total, or another statistic of rows, has scores but is not drawn and is no anomaly.")
+_SCORED = Notice("total_row", "A row of totals or other statistics has scores, but is not drawn and raises no alarm.")
 
 
 def percent_columns(scan: Scan) -> list[str]:

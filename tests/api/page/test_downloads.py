@@ -30,7 +30,7 @@ def test_a_total_row_is_not_plotted_nor_scored_without_a_word(drop):
     page.expect_result()
     expect(page.locator("#facts dd").first).to_have_text("30")
     assert page.scores()[-1][0] == "Total"
-    expect(page.locator("#download-note")).to_contain_text("Total")
+    expect(page.locator("#download-note")).to_contain_text("totals")
     expect(page.plot).to_have_accessible_name(re.compile("Scores: 30 rows"))
 
 
