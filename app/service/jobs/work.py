@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate, chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from pydantic import Field
 
@@ -79,6 +79,9 @@ class _Written(NamedTuple):
     notices: list[Notice]  # of a part, once its rows have been read
     gaps: Gaps
 
+    def merged(self, later: "_Written") -> "_Written":
+        return _Written(_notices([self, later]), self.gaps + later.gaps)
+
 
 @dataclass(frozen=True)
 class _Files:
@@ -143,25 +146,24 @@ def start_transform(service: Service, options: TransformJobOptions) -> Job:
     model = find_model(service, options.model, fresh=True)
     projection = transformation(service, model, options)
 
-    def write_parts(run: Run) -> list[_Written]:
+    def write_parts(run: Run) -> _Written:
         plan = Plan(model, options, limits)
         found = _split(service, run, plan, files)
         labels = {label for part in found for label in part.label_types.items()}
         if len(dict(labels)) < len(labels):  # a label has two types, and the folder must read as one dataset
             plan = replace(plan, options=options.model_copy(update={"exact_labels": False}))
         write = partial(_transform_part, plan, projection, output)
-        return run.reduce(write, list(enumerate(found)), _concatenated, share=0.99)
+        return cast(_Written, run.reduce(write, list(enumerate(found)), partial(reduce, _Written.merged), share=0.99))
 
-    def write_pivoted() -> list[_Written]:
+    def write_pivoted() -> _Written:
         scan = open_for_model(partial(_pivoted, files, service.workers), model, options, limits)
-        return [_write_part(scan, projection, output, 0, service.workers)]
+        return _write_part(scan, projection, output, 0, service.workers)
 
     def work(run: Run) -> None:
         run.undo = output.discard
         with output.publishing():
             written = write_pivoted() if options.pivot_index else write_parts(run)
-        gaps = sum((part.gaps for part in written), Gaps())
-        run.job.warnings = _notices(written) + gaps.notices(projection.step.encoder)
+        run.job.warnings = _notices([written]) + written.gaps.notices(projection.step.encoder)
 
     job = Job(id=output.job_id, kind="transform", created_at=now(), source=options.source)
     job.destination, job.model_id = output.folder.url, model.id
@@ -220,12 +222,12 @@ def _reduce_part(plan: Plan, work: Callable[[Block], T], merge: Callable[..., T]
         return merge(scan.map(work, workers=None), **place)
 
 
-def _transform_part(plan: Plan, projection: Projection, output: Output, numbered: tuple[int, Part]) -> list[_Written]:
+def _transform_part(plan: Plan, projection: Projection, output: Output, numbered: tuple[int, Part]) -> _Written:
     number, part = numbered
     with _scanned(plan, part.file, part.section) as (scan, _):
         # A file's own column wins over a folder's key of the same name.
         keys = {key: value for key, value in part.file.partitions.items() if key not in scan.selected.labels}
-        return [_write_part(replace(scan, constants=keys), projection, output, number, workers=None)]
+        return _write_part(replace(scan, constants=keys), projection, output, number, workers=None)
 
 
 def _write_part(scan: Scan, projection: Projection, output: Output, number: int, workers: Workers | None) -> _Written:
