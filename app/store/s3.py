@@ -139,7 +139,9 @@ class S3Blobs(Blobs):
     def _probe(self) -> None:
         """Make two writes that must fail. The key is made first, if no process has probed this store before."""
         with self._swapping.setdefault("probe", threading.Lock()):
-            for header, versions in () if self._is_probed else _PROBES.items():
+            if self._is_probed:
+                return
+            for header, versions in _PROBES.items():
                 if all(self._put_if("probe", b"probe", version, []) is not None for version in versions):
                     detail = f"The object store ignores {header}, so replicas would overwrite each other's changes."
                     raise Unavailable("bad_setting", f"{detail} Point PCA_STORE_URL at one with conditional writes.")
