@@ -74,6 +74,7 @@ class Encoder:
     for_fit: bool = False
     may_lack_levels: bool = False  # then another level raises NewLevel, and is no gap
     for_alarms: bool = False  # then another level is 0 in every indicator, and a row of weight 0 is read too
+    skips_bare: bool = False  # blank rows and totals are left unscored, as no observations
     weight_column: str | None = None  # set only where the weights are read
     target: Target | None = None
     fold_case: bool = False  # of levels and classes
@@ -161,7 +162,7 @@ class Encoder:
         if matrix is not encoded.values:
             encoded = replace(encoded, values=self._kept(encoded.values), matrix=matrix)
         encoded = encoded if encoded.gaps_read is None else self._filled(encoded, encoded.gaps_read)
-        if self.for_alarms and block.bare is not None:  # a total is no observation, and so no anomaly
+        if self.skips_bare and block.bare is not None:
             return replace(encoded, unfilled=block.bare if encoded.unfilled is None else block.bare | encoded.unfilled)
         return encoded
 

@@ -70,7 +70,7 @@ class Survey:
         if self.detector and (self.scene.vector or self.detector.may_hold_out(rows.row_count)):
             rows = rows.for_many_passes()
         self.rows = rows  # a vector's recall is measured from them afterwards
-        steps = {"scores": Scorer(self.encoder, self._scores)} if self.encoder else {}
+        steps = {"scores": Scorer(replace(self.encoder, skips_bare=True), self._scores)} if self.encoder else {}
         if self.detector:
             self.detector, rows = self.detector.for_table(rows)
             steps["anomalies"] = alarm_step(self.detector)
@@ -139,12 +139,8 @@ class Survey:
 
 
 def measure(step: Scorer, block: Block) -> tuple[Measures, Gaps]:
-    """Blank rows and totals keep their numbers, but are no part of the picture."""
     rows, gaps = step(block)
     assert isinstance(rows, _Measured)
-    if block.bare is not None:
-        for values in rows.measures.values():
-            values[block.bare] = np.nan
     return rows.measures, gaps
 
 

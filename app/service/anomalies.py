@@ -191,7 +191,7 @@ def detector_for(service: Service, model: Model, options: AnomalyOptions) -> Det
     held_out = held_out_limits(model) if rate and not is_by_hand else None
     return Detector(
         model,
-        replace(anomaly_encoder(service, model, options), for_alarms=True),
+        replace(anomaly_encoder(service, model, options), for_alarms=True, skips_bare=True),
         limits,
         alpha,
         None if options.t2_limit or options.q_limit else rate,

@@ -132,13 +132,13 @@ def find_points(service: Service, model: Model, upload: Upload, options: RowPlot
     asked = {*range(1, _POINT_COMPONENTS + 1), options.x_component or 1, options.y_component or 1}
     axes = [number - 1 for number in sorted(asked) if number <= count]
     detector, rows = detector_for(service, model, options).for_table(rows)
-    encoder = requested_encoder(service, model, options)
+    encoder = replace(requested_encoder(service, model, options), skips_bare=True)
     scoring, alarms = Scorer(encoder, partial(scores, pca, axes[-1] + 1, False)), alarm_step(detector)
 
     def work(block: Block) -> tuple[Measures, Labels, Gaps]:
         """A row whose missing values were filled has scores, though no T²."""
         (scored, gaps), (measures, _), cells = scoring(block), measure(alarms, block), block.values[:, colors]
-        is_drawn = ~np.isnan(scored.values[:, 0]) & (True if block.bare is None else ~block.bare)
+        is_drawn = ~np.isnan(scored.values[:, 0])
         measures["distance"] = np.where(is_drawn, np.nan_to_num(measures["distance"]), np.nan)
         measures["color"] = np.where(np.isin(cells, encoder.markers.numbers), np.nan, cells)
         return measures | {"scores": scored.values[:, axes]}, block.labels, gaps

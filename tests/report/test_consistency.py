@@ -84,6 +84,7 @@ def test_a_row_has_the_number_that_anomalies_gives_it_and_no_total_is_drawn(clie
     table = "\n".join(",".join(map(str, line)) for line in [["name", *"abcdef"], *lines])
     model = client.fit(table, n_components=2)
     verdicts = answer(client.apply(model, "anomalies", table))["is_anomaly"]
+    assert verdicts[number - 1]
     assert [verdict is None for verdict in verdicts] == [not line[0].startswith("r") for line in lines]
     words, _ = report(client, model, table)
     assert re.search(rf"of 80 rows .* row {number} \('r50'\) is the furthest", words)
